@@ -1,0 +1,31 @@
+-- Each block request from its issue to its completion, paired by device and sector.
+--
+-- record: perf record -a -e block:block_rq_issue -e block:block_rq_complete
+-- tracepoint: block.block_rq_issue: dev bigint, sector bigint, nr_sector bigint, rwbs text
+-- tracepoint: block.block_rq_complete: dev bigint, sector bigint, nr_sector bigint
+-- column: start_time: When it was issued
+-- column: duration: Nanoseconds until it completed; NULL if that was not recorded
+-- column: device: The device, as MAJOR:MINOR
+-- column: operation: The kernel's letters, as in `R` or `WS`
+-- column: sector: Its first sector
+-- column: bytes: Its size
+-- column: comm: The thread that issued it
+-- column: recording: The recording
+with steps as (
+  select recording, time, sample_id, dev, sector, nr_sector, rwbs, common_comm, false as is_end
+  from block.block_rq_issue
+  union all
+  select recording, time, sample_id, dev, sector, nr_sector, null, null, true from block.block_rq_complete
+),
+paired as (
+  select *, case when lead(is_end) over request then lead(time) over request end as end_time
+  from steps
+  -- A flush has no sectors to be told apart by.
+  where nr_sector > 0
+  window request as (partition by recording, dev, sector order by time, sample_id)
+)
+select time as start_time, end_time - time as duration, (dev >> 20) || ':' || (dev & 0xfffff) as device,
+       rwbs as operation, sector, nr_sector * 512 as bytes, common_comm as comm, recording
+from paired
+where not is_end
+order by recording, time, sample_id;

@@ -1,0 +1,91 @@
+-- Who touches each contended line: by offset, instruction and thread, with mean latencies.
+--
+-- record: perf c2c record
+-- param: cacheline integer: only the line at this address
+-- param: by total|local|remote|peer: rank by all, local or remote HITMs, or by peer snoops; by default peer on Arm, else total
+-- param: line_size 32|64|128|256: bytes in a line, by default the recording's; 128 allows for adjacent-line prefetch
+-- column: cacheline: The line's address, as in `c2c`
+-- column: line_offset: Bytes from its start
+-- column: data_field: The member of a static object, or else the object
+-- column: symbol: The function
+-- column: tid: The thread
+-- column: loads: Its loads
+-- column: stores: Its stores
+-- column: local_hitm: Loads that found the line modified in another core of their node
+-- column: remote_hitm: Loads that found it modified on another node
+-- column: source_file: The instruction's source file
+-- column: source_line: Its line
+-- column: ip: The instruction's address
+-- column: dso: The function's file
+-- column: pid: The process
+-- column: comm: The thread's name
+-- column: records: Its samples
+-- column: local_peer: Loads served by a peer cache of this node
+-- column: remote_peer: Loads served by a peer cache of another node
+-- column: stores_hit: Stores that hit L1
+-- column: stores_miss: Stores that missed L1
+-- column: stores_unknown: Stores without a level
+-- column: percent_local_hitm: Its share of the line's local HITMs
+-- column: percent_remote_hitm: Its share of the line's remote HITMs
+-- column: percent_local_peer: Its share of the line's local peer snoops
+-- column: percent_remote_peer: Its share of the line's remote peer snoops
+-- column: percent_stores_hit: Its share of the line's stores that hit
+-- column: percent_stores_miss: Its share of the line's stores that missed
+-- column: percent_stores_unknown: Its share of the line's stores without a level
+-- column: mean_local_hitm: Mean cycles of its local HITMs
+-- column: mean_remote_hitm: Mean cycles of its remote HITMs
+-- column: mean_local_peer: Mean cycles of its local peer snoops
+-- column: mean_remote_peer: Mean cycles of its remote peer snoops
+-- column: mean_load: Mean cycles of its other loads
+-- column: cpu_count: How many CPUs it ran on
+-- column: cpus: Those CPUs
+-- column: nodes: Their NUMA nodes
+-- column: data_node: The NUMA node of the memory
+-- column: physical_lines: How many physical lines it touched
+-- column: rank: The line's place in `c2c`
+-- column: line_id: The line in `c2c` and `mem_accesses`
+-- column: recording: The recording
+with lines as (
+  select line_id, cacheline, rank, recording from c2c where $cacheline is null or cacheline = $cacheline
+),
+users as (
+  select line_id, line_offset, coalesce(data_field, data_symbol) as data_field,
+         ip, symbol, dso, source_file, source_line, pid, tid, comm, count(*) as records,
+         count(*) filter (where is_load) as loads,
+         count(*) filter (where is_store) as stores,
+         count(*) filter (where local_hitm) as local_hitm,
+         count(*) filter (where remote_hitm) as remote_hitm,
+         count(*) filter (where local_peer) as local_peer,
+         count(*) filter (where remote_peer) as remote_peer,
+         count(*) filter (where store_result = 'hit') as stores_hit,
+         count(*) filter (where store_result = 'miss') as stores_miss,
+         count(*) filter (where store_result = 'unknown') as stores_unknown,
+         avg(weight) filter (where local_hitm) as mean_local_hitm,
+         avg(weight) filter (where remote_hitm) as mean_remote_hitm,
+         avg(weight) filter (where local_peer) as mean_local_peer,
+         avg(weight) filter (where remote_peer) as mean_remote_peer,
+         avg(weight) filter (where is_load and not contended) as mean_load,
+         nullif(count(distinct cpu), 0) as cpu_count,
+         ranges(array_agg(distinct cpu)) as cpus,
+         ranges(array_agg(distinct node)) as nodes,
+         min(data_node) as data_node,
+         nullif(count(distinct phys_addr - line_offset), 0) as physical_lines
+  from mem_accesses
+  where line_id in (select line_id from mem_accesses where contended)
+  group by 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11
+)
+select cacheline, line_offset, data_field, symbol, tid, loads, stores, local_hitm, remote_hitm,
+       source_file, source_line, ip, dso, pid, comm, records, local_peer, remote_peer,
+       stores_hit, stores_miss, stores_unknown,
+       percent(local_hitm, sum(local_hitm) over line) as percent_local_hitm,
+       percent(remote_hitm, sum(remote_hitm) over line) as percent_remote_hitm,
+       percent(local_peer, sum(local_peer) over line) as percent_local_peer,
+       percent(remote_peer, sum(remote_peer) over line) as percent_remote_peer,
+       percent(stores_hit, sum(stores_hit) over line) as percent_stores_hit,
+       percent(stores_miss, sum(stores_miss) over line) as percent_stores_miss,
+       percent(stores_unknown, sum(stores_unknown) over line) as percent_stores_unknown,
+       mean_local_hitm, mean_remote_hitm, mean_local_peer, mean_remote_peer, mean_load,
+       cpu_count, cpus, nodes, data_node, physical_lines, rank, line_id, recording
+from users join lines using (line_id)
+window line as (partition by line_id)
+order by recording, rank, line_offset, local_hitm + remote_hitm + local_peer + remote_peer desc, tid, ip, comm;

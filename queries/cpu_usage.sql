@@ -1,0 +1,24 @@
+-- How busy each CPU was, over the slices whose length is known.
+--
+-- record: perf sched record
+-- column: cpu: The CPU
+-- column: busy: Nanoseconds in which it ran a recorded thread
+-- column: idle: Nanoseconds in which it was idle; NULL if no idle slice was recorded
+-- column: busy_percent: The first as a share of the time from its first switch to its last
+-- column: bar: The same as a bar
+-- column: slices: Stretches of threads on it
+-- column: threads: Threads that ran on it
+-- column: recording: The recording
+select cpu, busy, idle, percent(busy, span) as busy_percent, bar(busy, span, 20) as bar, slices, threads, recording
+from (
+  select recording, cpu,
+         sum(duration) filter (where tid <> 0) as busy,
+         sum(duration) filter (where tid = 0) as idle,
+         max(end_time) - min(start_time) as span,
+         count(*) filter (where tid <> 0) as slices,
+         count(distinct thread_id) filter (where tid <> 0) as threads
+  from sched_slices
+  where duration is not null
+  group by 1, 2
+)
+order by recording, cpu;

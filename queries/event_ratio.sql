@@ -1,0 +1,22 @@
+-- One event divided by another for each function, such as instructions per cycle.
+--
+-- record: perf record -e '{cycles,instructions}:S'
+-- needs: samples of these events
+-- param: numerator event = instructions: the event above the line
+-- param: denominator event = cycles: the event below the line
+-- column: symbol: The function
+-- column: dso: Its file
+-- column: numerator: The period of the first event
+-- column: denominator: The period of the second
+-- column: ratio: The first divided by the second; NULL unless both were sampled here
+-- column: recording: The recording
+select symbol, dso, numerator, denominator, cast(numerator as double) / nullif(denominator, 0) as ratio, recording
+from (
+  select recording, symbol, dso,
+         sum(period) filter (where event = $numerator) as numerator,
+         sum(period) filter (where event = $denominator) as denominator
+  from samples
+  where event in ($numerator, $denominator)
+  group by 1, 2, 3
+)
+order by recording, denominator desc, numerator desc, symbol, dso;

@@ -1,0 +1,26 @@
+-- Time spent blocked, by stack. Add `-o x.svg` for a flame graph.
+--
+-- record: perf sched record -g, or perf record -g -e sched:sched_switch --switch-events, or perf record --off-cpu
+-- param: comm text: only threads of this name
+-- param: tid integer: only this thread
+-- column: stack: The thread's name and its functions, root first, joined by `;`
+-- column: blocked: Nanoseconds asleep there, without the wait for a CPU where that is known
+-- column: recording: The recording
+with waits as (
+  select recording, comm, tid, fold(stack) as stack, period as blocked
+  from samples where event like 'offcpu-time%'
+  union all
+  select recording, comm, tid, stack, wait - coalesce(delay, 0)
+  from sched_slices
+  left join (
+    select sample_id, fold(stack) as stack from samples where event like 'sched:sched_switch%'
+  ) on sample_id = wait_sample_id
+  where wait_state not like 'R%'
+    -- BPF has measured the same waits.
+    and recording not in (select recording from events where event like 'offcpu-time%' and samples > 0)
+)
+select concat_ws(';', fold([comm]), stack) as stack, sum(blocked) as blocked, recording
+from waits
+where ($comm is null or comm = $comm) and ($tid is null or tid = $tid)
+group by 1, 3
+order by recording, blocked desc, stack;

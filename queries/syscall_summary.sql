@@ -1,0 +1,22 @@
+-- Calls, errors and time for each system call, like `perf trace -s`.
+--
+-- record: perf record -e 'raw_syscalls:*'
+-- param: pid integer: only this process
+-- param: comm text: only threads of this name
+-- column: name: The system call
+-- column: calls: How often it was called, unfinished calls too
+-- column: errors: How often it failed
+-- column: total_time: Nanoseconds in the calls whose both ends were seen
+-- column: p50: Nanoseconds of the median call
+-- column: p99: Nanoseconds at the 99th percentile
+-- column: max_time: Nanoseconds of the longest call
+-- column: number: The call's number
+-- column: recording: The recording
+select name, count(*) as calls, count(error) as errors, sum(duration) as total_time,
+       cast(round(percentile_cont(duration, 0.5)) as bigint) as p50,
+       cast(round(percentile_cont(duration, 0.99)) as bigint) as p99,
+       max(duration) as max_time, number, recording
+from syscall_spans
+where ($pid is null or pid = $pid) and ($comm is null or comm = $comm)
+group by recording, number, name
+order by recording, total_time desc, calls desc, number;

@@ -1,0 +1,35 @@
+-- Samples over time, in buckets with bars.
+--
+-- record: perf record
+-- param: bucket duration: the length of a bucket; by default one that gives 10 to 50 of them
+-- param: event event: only this event
+-- param: comm text: only threads of this name
+-- column: event: The event
+-- column: elapsed: Nanoseconds from the first sample to the bucket's start
+-- column: samples: Samples in the bucket
+-- column: period: The sum of their periods
+-- column: bar: The period, against the event's fullest bucket
+-- column: recording: The recording
+with scale as (
+  select recording, duration,
+         greatest(1, coalesce($bucket, cast(case
+           when duration < 5 * decade then decade / 10 else decade / 2 end as bigint))) as width
+  from (select recording, duration, power(10.0, floor(log10(greatest(duration, 1)))) as decade from recordings)
+),
+counted as (
+  select recording, event, elapsed / width * width as elapsed, 1 as samples, period
+  from samples join scale using (recording)
+  where elapsed is not null and ($comm is null or comm = $comm)
+  -- Quiet buckets get a row too, up to a number that anyone could read.
+  union all
+  select recording, event, unnest(range(0, least(duration + 1, 10000 * width), width)), 0, 0
+  from events join scale using (recording)
+  where samples > 0
+)
+select event, elapsed, sum(samples) as samples, sum(period) as period,
+       bar(sum(period), max(sum(period)) over (partition by recording, event)) as bar,
+       recording
+from counted
+where $event is null or event = $event
+group by recording, event, elapsed
+order by recording, event, elapsed;

@@ -1,0 +1,76 @@
+//! COMPRESSED and COMPRESSED2 records. Their payloads form one zstd stream that is never closed,
+//! and a record inside may straddle two payloads.
+
+use std::io::{self, Write};
+
+use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
+
+use super::record::{HEADER_SIZE, Kinds, Record, kind};
+use crate::error::{Error, Result, fail};
+
+pub const COMPRESSED_KINDS: Kinds = Kinds::of(&[kind::COMPRESSED, kind::COMPRESSED2]);
+
+/// Stack dumps that barely change reach a few hundred to one; zstd's own limit is some 30,000.
+const MAX_RATIO: u64 = 2000;
+const FREE_BYTES: u64 = 128 << 20;
+const STEP: usize = 256 << 10;
+
+pub struct Inflater {
+    decoder: Decoder<'static>,
+    /// Inflated bytes that do not yet make a whole record.
+    pending: Vec<u8>,
+    allowance: u64,
+}
+
+impl Inflater {
+    pub fn new() -> Result<Self> {
+        Ok(Self { decoder: Decoder::new()?, pending: Vec::new(), allowance: FREE_BYTES })
+    }
+
+    /// Writes the records that `record` completes. `false` means the stream is corrupt from here on.
+    pub fn inflate(
+        &mut self,
+        record: Record,
+        out: &mut impl Write,
+        unwritten: fn(io::Error) -> Error,
+    ) -> Result<bool> {
+        let payload =
+            if record.kind == kind::COMPRESSED { Some(record.body().rest) } else { record.body().sized64() };
+        let Some(payload) = payload else { return Ok(false) };
+        self.allowance += payload.len() as u64 * MAX_RATIO;
+        let mut input = InBuffer::around(payload);
+        loop {
+            self.pending.reserve(STEP);
+            let filled = self.pending.len();
+            let is_sound =
+                self.decoder.run(&mut input, &mut OutBuffer::around_pos(&mut self.pending, filled)).is_ok();
+            let has_more = input.pos() < payload.len() || self.pending.len() == self.pending.capacity();
+
+            let mut whole = 0;
+            while let Some(inner) = Record::at(&self.pending, whole, record.endian) {
+                whole += inner.bytes.len();
+            }
+            let Some(allowance) = self.allowance.checked_sub(whole as u64) else {
+                fail!(
+                    "its compressed records expand past the limit of {MAX_RATIO} to 1; record again without -z"
+                );
+            };
+            self.allowance = allowance;
+            out.write_all(&self.pending[..whole]).map_err(unwritten)?;
+            self.pending.drain(..whole);
+
+            let next_size = record.endian.u16(&self.pending, 6);
+            if !is_sound || next_size.is_some_and(|size| (size as usize) < HEADER_SIZE) {
+                return Ok(false);
+            }
+            if !has_more {
+                return Ok(true);
+            }
+        }
+    }
+
+    /// The bytes of a record that the stream began and never finished.
+    pub fn unfinished(&self) -> usize {
+        self.pending.len()
+    }
+}

@@ -1,0 +1,202 @@
+//! Feature sections: what perf noted about the machine and the session.
+
+use std::ops::RangeInclusive;
+
+use foldhash::HashMap;
+
+use super::{
+    bytes::{Endian, Reader, text},
+    record::Record,
+    tracing::TracingData,
+};
+
+/// The kernel allows 8192 CPUs; lists that name higher ones are false.
+pub const MAX_CPUS: u32 = 1 << 16;
+
+#[derive(Default)]
+pub struct Features {
+    pub hostname: Option<String>,
+    pub kernel_release: Option<String>,
+    pub perf_version: Option<String>,
+    pub arch: Option<String>,
+    pub cpu_description: Option<String>,
+    pub cpu_id: Option<String>,
+    pub cpus_available: Option<u32>,
+    pub cpus_online: Option<u32>,
+    pub memory_kib: Option<u64>,
+    pub command_line: Option<String>,
+    pub build_ids: HashMap<String, Vec<u8>>,
+    /// Each event's name and first id, in attr order.
+    pub event_names: Vec<(String, Option<u64>)>,
+    /// Core and socket, by CPU number.
+    pub cpu_places: Vec<(i32, i32)>,
+    pub node_of_cpu: HashMap<u32, u32>,
+    pub pmu_of_cpu: HashMap<u32, usize>,
+    pub hybrid_pmus: Vec<String>,
+    pub pmu_names: Vec<(u32, String)>,
+    pub groups: Vec<Group>,
+    pub memory_nodes: MemoryNodes,
+    /// Wall time minus the recording's clock.
+    pub wall_offset: Option<i64>,
+    pub is_stat: bool,
+    pub tracing: TracingData,
+    line_size: Option<u32>,
+    first_cache_line_size: Option<u32>,
+    elf_machine: Option<u32>,
+}
+
+pub struct Group {
+    pub name: String,
+    pub leader: u32,
+    pub size: u32,
+}
+
+/// Which NUMA node holds each block of physical memory.
+#[derive(Default)]
+pub struct MemoryNodes {
+    block_size: u64,
+    bitmaps: Vec<(u64, Vec<u64>)>,
+}
+
+impl MemoryNodes {
+    pub fn node_of(&self, physical_address: u64) -> Option<u64> {
+        let block = physical_address.checked_div(self.block_size)?;
+        let holds = |words: &[u64]| {
+            words.get((block / 64) as usize).is_some_and(|word| word >> (block % 64) & 1 == 1)
+        };
+        self.bitmaps.iter().find(|(_, words)| holds(words)).map(|(node, _)| *node)
+    }
+}
+
+impl Features {
+    /// Takes in one section. One that is malformed leaves its facts unknown.
+    pub fn add(&mut self, bit: u64, bytes: &[u8], endian: Endian) -> Option<()> {
+        let reader = &mut Reader::new(bytes, endian);
+        let nonempty = |reader: &mut Reader| reader.string().filter(|text| !text.is_empty());
+        match bit {
+            1 => self.tracing = TracingData::parse(bytes),
+            2 => {
+                while let Some(record) = Record::at(reader.rest, 0, endian) {
+                    self.add_build_id(record);
+                    reader.take(record.bytes.len())?;
+                }
+            }
+            3 => self.hostname = nonempty(reader),
+            4 => self.kernel_release = nonempty(reader),
+            5 => self.perf_version = nonempty(reader),
+            6 => self.arch = nonempty(reader),
+            7 => (self.cpus_available, self.cpus_online) = (reader.u32(), reader.u32()),
+            8 => self.cpu_description = nonempty(reader),
+            9 => self.cpu_id = nonempty(reader),
+            10 => self.memory_kib = reader.u64(),
+            11 => self.command_line = Some(reader.list(Reader::string)?.join(" ")),
+            12 => self.event_names = event_names(reader)?,
+            13 => {
+                reader.list(Reader::sized32)?;
+                reader.list(Reader::sized32)?;
+                let cpus = 0..self.cpus_available?;
+                self.cpu_places =
+                    cpus.map(|_| Some((reader.i32()?, reader.i32()?))).collect::<Option<_>>()?;
+            }
+            14 => {
+                let nodes = reader.list(|node| Some((node.u32()?, node.take(16)?, node.string()?)))?;
+                let cpus = nodes.iter().flat_map(|(node, _, list)| cpu_list(list).map(|cpu| (cpu, *node)));
+                self.node_of_cpu = cpus.take(MAX_CPUS as usize).collect();
+            }
+            16 => self.pmu_names = reader.list(|pmu| Some((pmu.u32()?, pmu.string()?)))?,
+            17 => {
+                self.groups = reader.list(|group| {
+                    Some(Group { name: group.string()?, leader: group.u32()?, size: group.u32()? })
+                })?;
+            }
+            19 => self.is_stat = true,
+            20 => self.first_cache_line_size = endian.u32(bytes, 12),
+            22 => self.memory_nodes = memory_nodes(reader)?,
+            29 => {
+                let (wall, clock) = (endian.u64(bytes, 8)?, endian.u64(bytes, 16)?);
+                self.wall_offset = (wall != 0).then_some(wall.wrapping_sub(clock) as i64);
+            }
+            30 => {
+                let (names, lists): (_, Vec<_>) =
+                    reader.list(|pmu| Some((pmu.string()?, pmu.string()?)))?.into_iter().unzip();
+                let cpus = lists
+                    .iter()
+                    .enumerate()
+                    .flat_map(|(pmu, list)| cpu_list(list).map(move |cpu| (cpu, pmu)));
+                self.pmu_of_cpu = cpus.take(MAX_CPUS as usize).collect();
+                self.hybrid_pmus = names;
+            }
+            33 => self.elf_machine = reader.u32(),
+            34 => self.line_size = reader.u32(),
+            129 => self.add_simpleperf_info(reader)?,
+            _ => {}
+        }
+        Some(())
+    }
+
+    pub fn add_build_id(&mut self, record: Record) -> Option<()> {
+        const LENGTH_IS_GIVEN: u16 = 1 << 15;
+        let mut body = record.body();
+        let (_pid, id) = (body.i32()?, body.take(24)?);
+        let length = if record.misc & LENGTH_IS_GIVEN != 0 { id[20].min(20) } else { 20 };
+        let is_guest = matches!(record.misc & 7, 4 | 5);
+        if !is_guest && id[..20].iter().any(|&byte| byte != 0) {
+            self.build_ids.insert(text(body.rest).into_owned(), id[..length as usize].to_vec());
+        }
+        Some(())
+    }
+
+    /// simpleperf keeps event names among its key-value pairs, as lines of `name,type,config`.
+    fn add_simpleperf_info(&mut self, reader: &mut Reader) -> Option<()> {
+        loop {
+            let (key, value) = (reader.terminated()?, text(reader.terminated()?));
+            if key == b"event_type_info" {
+                let names = value.lines().filter_map(|line| line.split(',').next());
+                self.event_names = names.map(|name| (name.to_owned(), None)).collect();
+            }
+        }
+    }
+
+    pub fn cache_line_size(&self) -> u64 {
+        let sizes = [self.line_size, self.first_cache_line_size].into_iter().flatten();
+        sizes.map(u64::from).find(|size| size.is_power_of_two() && (16..=4096).contains(size)).unwrap_or(64)
+    }
+
+    /// The architecture as `uname -m` names it.
+    pub fn machine(&self) -> Option<&str> {
+        match (self.arch.as_deref(), self.elf_machine) {
+            (Some("arm64"), _) | (None, Some(183)) => Some("aarch64"),
+            (None, Some(62)) => Some("x86_64"),
+            (arch, _) => arch,
+        }
+    }
+}
+
+fn event_names(reader: &mut Reader) -> Option<Vec<(String, Option<u64>)>> {
+    let (count, attr_size) = (reader.u32()?, reader.u32()?);
+    let event = |_| {
+        reader.take(attr_size as usize)?;
+        let (id_count, name) = (reader.u32()?, reader.string()?);
+        Some((name, reader.endian.u64(reader.word_bytes(id_count.into())?, 0)))
+    };
+    (0..count).map(event).collect()
+}
+
+fn memory_nodes(reader: &mut Reader) -> Option<MemoryNodes> {
+    const MAX_NODES: u64 = 1024;
+    let (_version, block_size, count) = (reader.u64()?, reader.u64()?, reader.u64()?);
+    let node = |_| {
+        let (node, _size, bits) = (reader.u64()?, reader.u64()?, reader.u64()?);
+        Some((node, reader.endian.words(reader.word_bytes(bits.div_ceil(64))?).collect()))
+    };
+    Some(MemoryNodes { block_size, bitmaps: (0..count.min(MAX_NODES)).map(node).collect::<Option<_>>()? })
+}
+
+/// The CPUs of a list such as `0-3,8`.
+fn cpu_list(list: &str) -> impl Iterator<Item = u32> {
+    let range = |part: &str| -> Option<RangeInclusive<u32>> {
+        let (first, last) = part.split_once('-').unwrap_or((part, part));
+        Some(first.trim().parse().ok()?..=last.trim().parse().ok().filter(|&last| last < MAX_CPUS)?)
+    };
+    list.split(',').filter_map(range).flatten()
+}

@@ -1,0 +1,15 @@
+//! Bytes to borrowed records. Every read is checked, and nothing here opens a file.
+
+pub mod abi;
+pub mod attr;
+pub mod bytes;
+pub mod compression;
+pub mod data_source;
+pub mod events;
+pub mod features;
+pub mod header;
+pub mod print_format;
+pub mod record;
+pub mod sample;
+pub mod stat;
+pub mod tracing;

@@ -1,0 +1,346 @@
+//! SAMPLE records. A layout is worked out once per event, so most fields are one read at a known offset.
+
+use super::{
+    attr::Attr,
+    bytes::{Endian, Reader},
+    record::{HEADER_SIZE, Mode},
+};
+
+macro_rules! fields {
+    ($($field:ident = $bits:expr, $name:literal;)*) => {
+        /// The fields of a sample, in the order in which they are written.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub enum Field { $($field,)* End }
+
+        const FIELDS: &[(Field, u64, &str)] = &[$((Field::$field, $bits, $name),)*];
+    };
+}
+
+const WEIGHT_STRUCT: u64 = 1 << 24;
+
+fields! {
+    Identifier = 1 << 16, "identifier";
+    Ip = 1, "ip";
+    Tid = 1 << 1, "tid";
+    Time = 1 << 2, "time";
+    Addr = 1 << 3, "addr";
+    Id = 1 << 6, "id";
+    StreamId = 1 << 9, "stream_id";
+    Cpu = 1 << 7, "cpu";
+    Period = 1 << 8, "period";
+    Read = 1 << 4, "read";
+    Callchain = 1 << 5, "callchain";
+    Raw = 1 << 10, "raw";
+    Branches = 1 << 11, "branch_stack";
+    UserRegisters = 1 << 12, "regs_user";
+    UserStack = 1 << 13, "stack_user";
+    Weight = 1 << 14 | WEIGHT_STRUCT, "weight";
+    DataSource = 1 << 15, "data_src";
+    Transaction = 1 << 17, "transaction";
+    InterruptRegisters = 1 << 18, "regs_intr";
+    PhysicalAddress = 1 << 19, "phys_addr";
+    Cgroup = 1 << 21, "cgroup";
+    DataPageSize = 1 << 22, "data_page_size";
+    CodePageSize = 1 << 23, "code_page_size";
+    Aux = 1 << 20, "aux";
+}
+
+const ABSENT: u32 = 0;
+/// The field follows one whose length differs from sample to sample.
+const MOVING: u32 = u32::MAX;
+
+#[derive(Debug, Clone)]
+pub struct Layout {
+    pub attr: Attr,
+    offsets: [u32; Field::End as usize + 1],
+    /// The fields from the first of varying length on, and where that one starts.
+    tail: Vec<Field>,
+    tail_offset: usize,
+}
+
+impl Layout {
+    pub fn new(attr: Attr) -> Self {
+        use Field::*;
+        let (mut offsets, mut tail, mut tail_offset) = ([ABSENT; End as usize + 1], Vec::new(), HEADER_SIZE);
+        let present = FIELDS.iter().filter(|(_, bits, _)| attr.sample_type & bits != 0);
+        for field in present.map(|field| field.0).chain([End]) {
+            offsets[field as usize] = if tail.is_empty() { tail_offset as u32 } else { MOVING };
+            let varies = matches!(
+                field,
+                Read | Callchain | Raw | Branches | UserRegisters | UserStack | InterruptRegisters | Aux
+            );
+            if varies || !tail.is_empty() {
+                tail.push(field);
+            } else {
+                tail_offset += 8;
+            }
+        }
+        Self { attr, offsets, tail, tail_offset }
+    }
+
+    #[inline]
+    pub fn has(&self, field: Field) -> bool {
+        self.offsets[field as usize] != ABSENT
+    }
+
+    /// Where a field lies in every sample of the event, if that is one place.
+    pub fn fixed_offset(&self, field: Field) -> Option<usize> {
+        Some(self.offsets[field as usize]).filter(|&at| at != ABSENT && at != MOVING).map(|at| at as usize)
+    }
+
+    pub fn field_names(&self) -> impl Iterator<Item = &'static str> {
+        FIELDS.iter().filter(|field| self.has(field.0)).map(|field| field.2)
+    }
+
+    fn branch_option(&self, bit: u32) -> u64 {
+        self.attr.branch_sample_type >> bit & 1
+    }
+}
+
+/// One counter of a READ record or of a sample's READ field.
+#[derive(Debug, Clone, Copy)]
+pub struct Reading {
+    pub value: u64,
+    pub id: Option<u64>,
+    pub enabled: Option<u64>,
+    pub running: Option<u64>,
+}
+
+/// The counters at the start of `bytes`, laid out as the attr's `read_format` says.
+pub fn readings<'a>(bytes: &'a [u8], attr: &Attr) -> impl Iterator<Item = Reading> + use<'a> {
+    let format = attr.read_format;
+    let optional =
+        move |reader: &mut Reader, bit: u32| if format >> bit & 1 == 1 { reader.u64() } else { None };
+    let mut reader = Reader::new(bytes, attr.endian);
+    let (first, is_group) = (reader.u64(), format & 8 != 0);
+    let (enabled, running) = (optional(&mut reader, 0), optional(&mut reader, 1));
+    (0..if is_group { first.unwrap_or(0) } else { 1 }).map_while(move |_| {
+        let value = if is_group { reader.u64()? } else { first? };
+        let (id, _lost) = (optional(&mut reader, 2), optional(&mut reader, 4));
+        Some(Reading { value, id, enabled, running })
+    })
+}
+
+#[derive(Clone, Copy)]
+pub struct Branch {
+    pub from: u64,
+    pub to: u64,
+    flags: u64,
+    endian: Endian,
+}
+
+impl Branch {
+    pub fn flag(self, first_bit: u32, width: u32) -> u64 {
+        self.endian.bit_field(self.flags, first_bit, width)
+    }
+
+    /// Unknown when the CPU set neither the mispredicted nor the predicted bit.
+    pub fn mispredicted(self) -> Option<bool> {
+        (self.flag(0, 1) | self.flag(1, 1) == 1).then(|| self.flag(0, 1) == 1)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Registers<'a> {
+    pub is_64_bit: bool,
+    mask: u64,
+    words: &'a [u8],
+    endian: Endian,
+}
+
+impl Registers<'_> {
+    /// The register with this number in the architecture's `perf_regs.h`.
+    pub fn get(&self, number: u32) -> Option<u64> {
+        let before = (self.mask & ((1 << number) - 1)).count_ones() as usize;
+        self.endian.u64(self.words, before * 8).filter(|_| self.mask >> number & 1 == 1)
+    }
+
+    pub fn values(&self) -> Vec<u64> {
+        self.endian.words(self.words).collect()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Sample<'a> {
+    /// The record with its header.
+    pub bytes: &'a [u8],
+    pub layout: &'a Layout,
+}
+
+impl<'a> Sample<'a> {
+    #[inline]
+    pub fn endian(&self) -> Endian {
+        self.layout.attr.endian
+    }
+
+    #[inline]
+    fn offset(&self, field: Field) -> Option<usize> {
+        match self.layout.offsets[field as usize] {
+            ABSENT => None,
+            MOVING => self.moving_offset(field),
+            at => Some(at as usize),
+        }
+    }
+
+    #[inline]
+    fn moving_offset(&self, wanted: Field) -> Option<usize> {
+        let mut at = self.layout.tail_offset;
+        for &field in self.layout.tail.iter().take_while(|&&field| field != wanted) {
+            at += self.field_length(field, at)?;
+        }
+        Some(at)
+    }
+
+    #[inline]
+    fn field_length(&self, field: Field, at: usize) -> Option<usize> {
+        let attr = &self.layout.attr;
+        // No count within a record exceeds its 16-bit size, which keeps the sums below from overflowing.
+        let count = || self.endian().u64(self.bytes, at).filter(|&count| count <= u16::MAX.into());
+        let registers =
+            |mask: u64| Some(if count()? == 0 { 8 } else { 8 + 8 * u64::from(mask.count_ones()) });
+        let bits = |mask: u64| u64::from((attr.read_format & mask).count_ones());
+        let length = match field {
+            Field::Callchain => 8 + 8 * count()?,
+            Field::Raw => 4 + u64::from(self.endian().u32(self.bytes, at)?),
+            Field::Read if bits(8) == 1 => 8 * (1 + bits(3) + count()? * (1 + bits(20))),
+            Field::Read => 8 * (1 + bits(23)),
+            Field::Branches => {
+                8 * (1 + self.layout.branch_option(17) + count()? * (3 + self.layout.branch_option(19)))
+            }
+            Field::UserRegisters => registers(attr.user_registers)?,
+            Field::InterruptRegisters => registers(attr.interrupt_registers)?,
+            Field::UserStack if count()? == 0 => 8,
+            Field::UserStack => 16 + count()?,
+            Field::Aux => 8 + count()?,
+            _ => 8,
+        };
+        length.try_into().ok()
+    }
+
+    /// The size that the fields add up to.
+    #[inline]
+    pub fn implied_size(&self) -> Option<usize> {
+        self.offset(Field::End)
+    }
+
+    #[inline]
+    pub fn word(&self, field: Field) -> Option<u64> {
+        self.endian().u64(self.bytes, self.offset(field)?)
+    }
+
+    #[inline]
+    fn reader(&self, field: Field) -> Option<Reader<'a>> {
+        Some(Reader::new(self.bytes.get(self.offset(field)?..)?, self.endian()))
+    }
+
+    #[inline]
+    pub fn misc(&self) -> u16 {
+        self.endian().u16(self.bytes, 4).unwrap_or(0)
+    }
+
+    #[inline]
+    pub fn mode(&self) -> Option<Mode> {
+        Mode::from_misc(self.misc())
+    }
+
+    /// Pid and tid.
+    #[inline]
+    pub fn task(&self) -> Option<(i32, i32)> {
+        let mut reader = self.reader(Field::Tid)?;
+        Some((reader.i32()?, reader.i32()?))
+    }
+
+    #[inline]
+    pub fn cpu(&self) -> Option<u32> {
+        self.reader(Field::Cpu)?.u32().filter(|&cpu| cpu != u32::MAX)
+    }
+
+    #[inline]
+    pub fn weight(&self) -> Option<u64> {
+        let word = self.word(Field::Weight)?;
+        Some(if self.layout.attr.sample_type & WEIGHT_STRUCT != 0 { word & 0xffff_ffff } else { word })
+    }
+
+    /// One of the two 16-bit values above the weight.
+    pub fn weight_part(&self, first_bit: u32) -> Option<u64> {
+        let word = self.word(Field::Weight).filter(|_| self.layout.attr.sample_type & WEIGHT_STRUCT != 0)?;
+        Some(word >> first_bit & 0xffff)
+    }
+
+    pub fn readings(&self) -> impl Iterator<Item = Reading> + use<'a> {
+        readings(self.reader(Field::Read).map_or(&[], |reader| reader.rest), &self.layout.attr)
+    }
+
+    /// The words of the callchain, innermost first.
+    #[inline]
+    pub fn callchain(&self) -> Option<&'a [u8]> {
+        let mut reader = self.reader(Field::Callchain)?;
+        let count = reader.u64()?;
+        reader.word_bytes(count)
+    }
+
+    /// The cookie under which the user part of the callchain arrives later.
+    pub fn deferred_cookie(&self) -> Option<u64> {
+        let end = self.callchain()?.last_chunk::<16>()?;
+        self.endian().u64(end, 8).filter(|_| self.endian().u64(end, 0) == Some(context::USER_DEFERRED))
+    }
+
+    #[inline]
+    pub fn raw(&self) -> Option<&'a [u8]> {
+        self.reader(Field::Raw)?.sized32()
+    }
+
+    pub fn branch_count(&self) -> usize {
+        self.word(Field::Branches).unwrap_or(0) as usize
+    }
+
+    /// The branch at `depth`, where 0 is the latest.
+    pub fn branch(&self, depth: usize) -> Option<Branch> {
+        let mut reader = self.reader(Field::Branches)?;
+        reader.word_bytes(1 + self.layout.branch_option(17) + 3 * depth as u64)?;
+        Some(Branch { from: reader.u64()?, to: reader.u64()?, flags: reader.u64()?, endian: self.endian() })
+    }
+
+    pub fn registers(&self, field: Field) -> Option<Registers<'a>> {
+        let attr = &self.layout.attr;
+        let mask = if field == Field::UserRegisters { attr.user_registers } else { attr.interrupt_registers };
+        let mut reader = self.reader(field)?;
+        let abi = reader.u64().filter(|&abi| abi != 0)?;
+        let words = reader.word_bytes(mask.count_ones().into())?;
+        Some(Registers { is_64_bit: abi == 2, mask, words, endian: self.endian() })
+    }
+
+    /// The valid part of the stack dump, which starts at the stack pointer.
+    pub fn user_stack(&self) -> Option<&'a [u8]> {
+        let mut reader = self.reader(Field::UserStack)?;
+        let dump = reader.sized64().filter(|dump| !dump.is_empty())?;
+        dump.get(..reader.u64()?.try_into().ok()?)
+    }
+}
+
+/// Callchain entries that set the mode of the entries after them.
+pub mod context {
+    pub const HYPERVISOR: u64 = -32i64 as u64;
+    pub const KERNEL: u64 = -128i64 as u64;
+    pub const USER: u64 = -512i64 as u64;
+    pub const USER_DEFERRED: u64 = -640i64 as u64;
+    pub const GUEST_USER: u64 = -2560i64 as u64;
+    pub const LOWEST: u64 = -4095i64 as u64;
+}
+
+/// What BPF wrote into the RAW field of an off-CPU sample. It overrides the ordinary fields.
+pub struct OffCpu<'a> {
+    pub pid: i32,
+    pub tid: i32,
+    pub period: u64,
+    pub callchain: &'a [u8],
+    pub cgroup: Option<u64>,
+}
+
+impl<'a> OffCpu<'a> {
+    pub fn parse(raw: &'a [u8], endian: Endian) -> Option<Self> {
+        let mut reader = Reader::new(raw, endian);
+        let (pid, tid, period, count) = (reader.i32()?, reader.i32()?, reader.u64()?, reader.u64()?);
+        Some(Self { pid, tid, period, callchain: reader.word_bytes(count)?, cgroup: reader.u64() })
+    }
+}

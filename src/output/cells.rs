@@ -1,0 +1,111 @@
+//! Values for people: addresses in hex, readable durations, and text that cannot drive a terminal.
+
+use std::borrow::Cow;
+
+use datafusion::arrow::{
+    array::{Array, AsArray},
+    compute::cast,
+    datatypes::{DataType, Field, Float64Type, UInt64Type},
+    util::display::{ArrayFormatter, FormatOptions},
+};
+
+use super::Style;
+use crate::error::Result;
+
+/// Spells out control characters, and those that reorder text.
+pub fn escape(text: &str) -> Cow<'_, str> {
+    let is_unsafe =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    let spell = |c: char| match c {
+        _ if !is_unsafe(c) => c.to_string(),
+        '\n' | '\r' | '\t' | '\u{80}'.. => c.escape_default().to_string(),
+        _ => format!("\\x{:02x}", u32::from(c)),
+    };
+    text.chars().map(spell).collect()
+}
+
+pub fn readable_duration(nanoseconds: f64) -> String {
+    match [(1e9, "s"), (1e6, "ms"), (1e3, "µs")].into_iter().find(|(size, _)| nanoseconds.abs() >= *size) {
+        Some((size, unit)) => format!("{:.3} {unit:2}", nanoseconds / size),
+        None => format!("{nanoseconds:.0} ns"),
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reading {
+    Plain,
+    Duration,
+    Percentage,
+}
+
+impl Reading {
+    /// Units appear only on a terminal, since scripts read tables too.
+    pub fn of(field: &Field, style: &Style) -> Self {
+        let name = field.name().to_lowercase();
+        let aggregated = |call: &&str| name.strip_prefix(call)?.strip_prefix('(')?.strip_suffix(')');
+        let bare = ["sum", "avg", "min", "max", "median"].iter().find_map(aggregated).unwrap_or(&name);
+        match field.data_type() {
+            DataType::Int64 | DataType::Float64
+                if style.width.is_some() && style.durations.iter().any(|known| known == bare) =>
+            {
+                Self::Duration
+            }
+            DataType::Float64 if style.width.is_some() && name.contains("percent") => Self::Percentage,
+            _ => Self::Plain,
+        }
+    }
+}
+
+/// Two decimals, or as many as give four significant digits.
+fn rounded(value: f64) -> String {
+    match value.abs() {
+        0.0 => "0.00".into(),
+        ..1e-6 => format!("{value:.3e}"),
+        size => format!("{value:.*}", (3.0 - size.log10().floor()).clamp(2.0, 9.0) as usize),
+    }
+}
+
+/// The cells of one column, with `None` for NULL.
+pub fn cells(array: &dyn Array, reading: Reading, style: &Style) -> Result<Vec<Option<String>>> {
+    let floats = |spell: fn(f64) -> String| -> Result<_> {
+        Ok(cast(array, &DataType::Float64)?
+            .as_primitive::<Float64Type>()
+            .iter()
+            .map(|value| value.map(spell))
+            .collect())
+    };
+    match (array.data_type(), reading) {
+        (_, Reading::Duration) => floats(readable_duration),
+        (_, Reading::Percentage) => floats(|value| format!("{value:.2}%")),
+        (DataType::Float64 | DataType::Float32, _) if style.width.is_some() => floats(rounded),
+        (DataType::UInt64, _) => Ok(array
+            .as_primitive::<UInt64Type>()
+            .iter()
+            .map(|value| Some(format!("{:#x}", value?)))
+            .collect()),
+        (DataType::List(_), _) => {
+            let spell = |items: &dyn Array| -> Result<_> {
+                let items = cells(items, Reading::Plain, style)?;
+                Ok(format!(
+                    "[{}]",
+                    items.iter().map(|item| item.as_deref().unwrap_or("NULL")).collect::<Vec<_>>().join(", ")
+                ))
+            };
+            array.as_list::<i32>().iter().map(|items| items.as_deref().map(spell).transpose()).collect()
+        }
+        _ => {
+            let (values, nulls) =
+                (ArrayFormatter::try_new(array, &FormatOptions::new())?, array.logical_nulls());
+            let cell = |row| {
+                nulls
+                    .as_ref()
+                    .is_none_or(|nulls| nulls.is_valid(row))
+                    .then(|| escape(&values.value(row).to_string()).into_owned())
+            };
+            Ok((0..array.len()).map(cell).collect())
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! A flame graph as one SVG file, with its script for zoom and search inside.
+
+use std::io::Write;
+
+use super::{
+    cells::{escape, readable_duration},
+    stacks::Tree,
+};
+use crate::error::Result;
+
+const WIDTH: f64 = 1200.0;
+const MARGIN: f64 = 10.0;
+const ROW: usize = 17;
+const TOP: usize = 44;
+const BOTTOM: usize = 30;
+/// The width of a character of the font.
+const CHARACTER: f64 = 7.25;
+/// Beyond this many frames a browser crawls, so the narrowest are left out and the title says so.
+const MAX_FRAMES: usize = 30_000;
+
+struct Frame {
+    node: usize,
+    depth: usize,
+    left: f64,
+}
+
+fn xml(text: &str) -> String {
+    escape(text)
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+}
+
+/// Each node's weights with those of all above it.
+fn totals(tree: &Tree) -> Vec<[f64; 2]> {
+    let mut totals: Vec<_> = tree.nodes.iter().map(|node| node.own.map(|weight| weight as f64)).collect();
+    for (index, node) in tree.nodes.iter().enumerate().skip(1).rev() {
+        totals[node.parent] = [0, 1].map(|side| totals[node.parent][side] + totals[index][side]);
+    }
+    totals
+}
+
+/// Places the nodes heavier than `least`, with siblings in the order of their names.
+fn place(tree: &Tree, totals: &[[f64; 2]], least: f64) -> Vec<Frame> {
+    let mut children = vec![Vec::new(); tree.nodes.len()];
+    (1..tree.nodes.len()).for_each(|node| children[tree.nodes[node].parent].push(node));
+    let (mut frames, mut waiting) = (Vec::new(), vec![Frame { node: 0, depth: 0, left: 0.0 }]);
+    while let Some(frame) = waiting.pop() {
+        let mut left = frame.left;
+        children[frame.node].sort_by_key(|&child| &tree.names[tree.nodes[child].name]);
+        for &node in &children[frame.node] {
+            waiting.extend((totals[node][0] > least).then_some(Frame { node, depth: frame.depth + 1, left }));
+            left += totals[node][0];
+        }
+        frames.push(frame);
+    }
+    frames
+}
+
+/// A warm colour that a name always gets, or for a comparison red for growth and blue for shrinkage.
+fn colour(name: &str, change: Option<f64>) -> String {
+    let hash = crc32fast::hash(name.as_bytes());
+    match change {
+        Some(change) => format!(
+            "hsl({} 85% {:.0}%)",
+            if change > 0.0 { 5 } else { 215 },
+            92.0 - 34.0 * change.abs().min(1.0)
+        ),
+        None if name.starts_with('[') => "hsl(30 10% 78%)".into(),
+        None => format!("hsl({} 88% {}%)", 8 + hash % 44, 60 + (hash >> 8) % 12),
+    }
+}
+
+pub fn render(tree: &Tree, out: &mut dyn Write) -> Result<()> {
+    let totals = totals(tree);
+    let mut weights: Vec<f64> = totals.iter().map(|total| total[0]).collect();
+    weights.sort_by(|a, b| b.total_cmp(a));
+    let least = weights.get(MAX_FRAMES).copied().unwrap_or(0.0);
+    let (frames, whole) = (place(tree, &totals, least), totals[0][0].max(1.0));
+    let height = TOP + BOTTOM + ROW * (1 + frames.iter().map(|frame| frame.depth).max().unwrap_or(0));
+    let amount = |weight: f64| {
+        if tree.is_duration { readable_duration(weight).trim_end().into() } else { format!("{weight}") }
+    };
+
+    let mut title = match tree.is_comparison {
+        true => "Widths after the change: red grew, blue shrank".into(),
+        false => format!("Flame graph by {}", xml(&tree.weight_name)),
+    };
+    if least > 0.0 {
+        title += &format!(" (frames under {:.4}% are left out)", 100.0 * least / whole);
+    }
+    let (middle, right, base) = (WIDTH / 2.0, WIDTH - MARGIN, height - 10);
+    writeln!(
+        out,
+        r##"<?xml version="1.0" encoding="UTF-8"?>
+<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" width="100%" font-family="monospace" font-size="12">
+<style>#frames g, .button {{ cursor: pointer }} #frames g:hover rect {{ stroke: #000 }} .match rect {{ fill: #d45ce0 }} .outer {{ opacity: .5 }} .hidden {{ display: none }}</style>
+<rect width="100%" height="100%" fill="#fcfcf8"/>
+<text x="{middle}" y="24" text-anchor="middle" font-size="16">{title}</text>
+<text id="reset" class="button hidden" x="{MARGIN}" y="24">Reset zoom</text>
+<text id="search" class="button" x="{right}" y="24" text-anchor="end">Search</text>
+<text id="details" x="{MARGIN}" y="{base}"/>
+<text id="matched" x="{right}" y="{base}" text-anchor="end"/>
+<g id="frames" data-margin="{MARGIN}" data-width="{WIDTH}" data-character="{CHARACTER}">"##
+    )?;
+    for Frame { node, depth, left } in frames {
+        let ([weight, before], scale) = (totals[node], (WIDTH - 2.0 * MARGIN) / whole);
+        let name = if node == 0 { "all" } else { &tree.names[tree.nodes[node].name] };
+        let (x, y, width) = (MARGIN + left * scale, height - BOTTOM - ROW * (depth + 1), weight * scale);
+        let fill = colour(name, tree.is_comparison.then(|| (weight - before) / weight.max(before).max(1.0)));
+        let earlier = if tree.is_comparison { format!("; before {}", amount(before)) } else { String::new() };
+        let (shown, room) = (escape(name), ((width - 4.0) / CHARACTER) as usize);
+        let label: String = match room {
+            _ if shown.chars().count() <= room => shown.to_string(),
+            0..3 => String::new(),
+            _ => shown.chars().take(room - 1).chain(['…']).collect(),
+        };
+        writeln!(
+            out,
+            r#"<g data-left="{left}" data-weight="{weight}" data-depth="{depth}"><title>{} ({}, {:.2}%{earlier})</title><rect x="{x:.2}" y="{y}" width="{width:.2}" height="{}" rx="2" fill="{fill}"/><text x="{:.2}" y="{}">{}</text></g>"#,
+            xml(name),
+            amount(weight),
+            100.0 * weight / whole,
+            ROW - 1,
+            x + 3.0,
+            y + 12,
+            xml(&label),
+        )?;
+    }
+    Ok(writeln!(out, "</g>\n<script><![CDATA[\n{}]]></script>\n</svg>", include_str!("flame.js"))?)
+}

@@ -1,0 +1,139 @@
+//! Results, on their way to a screen or a file.
+
+mod cells;
+mod columnar;
+mod export;
+mod flame;
+mod layout;
+mod lines;
+mod pprof;
+mod stacks;
+mod table;
+mod values;
+
+use std::{io::Write, path::Path, sync::Arc};
+
+use clap::ValueEnum;
+use datafusion::arrow::{
+    array::RecordBatch,
+    datatypes::{Schema, SchemaRef},
+};
+
+pub use cells::{escape, readable_duration};
+pub use export::Export;
+pub use layout::wrap;
+
+use crate::error::{Error, Result};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    Vertical,
+    Csv,
+    Tsv,
+    Json,
+    Jsonl,
+    Markdown,
+    #[value(skip)]
+    Parquet,
+    #[value(skip)]
+    Arrow,
+    #[value(skip)]
+    FlameGraph,
+    #[value(skip)]
+    Folded,
+    #[value(skip)]
+    Pprof,
+}
+
+impl Format {
+    const EXTENSIONS: [(&str, Self); 11] = [
+        (".parquet", Self::Parquet),
+        (".csv", Self::Csv),
+        (".tsv", Self::Tsv),
+        (".json", Self::Json),
+        (".jsonl", Self::Jsonl),
+        (".arrow", Self::Arrow),
+        (".md", Self::Markdown),
+        (".txt", Self::Table),
+        (".svg", Self::FlameGraph),
+        (".folded", Self::Folded),
+        (".pb.gz", Self::Pprof),
+    ];
+
+    /// The format that the file's extension stands for. `chosen` decides for `.txt` and unknown ones.
+    pub fn of_file(path: &Path, chosen: Option<Self>) -> Result<Self> {
+        let name = path.to_string_lossy().to_lowercase();
+        let by_extension =
+            Self::EXTENSIONS.iter().find(|(extension, _)| name.ends_with(extension)).map(|known| known.1);
+        by_extension.filter(|&format| format != Self::Table).or(chosen).or(by_extension).ok_or_else(|| {
+            let known = Self::EXTENSIONS.map(|known| known.0).join(" ");
+            Error::Usage(format!(
+                "cannot tell the format of {}; end its name in one of {known}, or choose a format",
+                path.display()
+            ))
+        })
+    }
+
+    /// Whether one result can follow another in a file.
+    pub fn can_append(self) -> bool {
+        !matches!(self, Self::Json | Self::Parquet | Self::Arrow | Self::FlameGraph | Self::Pprof)
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Style {
+    /// The terminal's width, if the output goes to one.
+    pub width: Option<usize>,
+    pub has_colour: bool,
+    /// Leave cells that a spreadsheet would run as they are.
+    pub is_verbatim: bool,
+    /// The columns that hold nanoseconds.
+    pub durations: Vec<String>,
+}
+
+pub type Sink<'a> = &'a mut (dyn Write + Send);
+
+pub trait Writer {
+    fn write(&mut self, batch: &RecordBatch) -> Result<()>;
+
+    /// Called while no rows come, to show those that wait.
+    fn idle(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<()>;
+}
+
+pub fn writer<'a>(
+    format: Format,
+    schema: &Schema,
+    style: Style,
+    out: Sink<'a>,
+) -> Result<Box<dyn Writer + 'a>> {
+    let schema = with_unique_names(schema);
+    Ok(match format {
+        Format::Table => Box::new(table::Table::new(&schema, style, out)),
+        Format::Parquet => Box::new(columnar::Parquet::new(&schema, out)?),
+        Format::Arrow => Box::new(columnar::Arrow::new(&schema, out)?),
+        Format::FlameGraph => Box::new(stacks::Stacks::new(&schema, &style, flame::render, out)?),
+        Format::Folded => Box::new(stacks::Stacks::new(&schema, &style, stacks::render_folded, out)?),
+        Format::Pprof => Box::new(stacks::Stacks::new(&schema, &style, pprof::render, out)?),
+        _ => Box::new(lines::Lines::new(format, &schema, style, out)?),
+    })
+}
+
+/// A join can give two columns one name, and a reader of JSON or Parquet would keep only one of them.
+fn with_unique_names(schema: &Schema) -> SchemaRef {
+    let mut taken = foldhash::HashSet::default();
+    let fields = schema.fields().iter().map(|field| {
+        let mut names = std::iter::once(field.name().clone())
+            .chain((2..).map(|number| format!("{}_{number}", field.name())));
+        (**field)
+            .clone()
+            .with_name(names.find(|name| taken.insert(name.clone())).unwrap_or_default())
+            .with_nullable(true)
+    });
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}

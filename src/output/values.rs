@@ -1,0 +1,126 @@
+//! Values for programs: plain numbers and text, and JSON for whatever is nested.
+
+use std::io::Write;
+
+use datafusion::arrow::{
+    array::{Array, AsArray, Int64Array, StringViewArray, UInt64Array},
+    buffer::NullBuffer,
+    datatypes::DataType,
+    util::display::{ArrayFormatter, FormatOptions},
+};
+
+use crate::error::Result;
+
+enum Kind<'a> {
+    Signed(&'a Int64Array),
+    Unsigned(&'a UInt64Array),
+    Text(&'a StringViewArray),
+    /// A number or a flag, which JSON leaves bare.
+    Bare(ArrayFormatter<'a>),
+    /// Anything else that prints as text.
+    Printed(ArrayFormatter<'a>),
+    List(&'a [i32], Box<Values<'a>>),
+    Struct(Vec<(&'a str, Values<'a>)>),
+}
+
+pub struct Values<'a> {
+    kind: Kind<'a>,
+    nulls: Option<NullBuffer>,
+}
+
+impl<'a> Values<'a> {
+    pub fn new(array: &'a dyn Array) -> Result<Self> {
+        const OPTIONS: FormatOptions = FormatOptions::new();
+        let kind = match array.data_type() {
+            DataType::Int64 => Kind::Signed(array.as_primitive()),
+            DataType::UInt64 => Kind::Unsigned(array.as_primitive()),
+            DataType::Utf8View => Kind::Text(array.as_string_view()),
+            DataType::List(_) => Kind::List(
+                array.as_list::<i32>().value_offsets(),
+                Box::new(Self::new(array.as_list::<i32>().values())?),
+            ),
+            DataType::Struct(fields) => {
+                let members = fields.iter().zip(array.as_struct().columns());
+                Kind::Struct(
+                    members
+                        .map(|(field, values)| Ok((field.name().as_str(), Self::new(values)?)))
+                        .collect::<Result<_>>()?,
+                )
+            }
+            other if other.is_numeric() || *other == DataType::Boolean => {
+                Kind::Bare(ArrayFormatter::try_new(array, &OPTIONS)?)
+            }
+            _ => Kind::Printed(ArrayFormatter::try_new(array, &OPTIONS)?),
+        };
+        Ok(Self { kind, nulls: array.logical_nulls() })
+    }
+
+    #[inline]
+    pub fn is_null(&self, row: usize) -> bool {
+        self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
+    }
+
+    /// Writes a number to `out`, and gives anything else to `write_text`.
+    #[inline]
+    pub fn plain(&self, row: usize, out: &mut Vec<u8>, write_text: impl FnOnce(&str, &mut Vec<u8>)) {
+        match &self.kind {
+            Kind::Signed(values) => {
+                out.extend_from_slice(itoa::Buffer::new().format(values.value(row)).as_bytes())
+            }
+            Kind::Unsigned(values) => {
+                out.extend_from_slice(itoa::Buffer::new().format(values.value(row)).as_bytes())
+            }
+            Kind::Text(values) => write_text(values.value(row), out),
+            Kind::Bare(values) => _ = write!(out, "{}", values.value(row)),
+            Kind::Printed(values) => write_text(&values.value(row).to_string(), out),
+            Kind::List(..) | Kind::Struct(_) => {
+                let mut nested = Vec::new();
+                self.json(row, &mut nested);
+                write_text(&String::from_utf8_lossy(&nested), out);
+            }
+        }
+    }
+
+    pub fn json(&self, row: usize, out: &mut Vec<u8>) {
+        match &self.kind {
+            _ if self.is_null(row) => out.extend_from_slice(b"null"),
+            // JSON has no infinity and no NaN.
+            Kind::Bare(values) if ["inf", "-inf", "NaN"].contains(&&*values.value(row).to_string()) => {
+                out.extend_from_slice(b"null")
+            }
+            Kind::List(offsets, items) => {
+                out.push(b'[');
+                for item in offsets[row]..offsets[row + 1] {
+                    out.extend((item > offsets[row]).then_some(b','));
+                    items.json(item as usize, out);
+                }
+                out.push(b']');
+            }
+            Kind::Struct(members) => json_object(members, row, out),
+            _ => self.plain(row, out, json_text),
+        }
+    }
+}
+
+pub fn json_object(members: &[(&str, Values)], row: usize, out: &mut Vec<u8>) {
+    out.push(b'{');
+    for (index, (name, values)) in members.iter().enumerate() {
+        out.extend((index > 0).then_some(b','));
+        json_text(name, out);
+        out.push(b':');
+        values.json(row, out);
+    }
+    out.push(b'}');
+}
+
+fn json_text(text: &str, out: &mut Vec<u8>) {
+    let start = out.len();
+    _ = serde_json::to_writer(&mut *out, text);
+    // JSON allows the upper control characters as they are, and a terminal would obey them.
+    let is_upper_control = |c: char| ('\u{7f}'..='\u{9f}').contains(&c);
+    if text.bytes().any(|byte| byte >= 0x7f) && text.contains(is_upper_control) {
+        for c in String::from_utf8_lossy(&out.split_off(start)).chars() {
+            _ = if is_upper_control(c) { write!(out, "\\u{:04x}", u32::from(c)) } else { write!(out, "{c}") };
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! A sample's return addresses, from whichever source has them: the callchain, a deferred callchain,
+//! a stack dump or the branch stack.
+//!
+//! The result is in the kernel's form: addresses, with markers that set the mode. The address after a
+//! marker is an interrupted instruction, and any other is a return address.
+
+use foldhash::HashMap;
+
+use super::{Recording, Resolver, Row, Selection, dso::DsoKind, resolver::Space};
+use crate::{
+    format::{
+        record::{Body, Kinds, Mode, kind},
+        sample::{Field, Sample, context},
+    },
+    symbols::unwind::{Cursor, StackDump, Stop},
+};
+
+/// The kernel's default for `perf_event_max_stack`.
+const DEFAULT_MAX_STACK: usize = 127;
+/// A dump holds at most 64 KiB, and a frame takes at least 8 bytes of it.
+const MAX_UNWOUND: usize = 8192;
+
+/// Why a stack has no more frames.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum StackEnd {
+    Complete,
+    MaxDepth,
+    DeferredMissing,
+    DumpTooSmall,
+    NoUnwindTables,
+    UnwindFailed,
+    OtherArchitecture,
+}
+
+impl StackEnd {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Complete => "ok",
+            Self::MaxDepth => "cut at the depth limit; raise kernel.perf_event_max_stack",
+            Self::DeferredMissing => "its deferred user stack never came; record with --call-graph fp",
+            Self::DumpTooSmall => {
+                "the stack dump ends; record with a larger one, as in --call-graph dwarf,65528"
+            }
+            Self::NoUnwindTables => "a binary or its unwind tables are missing; see dsos.status",
+            Self::UnwindFailed => {
+                "the unwind tables do not describe this address; record with frame pointers"
+            }
+            Self::OtherArchitecture => {
+                "only x86-64 and aarch64 stack dumps are unwound; record with --call-graph fp"
+            }
+        }
+    }
+}
+
+/// The CALLCHAIN_DEFERRED records, by tid and cookie.
+pub(super) type Deferred = HashMap<(i32, u64), Row>;
+
+impl Recording {
+    /// For a sample that waits for its user stack: the addresses, if they came.
+    pub fn deferred_chain(&self, row: &Row) -> Option<Option<&[u8]>> {
+        let cookie = self.sample(row)?.deferred_cookie()?;
+        let deferred = self.deferred.get_or_init(|| {
+            let selection = Selection::of(Kinds::of(&[kind::CALLCHAIN_DEFERRED]));
+            let chunks = self.chunks.iter().filter(|chunk| selection.may_match(chunk));
+            let entry = |row: Row| match self.body(&row)? {
+                Body::DeferredCallchain { cookie, .. } => {
+                    Some(((self.task(&row).map_or(-1, |task| task.1), cookie), row))
+                }
+                _ => None,
+            };
+            chunks.flat_map(|chunk| self.rows(chunk, &selection)).filter_map(entry).collect()
+        });
+        let record = deferred.get(&(self.task(row).map_or(-1, |task| task.1), cookie));
+        Some(match record.and_then(|record| self.body(record)) {
+            Some(Body::DeferredCallchain { addresses, .. }) => Some(addresses),
+            _ => None,
+        })
+    }
+}
+
+impl Resolver<'_> {
+    /// Appends the sample's chain to `words`. `None` if it recorded no stack.
+    pub(super) fn read_chain(&mut self, row: &Row, user: Space, words: &mut Vec<u64>) -> Option<StackEnd> {
+        let (recording, start) = (self.recording, words.len());
+        let sample = recording.sample(row)?;
+        let (endian, attr) = (sample.endian(), &sample.layout.attr);
+        let recorded = recording.off_cpu(row).map(|blocked| blocked.callchain).or_else(|| sample.callchain());
+        let has_dump = sample.layout.has(Field::UserStack) && sample.layout.has(Field::UserRegisters);
+        if recorded.is_none() && !has_dump && !attr.branches_are_calls() {
+            return None;
+        }
+        words.extend(endian.words(recorded.unwrap_or_default()));
+        let mut end = StackEnd::Complete;
+        if let Some(deferred) = recording.deferred_chain(row) {
+            words.pop();
+            words.extend(endian.words(deferred.unwrap_or_default()));
+            end = if deferred.is_some() { end } else { StackEnd::DeferredMissing };
+        }
+        let limit = if attr.max_stack == 0 { DEFAULT_MAX_STACK } else { attr.max_stack.into() };
+        if words.len() - start >= limit
+            && words[start..].iter().filter(|&&word| word < context::LOWEST).count() == limit
+        {
+            end = StackEnd::MaxDepth;
+        }
+        if attr.branches_are_calls() && sample.branch_count() > 0 {
+            return Some(add_branch_calls(sample, words, start));
+        }
+        if has_dump && !words[start..].contains(&context::USER) {
+            end = self.unwind(sample, user, words).unwrap_or(end);
+        }
+        if words[start..].iter().all(|&word| word >= context::LOWEST) {
+            let marker = match recording.mode(row) {
+                Some(Mode::Kernel) => context::KERNEL,
+                Some(Mode::User) => context::USER,
+                _ => context::HYPERVISOR,
+            };
+            words.extend(recording.ip(row).into_iter().flat_map(|ip| [marker, ip]));
+        }
+        Some(end)
+    }
+
+    /// `None` for a sample without user registers, as a kernel thread's.
+    fn unwind(&mut self, sample: Sample, space: Space, words: &mut Vec<u64>) -> Option<StackEnd> {
+        let registers = sample.registers(Field::UserRegisters)?;
+        let machine = self.recording.metadata.features.machine();
+        // A killed recorder names no architecture, but the registers that it asked for tell.
+        let by_registers = [(0xff_0fff, "x86_64"), (0x1_ffff_ffff, "aarch64")].into_iter();
+        let machine = machine.or_else(|| {
+            by_registers
+                .clone()
+                .find(|(mask, _)| sample.layout.attr.user_registers & 0x1_ffff_ffff == *mask)
+                .map(|known| known.1)
+        });
+        let Some(mut cursor) = Cursor::new(machine, registers) else {
+            return Some(StackEnd::OtherArchitecture);
+        };
+        let stack = StackDump { start: cursor.sp, bytes: sample.user_stack().unwrap_or_default() };
+        for _ in 0..MAX_UNWOUND {
+            let location = self.locate(space, cursor.pc.wrapping_sub(cursor.is_return_address.into()));
+            let placed = self.in_binary(location).and_then(|(binary, address)| {
+                Some((binary.unwind_tables()?, address.wrapping_add(cursor.is_return_address.into())))
+            });
+            // A handler returns to the start of a trampoline that no call precedes.
+            let is_signal =
+                placed.is_some_and(|(tables, address)| cursor.is_signal_return(tables.code_at(address)));
+            if cursor.is_return_address && self.map(location).is_none() {
+                return Some(StackEnd::UnwindFailed);
+            }
+            if !cursor.is_return_address || is_signal {
+                words.push(context::USER);
+            }
+            words.push(cursor.pc);
+            let before = (cursor.pc, cursor.sp);
+            let step = match placed {
+                _ if is_signal => cursor.step_through_signal(&stack),
+                Some((tables, address)) => {
+                    tables.step(address, &mut cursor, &stack, &mut self.stacks.unwind_cache)
+                }
+                None if self.dso(location).is_some_and(|dso| matches!(dso.kind, DsoKind::Jit(_))) => {
+                    cursor.step_by_frame_pointer(&stack)
+                }
+                None => return Some(StackEnd::NoUnwindTables),
+            };
+            match step {
+                Ok(()) if (cursor.pc, cursor.sp) != before => {}
+                Err(Stop::Root) => return Some(StackEnd::Complete),
+                Err(Stop::PastDump) => return Some(StackEnd::DumpTooSmall),
+                Ok(()) | Err(Stop::Failed) => return Some(StackEnd::UnwindFailed),
+            }
+        }
+        Some(StackEnd::UnwindFailed)
+    }
+}
+
+/// Replaces the user callers by the calls that the CPU's branch stack holds.
+fn add_branch_calls(sample: Sample, words: &mut Vec<u64>, start: usize) -> StackEnd {
+    /// The branch stack of current CPUs.
+    const USUAL_DEPTH: usize = 32;
+    let user_start =
+        words[start..].iter().position(|&word| word == context::USER).map_or(words.len(), |at| start + at);
+    let own_ip = sample.word(Field::Ip).filter(|_| sample.mode() == Some(Mode::User));
+    let leaf = words.get(user_start + 1).copied().or(own_ip).or(sample.branch(0).map(|branch| branch.to));
+    words.truncate(user_start);
+    // Each entry is the call instruction itself, so it gets a marker too.
+    let calls = (0..sample.branch_count()).filter_map(|depth| sample.branch(depth)).map(|branch| branch.from);
+    words.extend(leaf.into_iter().chain(calls).flat_map(|address| [context::USER, address]));
+    if sample.branch_count() >= USUAL_DEPTH { StackEnd::MaxDepth } else { StackEnd::Complete }
+}

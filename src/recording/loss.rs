@@ -1,0 +1,94 @@
+//! Records that were lost, and stretches in which an event was throttled.
+
+use foldhash::HashMap;
+
+use super::{Recording, Row, Selection};
+use crate::{
+    error::Result,
+    format::record::{Body, Kinds, kind},
+};
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Totals {
+    /// From LOST records, which tell when a buffer was full.
+    overflowed: u64,
+    /// From perf's closing LOST_SAMPLES records, which count the same drops in full.
+    closing: Option<u64>,
+    /// Samples that the hardware lost.
+    in_hardware: u64,
+}
+
+impl Totals {
+    pub(super) fn add(&mut self, body: &Body, time: Option<u64>) {
+        let (total, count) = match *body {
+            Body::Lost { count, .. } => (&mut self.overflowed, count),
+            Body::LostSamples { count, filtered: false } if time.is_none() => {
+                (self.closing.get_or_insert(0), count)
+            }
+            Body::LostSamples { count, filtered: false } => (&mut self.in_hardware, count),
+            _ => return,
+        };
+        *total = total.saturating_add(count);
+    }
+
+    /// All that was lost, each drop counted once.
+    pub fn lost(&self) -> u64 {
+        self.closing.unwrap_or(self.overflowed).saturating_add(self.in_hardware)
+    }
+}
+
+pub struct Loss {
+    pub row: Row,
+    pub kind: &'static str,
+    pub event: Option<u32>,
+    /// The figure in the record.
+    pub reported: Option<u64>,
+    /// The same, unless another record counts these drops or they were deliberate.
+    pub counted: Option<u64>,
+    pub duration: Option<u64>,
+}
+
+impl Recording {
+    pub fn list_losses(&self) -> Result<Vec<Loss>> {
+        let kinds = Kinds::of(&[kind::LOST, kind::LOST_SAMPLES, kind::THROTTLE, kind::UNTHROTTLE]);
+        let (mut losses, mut throttled) = (Vec::<Loss>::new(), HashMap::default());
+        self.replay(&Selection::of(kinds), |row| {
+            let event = row.event_index().map(|event| event as u32);
+            let loss = |kind, event, reported, counted| Loss {
+                row: *row,
+                kind,
+                event,
+                reported,
+                counted,
+                duration: None,
+            };
+            let by_id = |id| self.metadata.layouts.with_id(id);
+            let next = match self.body(row) {
+                Some(Body::Lost { id, count }) => {
+                    loss("LOST", by_id(id), Some(count), self.losses.closing.is_none().then_some(count))
+                }
+                Some(Body::LostSamples { count, filtered: false }) => {
+                    loss("LOST_SAMPLES", event, Some(count), Some(count))
+                }
+                Some(Body::LostSamples { count, .. }) => loss("FILTERED", event, Some(count), None),
+                Some(Body::Throttle { id, stream_id, .. })
+                    if self.record(row).is_some_and(|record| record.kind == kind::THROTTLE) =>
+                {
+                    throttled.insert(stream_id, losses.len());
+                    loss("THROTTLE", by_id(id), None, None)
+                }
+                Some(Body::Throttle { id, stream_id, .. }) => {
+                    if let Some(start) = throttled.remove(&stream_id) {
+                        let times = row.time().zip(losses[start].row.time());
+                        losses[start].duration = times.and_then(|(end, start)| end.checked_sub(start));
+                    }
+                    loss("UNTHROTTLE", by_id(id), None, None)
+                }
+                _ => return Ok(()),
+            };
+            losses.push(next);
+            Ok(())
+        })?;
+        Ok(losses)
+    }
+}

@@ -1,0 +1,99 @@
+//! What a sample's data address points at.
+
+use std::hash::BuildHasher;
+
+use foldhash::quality::FixedState;
+
+use super::{LocationId, Resolver, Row, dso::DsoKind};
+use crate::format::{record::Mode, sample::Field};
+
+/// Hashed ids stay below this, which leaves room for the recording's base.
+pub(super) const HASH_MASK: u64 = u64::MAX >> 2;
+const PAGE: u64 = 4096;
+
+impl Resolver<'_> {
+    /// The data address, unless the CPU gave none.
+    #[inline]
+    pub fn data_address(&self, row: &Row) -> Option<u64> {
+        self.recording.field(row, Field::Addr).filter(|&address| address != 0)
+    }
+
+    #[inline]
+    pub fn data_location(&mut self, row: &Row) -> Option<LocationId> {
+        self.locate_data(row, self.data_address(row)?)
+    }
+
+    /// The kernel reads user memory too, so the process's maps come first in either mode.
+    #[inline]
+    fn locate_data(&mut self, row: &Row, address: u64) -> Option<LocationId> {
+        self.recording.mode(row).filter(|mode| matches!(mode, Mode::User | Mode::Kernel))?;
+        let space = self.user_space(row).for_data();
+        Some(self.known(space, address).unwrap_or_else(|| {
+            let (maps, kernel) = (&self.recording.maps, self.kernel_space(row).version());
+            let in_kernel = || maps.find_in_kernel(kernel, address).filter(|_| address >> 63 == 1);
+            self.remember(space, address, maps.find(space.version(), address).or_else(in_kernel))
+        }))
+    }
+
+    /// The location to ask for a symbol. Static data can lie outside the mapping of its binary.
+    pub fn data_owner(&mut self, row: &Row) -> Option<LocationId> {
+        let (location, address) = (self.data_location(row)?, self.data_address(row)?);
+        let maps = &self.recording.maps;
+        let space = self.user_space(row).for_data();
+        let owner = match (self.map(location), self.dso(location)) {
+            // The kernel's mapping ends with its code.
+            (None, _) if address >> 63 == 1 => maps.kernel_map(),
+            // Zero-filled data continues in anonymous memory right after the file's last page.
+            (Some(map), Some(dso)) if dso.kind == DsoKind::Anonymous => {
+                maps.find(space.version(), map.range.start.wrapping_sub(1))
+            }
+            _ => None,
+        };
+        let extended = owner.map(|map| self.location_in(map, address));
+        Some(extended.filter(|&extended| self.function(extended).name.is_some()).unwrap_or(location))
+    }
+
+    /// The member of a static object that the data address lies in.
+    pub fn data_field(&mut self, row: &Row) -> Option<String> {
+        let owner = self.data_owner(row)?;
+        self.function(owner).name?;
+        let (binary, address) = self.in_binary(owner).filter(|(binary, _)| binary.is_file())?;
+        binary.field_at(address)
+    }
+
+    /// A number for the byte at the data address: equal for the same memory, whoever maps it where,
+    /// and aligned like the address.
+    #[inline]
+    pub fn memory_id(&mut self, row: &Row) -> Option<u64> {
+        const PROT_WRITE: u32 = 2;
+        let address = self.data_address(row)?;
+        let map = self.locate_data(row, address & !(PAGE - 1)).and_then(|page| self.map(page));
+        let maps = &self.recording.maps;
+        let file = map.and_then(|map| {
+            let dso = &maps.dsos[map.dso? as usize];
+            // A private mapping shares its pages only until they are written.
+            let is_read_only =
+                map.access.map_or(map.is_executable, |(protection, _)| protection & PROT_WRITE == 0);
+            let is_common = map.is_shared() == Some(true) || (is_read_only && dso.kind == DsoKind::File);
+            let identity = match map.inode {
+                Some([device, inode, _]) => [1, device, inode],
+                None if dso.kind == DsoKind::File => [2, map.dso?.into(), 0],
+                // Shared anonymous memory without an inode is common only to those who inherited the mapping.
+                None => [3, map.pid as u64, map.range.start],
+            };
+            is_common
+                .then(|| (identity, (address - map.range.start.min(address)).wrapping_add(map.page_offset)))
+        });
+        let (identity, offset) = file.unwrap_or_else(|| {
+            let is_guest = matches!(self.recording.mode(row), Some(Mode::GuestKernel | Mode::GuestUser));
+            let threads = &self.recording.tasks.threads;
+            let thread =
+                self.task(row).and_then(|task| task.thread).filter(|_| address >> 63 == 0 || is_guest);
+            (
+                [0, thread.map_or(u64::MAX, |thread| threads[thread as usize].process.into()), address >> 62],
+                address,
+            )
+        });
+        Some((FixedState::default().hash_one(identity) & !(PAGE - 1)).wrapping_add(offset) & HASH_MASK)
+    }
+}

@@ -1,0 +1,171 @@
+//! One opened recording. Opening walks the records once; after that, everything here is immutable.
+
+mod chain;
+pub mod counters;
+mod damage;
+mod data;
+mod describe;
+pub mod dso;
+mod history;
+mod kernel_symbols;
+mod leader;
+pub mod loss;
+pub mod maps;
+mod memory;
+pub mod metadata;
+mod order;
+mod resolver;
+mod row;
+pub mod sched;
+mod soundness;
+mod stacks;
+pub mod syscalls;
+pub mod tasks;
+mod walk;
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, OnceLock, PoisonError},
+};
+
+use foldhash::HashMap;
+
+pub use chain::StackEnd;
+pub use damage::Damage;
+pub use data::{Stamp, is_recording_folder};
+pub use order::{Batch, Untimed};
+pub use resolver::{LocationId, Resolver, Source};
+pub use row::{Row, Selection};
+pub use stacks::Frame;
+pub use walk::Chunk;
+
+use crate::{
+    error::Result,
+    format::{compression::COMPRESSED_KINDS, header::Header},
+    progress::Progress,
+    symbols::SymbolStore,
+};
+
+/// Ids of different recordings lie this far apart.
+pub const IDS_PER_RECORDING: u64 = 1 << 40;
+
+/// What recordings that are open together have in common.
+#[derive(Clone)]
+pub struct Environment {
+    pub symbols: Arc<SymbolStore>,
+    pub progress: Arc<Progress>,
+    /// The unit of parallel work. Results never depend on it.
+    pub chunk_bytes: usize,
+}
+
+impl Default for Environment {
+    fn default() -> Self {
+        Self { symbols: Arc::default(), progress: Arc::default(), chunk_bytes: 1 << 20 }
+    }
+}
+
+pub struct Recording {
+    pub path: PathBuf,
+    pub metadata: metadata::Metadata,
+    pub chunks: Vec<Chunk>,
+    pub tasks: tasks::Tasks,
+    pub maps: maps::Maps,
+    pub cgroups: HashMap<u64, String>,
+    pub losses: loss::Totals,
+    pub damage: Damage,
+    pub is_compressed: bool,
+    /// The times of the first and last sample.
+    pub sample_span: Option<(u64, u64)>,
+    /// The times of the first and last record of any kind.
+    pub record_span: Option<(u64, u64)>,
+    pub environment: Environment,
+    data: data::Data,
+    deltas: leader::Deltas,
+    deferred: OnceLock<chain::Deferred>,
+    /// Warnings that queries raised, and whether each has been handed out.
+    warnings: Mutex<BTreeMap<String, bool>>,
+}
+
+impl Recording {
+    /// Opens a file, a `--threads` folder, or standard input for `-`.
+    pub fn open(path: &Path, environment: &Environment) -> Result<Self> {
+        Self::read(path, environment).map_err(|error| error.about(path.display()))
+    }
+
+    fn read(path: &Path, environment: &Environment) -> Result<Self> {
+        let progress = &environment.progress;
+        let mut data = data::Data::open(path, progress)?;
+        let header = Header::parse(data.first_file())?;
+        let mut damage = Damage::new(header.shortfall);
+        let (records, is_folder) = (header.records.clone(), header.is_directory);
+        let mut metadata = metadata::Metadata::new(header)?;
+        data.locate_records(records, is_folder)?;
+
+        let mut survey = walk::survey(&data, &mut metadata, environment)?;
+        let is_compressed = survey.chunks.iter().any(|chunk| chunk.kinds.intersects(COMPRESSED_KINDS));
+        if is_compressed {
+            damage.absorb(std::mem::take(&mut survey.damage));
+            data.inflate(&survey.chunks, metadata.endian, &mut damage, progress)?;
+            survey = walk::survey(&data, &mut metadata, environment)?;
+        }
+        damage.absorb(std::mem::take(&mut survey.damage));
+        metadata.finish(survey.kept_records(metadata.endian))?;
+        let history = history::replay(&survey, &metadata, data.written(), environment)?;
+
+        let mut recording = Self {
+            path: path.into(),
+            record_span: survey.chunks.iter().filter_map(Chunk::span).reduce(walk::widest),
+            sample_span: survey.sample_span,
+            chunks: survey.chunks,
+            tasks: history.tasks,
+            maps: history.maps,
+            cgroups: history.cgroups,
+            losses: history.losses,
+            environment: environment.clone(),
+            deltas: leader::Deltas::default(),
+            deferred: OnceLock::new(),
+            warnings: Mutex::default(),
+            metadata,
+            damage,
+            is_compressed,
+            data,
+        };
+        recording.compute_deltas()?;
+        for &(event, count) in recording.chunks.iter().flat_map(|chunk| &chunk.samples) {
+            recording.metadata.events[usize::from(event)].samples += u64::from(count);
+        }
+        Ok(recording)
+    }
+
+    /// The files as they were when they were opened.
+    pub fn stamps(&self) -> &[Stamp] {
+        &self.data.stamps
+    }
+
+    /// The bytes that were read, before any decompression.
+    pub fn size(&self) -> u64 {
+        self.data.size
+    }
+
+    /// Equal for recordings with the same content, whatever their names.
+    pub fn digest(&self) -> Result<String> {
+        self.data.digest(&self.environment.progress)
+    }
+
+    pub fn sample_count(&self) -> u64 {
+        self.metadata.events.iter().map(|event| event.samples).sum()
+    }
+
+    /// Notes something that the user should hear once.
+    pub fn warn(&self, message: String) {
+        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).entry(message).or_insert(false);
+    }
+
+    pub fn take_warnings(&self) -> Vec<String> {
+        let mut warnings = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
+        let fresh =
+            warnings.iter_mut().filter_map(|(text, told)| (!std::mem::replace(told, true)).then_some(text));
+        fresh.cloned().collect()
+    }
+}

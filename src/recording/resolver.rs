@@ -1,0 +1,371 @@
+//! One thread's view of a recording. It remembers each task and address that it has looked up.
+
+use std::{ops::Range, rc::Rc};
+
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
+
+use super::{
+    Recording, Row,
+    dso::{Dso, DsoKind},
+    maps::Map,
+    row::Moment,
+    stacks::Stacks,
+    tasks::TaskState,
+};
+use crate::{
+    format::record::Mode,
+    symbols::{Binary, Placement, layers::Version},
+};
+
+/// Beyond this many cached items a resolver asks to be replaced, so that memory stays bounded.
+const CAPACITY: usize = 1 << 19;
+
+/// An address space as of one moment.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Space(pub u64);
+
+impl Space {
+    pub const NOWHERE: Self = Self(0);
+    const KERNEL: u64 = 1 << 63;
+    const DATA: u64 = 1 << 62;
+
+    pub fn version(self) -> Version {
+        Version(self.0 as u32)
+    }
+
+    /// How many generated functions existed.
+    fn epoch(self) -> u32 {
+        (self.0 >> 32) as u32 & (u32::MAX >> 2)
+    }
+
+    pub fn for_data(self) -> Self {
+        Self(u64::from(self.version().0) | Self::DATA)
+    }
+}
+
+pub type LocationId = u32;
+/// Equal ids mean equal text.
+pub type NameId = u32;
+
+#[derive(Clone, Copy)]
+pub(super) struct Location {
+    pub map: Option<u32>,
+    pub address: u64,
+    epoch: u32,
+    function: Option<Function>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Function {
+    pub name: Option<NameId>,
+    pub offset: Option<u64>,
+    /// The address as objdump shows it.
+    pub file_address: Option<u64>,
+}
+
+/// A function at an address, and the line that it was on.
+#[derive(Clone, Copy, Default)]
+pub struct Source {
+    pub function: Option<NameId>,
+    pub file: Option<NameId>,
+    pub line: Option<u32>,
+}
+
+pub struct Resolver<'a> {
+    pub recording: &'a Recording,
+    /// The recording's name and place among those that are open.
+    pub label: &'a str,
+    pub slot: u64,
+    task: ((i32, i32), TaskState),
+    tasks: HashMap<(i32, i32), TaskState>,
+    kernel: (Range<Moment>, Version),
+    by_address: HashMap<(Space, u64), LocationId>,
+    by_map: HashMap<(Option<u32>, u32, u64), LocationId>,
+    pub(super) locations: Vec<Location>,
+    sources: HashMap<(u32, u64, u32), Rc<[Source]>>,
+    names: Vec<Rc<str>>,
+    name_ids: HashMap<Rc<str>, NameId>,
+    symbol_names: HashMap<(u32, u32), NameId>,
+    seen_dsos: HashSet<u32>,
+    unloaded: Vec<&'a Binary>,
+    pub(super) stacks: Stacks,
+}
+
+impl<'a> Resolver<'a> {
+    pub fn new(recording: &'a Recording, label: &'a str, slot: u64) -> Self {
+        Self {
+            recording,
+            label,
+            slot,
+            task: Default::default(),
+            tasks: HashMap::default(),
+            kernel: Default::default(),
+            by_address: HashMap::default(),
+            by_map: HashMap::default(),
+            locations: Vec::new(),
+            sources: HashMap::default(),
+            names: Vec::new(),
+            name_ids: HashMap::default(),
+            symbol_names: HashMap::default(),
+            seen_dsos: HashSet::default(),
+            unloaded: Vec::new(),
+            stacks: Stacks::default(),
+        }
+    }
+
+    /// An id of this recording, made unique among all that are open.
+    #[inline]
+    pub fn global_id(&self, id: impl Into<u64>) -> u64 {
+        id.into() + self.slot * super::IDS_PER_RECORDING
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.by_address.len() + self.stacks.size() / 4 > CAPACITY
+    }
+
+    /// Forgets addresses and stacks if there are too many. Their ids become invalid.
+    pub fn make_room(&mut self) {
+        if self.is_full() {
+            self.by_address.clear();
+            self.by_map.clear();
+            self.locations.clear();
+            self.stacks = Stacks::default();
+        }
+    }
+
+    /// The row's thread as of the row's time.
+    #[inline]
+    pub fn task(&mut self, row: &Row) -> Option<&TaskState> {
+        Some(self.task_at(self.recording.task(row)?, row))
+    }
+
+    /// Any task as of the row's time. A pid of -1 finds it by its tid alone.
+    #[inline]
+    pub fn task_at(&mut self, task: (i32, i32), row: &Row) -> &TaskState {
+        let at = self.recording.moment(row);
+        if self.task.0 != task || !self.task.1.valid.contains(&at) {
+            let state = self.tasks.entry(task).or_default();
+            if !state.valid.contains(&at) {
+                *state = self.recording.tasks.state(task, at);
+            }
+            self.task = (task, state.clone());
+        }
+        &self.task.1
+    }
+
+    #[inline]
+    pub(super) fn user_space(&mut self, row: &Row) -> Space {
+        let Some(task) = self.recording.task(row) else { return Space::NOWHERE };
+        let version = u64::from(self.task_at(task, row).space.0);
+        let maps = &self.recording.maps;
+        if maps.dumped_code.is_empty() {
+            return Space(version);
+        }
+        let code = maps.dumped_code.get(&task.0).and_then(|&dso| maps.dsos[dso as usize].jit_code());
+        Space(version | u64::from(code.map_or(0, |code| code.epoch(row.stamp))) << 32)
+    }
+
+    #[inline]
+    pub(super) fn kernel_space(&mut self, row: &Row) -> Space {
+        let at = self.recording.moment(row);
+        if !self.kernel.0.contains(&at) {
+            let mut valid = 0..Moment::MAX;
+            let version = self.recording.maps.kernel_spaces.at(at, &mut valid).unwrap_or_default();
+            self.kernel = (valid, version);
+        }
+        Space(Space::KERNEL | u64::from(self.kernel.1.0))
+    }
+
+    /// Where the sample's ip lies.
+    #[inline]
+    pub fn location(&mut self, row: &Row) -> Option<LocationId> {
+        let ip = self.recording.ip(row)?;
+        let space = match self.recording.mode(row) {
+            Some(Mode::User) => self.user_space(row),
+            Some(Mode::Kernel) => self.kernel_space(row),
+            _ => Space::NOWHERE,
+        };
+        Some(self.locate(space, ip))
+    }
+
+    /// Where an address of unknown mode lies, such as the end of a branch.
+    pub fn location_of(&mut self, row: &Row, address: u64) -> LocationId {
+        let user = self.user_space(row);
+        let location = self.locate(user, address);
+        if self.map(location).is_some() || address < 1 << 31 {
+            return location;
+        }
+        let kernel = self.kernel_space(row);
+        self.locate(kernel, address)
+    }
+
+    #[inline]
+    pub(super) fn locate(&mut self, space: Space, address: u64) -> LocationId {
+        self.known(space, address).unwrap_or_else(|| {
+            let maps = &self.recording.maps;
+            let is_kernel = space.0 & Space::KERNEL != 0;
+            let map = if is_kernel {
+                maps.find_in_kernel(space.version(), address)
+            } else {
+                maps.find(space.version(), address)
+            };
+            self.remember(space, address, map)
+        })
+    }
+
+    #[inline]
+    pub(super) fn known(&self, space: Space, address: u64) -> Option<LocationId> {
+        self.by_address.get(&(space, address)).copied()
+    }
+
+    pub(super) fn remember(&mut self, space: Space, address: u64, map: Option<u32>) -> LocationId {
+        let maps = &self.recording.maps;
+        let dso = map.and_then(|map| maps.dso_of(map));
+        let epoch =
+            if dso.is_some_and(|dso| matches!(dso.kind, DsoKind::Jit(_))) { space.epoch() } else { 0 };
+        let id = self.intern_location(map, epoch, address);
+        self.by_address.insert((space, address), id);
+        let index = map.and_then(|map| maps.all[map as usize].dso).filter(|_| space.0 & Space::DATA == 0);
+        if index.is_some_and(|index| self.seen_dsos.insert(index)) {
+            self.unloaded.extend(dso.and_then(|dso| dso.binary.as_deref()));
+        }
+        id
+    }
+
+    fn intern_location(&mut self, map: Option<u32>, epoch: u32, address: u64) -> LocationId {
+        *self.by_map.entry((map, epoch, address)).or_insert_with(|| {
+            self.locations.push(Location { map, address, epoch, function: None });
+            self.locations.len() as u32 - 1
+        })
+    }
+
+    /// The address as if `map` reached as far as it.
+    pub(super) fn location_in(&mut self, map: u32, address: u64) -> LocationId {
+        self.intern_location(Some(map), 0, address)
+    }
+
+    pub fn map(&self, location: LocationId) -> Option<&'a Map> {
+        Some(&self.recording.maps.all[self.locations[location as usize].map? as usize])
+    }
+
+    pub fn dso(&self, location: LocationId) -> Option<&'a Dso> {
+        self.recording.maps.dso_of(self.locations[location as usize].map?)
+    }
+
+    pub fn name(&self, name: NameId) -> &str {
+        &self.names[name as usize]
+    }
+
+    pub(super) fn intern(&mut self, name: &str) -> NameId {
+        self.name_ids.get(name).copied().unwrap_or_else(|| {
+            let (name, id) = (Rc::<str>::from(name), self.names.len() as u32);
+            self.names.push(Rc::clone(&name));
+            self.name_ids.insert(name, id);
+            id
+        })
+    }
+
+    /// The location's address in the terms of its binary's symbols.
+    pub(super) fn in_binary(&self, location: LocationId) -> Option<(&'a Binary, u64)> {
+        let (map, dso) = (self.map(location)?, self.dso(location)?);
+        let page_offset = if matches!(dso.kind, DsoKind::Vdso { .. }) { 0 } else { map.page_offset };
+        let (address, map_start) = (self.locations[location as usize].address, map.range.start);
+        let binary = dso.binary.as_deref()?;
+        Some((
+            binary,
+            binary.address_of(Placement {
+                address,
+                map_start,
+                map_length: map.range.end - map_start,
+                page_offset,
+            })?,
+        ))
+    }
+
+    /// The symbol at a location, which is never an inlined function.
+    #[inline]
+    pub fn function(&mut self, location: LocationId) -> Function {
+        self.locations[location as usize].function.unwrap_or_else(|| {
+            let function = self.find_function(location).unwrap_or_default();
+            self.locations[location as usize].function = Some(function);
+            function
+        })
+    }
+
+    fn find_function(&mut self, location: LocationId) -> Option<Function> {
+        // Binaries that were seen will be asked for next, so load them side by side.
+        if self.unloaded.len() > 1 {
+            let progress = &self.recording.environment.progress;
+            self.unloaded
+                .par_drain(..)
+                .with_max_len(1)
+                .filter(|_| progress.check().is_ok())
+                .for_each(Binary::prepare);
+        }
+        let (map, dso) = (self.map(location)?, self.dso(location)?);
+        let Location { address, epoch, .. } = self.locations[location as usize];
+        let mut generated = |name, start| {
+            Some(Function {
+                name: Some(self.intern(name)),
+                offset: address.checked_sub(start),
+                file_address: None,
+            })
+        };
+        if dso.kind == DsoKind::KernelSymbol {
+            return generated(&dso.name, map.range.start);
+        }
+        if let Some(code) = dso.jit_code() {
+            let (_, function) = code.function_at(address, epoch)?;
+            return generated(&function.name, function.addresses.start);
+        }
+        let (binary, address) = self.in_binary(location)?;
+        let file_address = binary.is_file().then_some(address);
+        let Some(symbol) = binary.symbol_at(address) else {
+            return Some(Function { file_address, ..Function::default() });
+        };
+        let key = (map.dso?, symbol.index);
+        let name = self.symbol_names.get(&key).copied().unwrap_or_else(|| self.intern(&symbol.name()));
+        self.symbol_names.insert(key, name);
+        Some(Function { name: Some(name), offset: Some(address - symbol.start), file_address })
+    }
+
+    pub fn symbol(&mut self, location: LocationId) -> Option<&str> {
+        let name = self.function(location).name?;
+        Some(self.name(name))
+    }
+
+    /// The functions at a location, innermost first. All but the last were inlined. Empty without debug information.
+    pub fn sources(&mut self, location: LocationId) -> Option<Rc<[Source]>> {
+        let Location { address, epoch, .. } = self.locations[location as usize];
+        let (dso, in_file) = (self.dso(location)?, self.function(location).file_address);
+        let key = (self.map(location)?.dso?, in_file.or(dso.jit_code().map(|_| address))?, epoch);
+        if let Some(known) = self.sources.get(&key) {
+            return Some(Rc::clone(known));
+        }
+        let sources: Rc<[Source]> = match &dso.binary {
+            Some(binary) => {
+                let frames = binary.source_frames(key.1).into_iter();
+                let mut intern = |text: Option<String>| text.map(|text| self.intern(&text));
+                frames
+                    .map(|frame| Source {
+                        function: intern(frame.function),
+                        file: intern(frame.file),
+                        line: frame.line,
+                    })
+                    .collect()
+            }
+            None => {
+                let (file, line) = dso.jit_code()?.function_at(address, epoch)?.1.source_at(address)?;
+                Rc::new([Source { function: None, file: Some(self.intern(file)), line: Some(line) }])
+            }
+        };
+        self.sources.insert(key, Rc::clone(&sources));
+        Some(sources)
+    }
+
+    /// The file and line at a location, `level` calls out from the innermost inlined function.
+    pub fn source(&mut self, location: LocationId, level: usize) -> Option<Source> {
+        self.sources(location)?.get(level).copied()
+    }
+}

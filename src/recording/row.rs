@@ -1,0 +1,268 @@
+//! A row is a small handle on a record. Fields are read through it only when a column needs them.
+
+use std::ops::RangeInclusive;
+
+use super::{Chunk, Recording, metadata::Event};
+use crate::format::{
+    events::Trailer,
+    record::{Body, Kinds, Mode, Record, kind, real_time},
+    sample::{Field, OffCpu, Sample},
+};
+
+/// A point in the order in which records take effect: by time, then by position.
+pub type Moment = u128;
+
+#[inline]
+pub(super) fn moment(is_timed: bool, stamp: u64, position: u64) -> Moment {
+    let stamp = if is_timed && stamp != u64::MAX { stamp } else { 0 };
+    Moment::from(stamp) << 64 | Moment::from(position)
+}
+
+/// The time field of a record other than a sample.
+pub(super) fn stamp_of(record: Record, trailer: &Trailer) -> u64 {
+    if trailer.time != 0
+        || !matches!(record.kind, kind::FORK | kind::EXIT | kind::THROTTLE | kind::UNTHROTTLE)
+    {
+        return trailer.time;
+    }
+    match record.parse() {
+        Some((Body::Fork(task) | Body::Exit(task), _)) => task.time,
+        Some((Body::Throttle { time, .. }, _)) => time,
+        _ => 0,
+    }
+}
+
+const NO_EVENT: u16 = u16::MAX;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Row {
+    pub position: u64,
+    pub(super) stamp: u64,
+    /// For tables with several rows per sample: which frame or branch.
+    pub item: u32,
+    pub(super) event: u16,
+    /// The event whose layout the record has. Under leader sampling it is the leader.
+    owner: u16,
+    size: u16,
+    segment: u16,
+    /// Which counter of a leader's sample.
+    pub(super) member: u16,
+    pub is_sample: bool,
+}
+
+impl Row {
+    #[inline]
+    pub fn time(&self) -> Option<u64> {
+        real_time(self.stamp)
+    }
+
+    #[inline]
+    pub fn event_index(&self) -> Option<usize> {
+        (self.event != NO_EVENT).then_some(self.event.into())
+    }
+
+    /// Unique within the recording, and rising in file order: each counter takes a word of its record.
+    #[inline]
+    pub fn id(&self) -> u64 {
+        self.position / 8 + u64::from(self.member)
+    }
+}
+
+/// Which records become rows.
+#[derive(Debug, Clone)]
+pub struct Selection {
+    pub kinds: Kinds,
+    /// By event, whether its samples are wanted.
+    pub events: Option<Vec<bool>>,
+    /// Whether a leader's sample gives one row per counter that moved.
+    pub by_member: bool,
+    /// Chunks outside this range are skipped. Rows outside it may still come.
+    pub times: RangeInclusive<u64>,
+}
+
+impl Selection {
+    pub fn of(kinds: Kinds) -> Self {
+        Self { kinds, events: None, by_member: true, times: 0..=u64::MAX }
+    }
+
+    pub fn samples() -> Self {
+        Self::of(Kinds::of(&[kind::SAMPLE]))
+    }
+
+    #[inline]
+    fn wants_event(&self, event: u16) -> bool {
+        self.events.as_ref().is_none_or(|wanted| wanted[usize::from(event)])
+    }
+
+    pub fn may_match(&self, chunk: &Chunk) -> bool {
+        let in_range = chunk
+            .span()
+            .is_some_and(|(first, last)| first <= *self.times.end() && *self.times.start() <= last);
+        let has_samples = self.kinds.contains(kind::SAMPLE)
+            && (!self.by_member || chunk.samples.iter().any(|(event, _)| self.wants_event(*event)));
+        let has_rows = has_samples || chunk.kinds.intersects(self.kinds.without(kind::SAMPLE));
+        has_rows && (in_range || chunk.untimed.intersects(self.kinds))
+    }
+}
+
+impl Recording {
+    /// The selected rows of `chunk`, in file order.
+    pub fn rows(&self, chunk: &Chunk, selection: &Selection) -> Vec<Row> {
+        let (segment, layouts) = (&self.data.segments[usize::from(chunk.segment)], &self.metadata.layouts);
+        let mut rows = Vec::with_capacity(chunk.record_count as usize);
+        self.data.touch(chunk.range.len());
+        for (at, record) in chunk.records(&segment.bytes, self.metadata.endian) {
+            if !selection.kinds.contains(record.kind) {
+                continue;
+            }
+            let (position, size) = (segment.base + at as u64, record.bytes.len() as u16);
+            let is_sample = record.kind == kind::SAMPLE;
+            let row = |stamp, event| Row {
+                position,
+                stamp,
+                item: 0,
+                event,
+                owner: event,
+                size,
+                segment: chunk.segment,
+                member: 0,
+                is_sample,
+            };
+            if !is_sample {
+                let trailer = layouts.trailer(record);
+                rows.push(row(
+                    stamp_of(record, &trailer),
+                    trailer.event.map_or(NO_EVENT, |event| event as u16),
+                ));
+            } else if let Some((event, sample)) = layouts.sample(record) {
+                let row = row(sample.word(Field::Time).unwrap_or(0), event as u16);
+                if selection.by_member && sample.layout.has(Field::Read) {
+                    rows.extend(
+                        self.deltas.members(row).filter(|member| selection.wants_event(member.event)),
+                    );
+                } else if selection.wants_event(row.event) {
+                    rows.push(row);
+                }
+            }
+        }
+        rows
+    }
+
+    /// Says that these rows are about to be read again, long after their chunks were.
+    pub fn revisit(&self, rows: &[Row]) {
+        /// The kernel maps this much around each page that is touched.
+        const FAULT_AROUND: u64 = 64 << 10;
+        let blocks = rows.chunk_by(|a, b| a.position / FAULT_AROUND == b.position / FAULT_AROUND);
+        self.data.touch(blocks.count() * FAULT_AROUND as usize);
+    }
+
+    /// Gives back the pages that reading touched.
+    pub fn release_pages(&self) {
+        self.data.release();
+    }
+
+    #[inline]
+    fn bytes(&self, row: &Row) -> &[u8] {
+        let segment = &self.data.segments[usize::from(row.segment)];
+        &segment.bytes[(row.position - segment.base) as usize..][..row.size.into()]
+    }
+
+    #[inline]
+    pub fn record(&self, row: &Row) -> Option<Record<'_>> {
+        Record::at(self.bytes(row), 0, self.metadata.endian)
+    }
+
+    pub fn body(&self, row: &Row) -> Option<Body<'_>> {
+        Some(self.record(row)?.parse()?.0)
+    }
+
+    pub fn trailer(&self, row: &Row) -> Trailer {
+        self.record(row).map(|record| self.metadata.layouts.trailer(record)).unwrap_or_default()
+    }
+
+    #[inline]
+    pub fn sample(&self, row: &Row) -> Option<Sample<'_>> {
+        row.is_sample.then(|| Sample {
+            bytes: self.bytes(row),
+            layout: &self.metadata.layouts.all()[usize::from(row.owner)],
+        })
+    }
+
+    #[inline]
+    pub fn field(&self, row: &Row, field: Field) -> Option<u64> {
+        self.sample(row)?.word(field)
+    }
+
+    #[inline]
+    pub fn event(&self, row: &Row) -> Option<&Event> {
+        self.metadata.events.get(usize::from(row.event))
+    }
+
+    #[inline]
+    pub(super) fn moment(&self, row: &Row) -> Moment {
+        moment(self.metadata.is_timed, row.stamp, row.position)
+    }
+
+    #[inline]
+    pub(super) fn off_cpu(&self, row: &Row) -> Option<OffCpu<'_>> {
+        self.event(row).filter(|event| event.is_off_cpu)?;
+        OffCpu::parse(self.sample(row)?.raw()?, self.metadata.endian)
+    }
+
+    /// Pid and tid.
+    #[inline]
+    pub fn task(&self, row: &Row) -> Option<(i32, i32)> {
+        match self.sample(row) {
+            Some(sample) => {
+                self.off_cpu(row).map_or_else(|| sample.task(), |blocked| Some((blocked.pid, blocked.tid)))
+            }
+            None => self.body(row)?.task().or_else(|| self.trailer(row).task),
+        }
+    }
+
+    #[inline]
+    pub fn cpu(&self, row: &Row) -> Option<u32> {
+        match self.sample(row) {
+            // Off-CPU totals claim CPU 0.
+            Some(_) if row.time().is_none() && self.event(row)?.is_off_cpu => None,
+            Some(sample) => sample.cpu(),
+            None => self.trailer(row).cpu,
+        }
+    }
+
+    #[inline]
+    pub fn mode(&self, row: &Row) -> Option<Mode> {
+        self.off_cpu(row).map_or_else(|| self.sample(row)?.mode(), |_| Some(Mode::User))
+    }
+
+    #[inline]
+    pub fn ip(&self, row: &Row) -> Option<u64> {
+        match self.off_cpu(row) {
+            Some(blocked) => self.metadata.endian.u64(blocked.callchain, 8),
+            None => self.field(row, Field::Ip),
+        }
+    }
+
+    #[inline]
+    pub fn period(&self, row: &Row) -> Option<u64> {
+        let sample = self.sample(row)?;
+        if sample.layout.has(Field::Read) {
+            return self.deltas.period(row);
+        }
+        let recorded =
+            self.off_cpu(row).map_or_else(|| sample.word(Field::Period), |blocked| Some(blocked.period));
+        recorded.or_else(|| sample.layout.attr.fixed_period())
+    }
+
+    pub fn cgroup_id(&self, row: &Row) -> Option<u64> {
+        self.off_cpu(row)
+            .map_or_else(|| self.field(row, Field::Cgroup), |blocked| blocked.cgroup)
+            .filter(|&id| id != 0)
+    }
+
+    /// A tracepoint's payload. The other members of a leader's sample have none of their own.
+    #[inline]
+    pub fn payload(&self, row: &Row) -> Option<&[u8]> {
+        self.sample(row).filter(|_| row.owner == row.event)?.raw()
+    }
+}

@@ -1,0 +1,127 @@
+//! System calls, each made of a thread's entry event and its next exit event.
+
+use foldhash::HashMap;
+
+use super::{Recording, Row, Selection};
+use crate::{
+    error::Result,
+    format::{
+        abi,
+        record::{Kinds, kind},
+        tracing::{Shape, TraceField},
+    },
+};
+
+#[derive(Clone, Copy)]
+pub struct Span {
+    /// Its entry, or its exit if the entry was not recorded.
+    pub row: Row,
+    pub number: i64,
+    pub has_entry: bool,
+    pub end: Option<u64>,
+    pub result: Option<i64>,
+}
+
+impl Span {
+    pub fn start(&self) -> Option<u64> {
+        self.row.time().filter(|_| self.has_entry)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Role<'a> {
+    number: &'a TraceField,
+    /// Exits have one.
+    result: Option<&'a TraceField>,
+}
+
+impl Recording {
+    pub fn list_syscalls(&self, emit: &mut dyn FnMut(Span) -> Result<()>) -> Result<()> {
+        let roles = self.syscall_roles();
+        if roles.iter().all(Option::is_none) {
+            return Ok(());
+        }
+        let events = Some(roles.iter().map(Option::is_some).collect());
+        let selection = Selection { events, ..Selection::of(Kinds::of(&[kind::SAMPLE, kind::LOST])) };
+        let name = |number| abi::syscall_name(self.metadata.features.machine(), number).unwrap_or_default();
+        // By pid and tid: the call in progress, and how many losses there had been when it began.
+        let mut open = HashMap::<(i32, i32), Option<(Span, u64)>>::default();
+        let (mut executing, mut losses) = (HashMap::<i32, (i32, i32)>::default(), 0);
+        let exec_numbers: Vec<i64> = (0..1024).filter(|&number| name(number).starts_with("execve")).collect();
+        self.replay(&selection, |row| {
+            losses += u64::from(!row.is_sample);
+            let read = || {
+                let (role, payload) = (roles[row.event_index()?]?, self.payload(row)?);
+                let result = role.result.map(|result| result.integer(payload).map(|result| result as i64));
+                Some((self.task(row)?, role.number.integer(payload)? as i64, result))
+            };
+            let Some((task, number, exit)) = read() else { return Ok(()) };
+            let span = Span { row: *row, number, has_entry: exit.is_none(), end: None, result: None };
+            let Some(result) = exit else {
+                if exec_numbers.contains(&number) {
+                    executing.insert(task.0, task);
+                }
+                return open
+                    .entry(task)
+                    .or_default()
+                    .replace((span, losses))
+                    .map_or(Ok(()), |(unfinished, _)| emit(unfinished));
+            };
+            // A thread that calls exec returns with the tid of the main thread.
+            let caller = if result == Some(0) && exec_numbers.contains(&number) {
+                executing.remove(&task.0)
+            } else {
+                None
+            };
+            match open.get_mut(&caller.unwrap_or(task)).and_then(Option::take) {
+                // rt_sigreturn restores registers, so its exit has no number.
+                Some((entry, losses_then)) if entry.number == number || number == -1 => {
+                    return emit(Span { end: row.time().filter(|_| losses_then == losses), result, ..entry });
+                }
+                Some((unfinished, _)) => emit(unfinished)?,
+                None => {}
+            }
+            let is_child = result == Some(0) && matches!(name(number), "clone" | "clone3" | "fork" | "vfork");
+            if is_child { Ok(()) } else { emit(Span { end: row.time(), result, ..span }) }
+        })?;
+        let mut unfinished: Vec<_> = open.into_values().flatten().map(|(span, _)| span).collect();
+        unfinished.sort_by_key(|span| span.row.position);
+        unfinished.into_iter().try_for_each(emit)
+    }
+
+    /// Both families fire for the same call, so the raw one wins where both were recorded.
+    fn syscall_roles(&self) -> Vec<Option<Role<'_>>> {
+        let has_raw =
+            ["sys_enter", "sys_exit"].iter().any(|name| self.metadata.format("raw_syscalls", name).is_some());
+        let roles = self.metadata.events.iter().map(|event| {
+            let format = event
+                .format
+                .as_ref()
+                .filter(|format| format.system == if has_raw { "raw_syscalls" } else { "syscalls" })?;
+            let result = if format.name.starts_with("sys_exit") { Some(format.field("ret")?) } else { None };
+            Some(Role { number: format.fields.first()?, result })
+        });
+        roles.collect()
+    }
+
+    pub fn syscall_name(&self, span: &Span) -> Option<&str> {
+        abi::syscall_name(self.metadata.features.machine(), span.number).or_else(|| {
+            let event = &self.event(&span.row)?.format.as_ref()?.name;
+            event.strip_prefix("sys_enter_").or(event.strip_prefix("sys_exit_"))
+        })
+    }
+
+    pub fn syscall_arguments(&self, span: &Span) -> Option<Vec<u64>> {
+        let (format, payload) =
+            (self.event(&span.row)?.format.as_ref().filter(|_| span.has_entry)?, self.payload(&span.row)?);
+        if format.system == "raw_syscalls" {
+            return format.field("args")?.integers(payload);
+        }
+        let scalars = format
+            .fields
+            .iter()
+            .skip(1)
+            .filter(|field| matches!(field.shape, Shape::Signed | Shape::Unsigned));
+        scalars.map(|field| field.integer(payload)).collect()
+    }
+}

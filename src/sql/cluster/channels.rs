@@ -1,0 +1,106 @@
+//! Connections to workers, with TLS and the shared token.
+
+use std::{
+    collections::HashMap,
+    net::IpAddr,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use datafusion_distributed::{
+    ChannelResolver, WorkerChannel,
+    grpc::{BoxCloneSyncChannel, create_worker_client},
+};
+use tonic::{
+    body::Body,
+    codegen::http::{HeaderValue, Request},
+    transport::{Certificate, Channel, ClientTlsConfig},
+};
+use tower::ServiceExt;
+use url::Url;
+
+use crate::error::{Error, Result};
+
+pub const TOKEN_HEADER: &str = "authorization";
+/// A worker that stops answering for this long counts as dead.
+const PATIENCE: Duration = Duration::from_secs(15);
+
+#[derive(Clone, Default)]
+pub struct Credentials {
+    pub token: Option<String>,
+    /// The certificate, in PEM, that vouches for the workers.
+    pub authority: Option<String>,
+}
+
+impl Credentials {
+    pub(super) fn header(&self) -> Option<String> {
+        self.token.as_ref().map(|token| format!("Bearer {token}"))
+    }
+}
+
+/// Neither the token nor a recording's names may cross a network in the clear.
+pub fn check_protected(url: &Url) -> Result<()> {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    if url.scheme() == "https"
+        || host == "localhost"
+        || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+    {
+        return Ok(());
+    }
+    Err(Error::Usage(format!(
+        "the worker {host} is not on this machine, so it needs TLS; pass --tls-ca and a token"
+    )))
+}
+
+#[derive(Clone)]
+pub struct Channels {
+    credentials: Credentials,
+    open: Arc<Mutex<HashMap<Url, Channel>>>,
+}
+
+impl Channels {
+    pub fn new(credentials: Credentials) -> Self {
+        Self { credentials, open: Arc::default() }
+    }
+
+    async fn connect(&self, url: &Url) -> Result<Channel> {
+        check_protected(url)?;
+        let unreachable = |error: &dyn std::error::Error| {
+            let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+            Error::new(format!(
+                "cannot reach the worker {url}: {cause}; check that it runs, or leave it out of --workers"
+            ))
+        };
+        let endpoint = Channel::from_shared(url.to_string()).map_err(|error| unreachable(&error))?;
+        let mut endpoint = endpoint
+            .connect_timeout(PATIENCE)
+            .http2_keep_alive_interval(PATIENCE / 3)
+            .keep_alive_timeout(PATIENCE);
+        if url.scheme() == "https" {
+            let tls = ClientTlsConfig::new()
+                .ca_certificates(self.credentials.authority.iter().map(Certificate::from_pem))
+                .timeout(PATIENCE);
+            endpoint = endpoint.tls_config(tls).map_err(|error| unreachable(&error))?;
+        }
+        endpoint.connect().await.map_err(|error| unreachable(&error))
+    }
+}
+
+#[async_trait]
+impl ChannelResolver for Channels {
+    async fn get_worker_client_for_url(
+        &self,
+        url: &Url,
+    ) -> datafusion::error::Result<Box<dyn WorkerChannel>> {
+        let known = self.open.lock().unwrap_or_else(PoisonError::into_inner).get(url).cloned();
+        let channel = if let Some(channel) = known { channel } else { self.connect(url).await? };
+        self.open.lock().unwrap_or_else(PoisonError::into_inner).insert(url.clone(), channel.clone());
+        let token = self.credentials.header().map(HeaderValue::try_from).transpose().map_err(Error::new)?;
+        let signed = channel.map_request(move |mut request: Request<Body>| {
+            token.iter().for_each(|token| _ = request.headers_mut().insert(TOKEN_HEADER, token.clone()));
+            request
+        });
+        Ok(create_worker_client(BoxCloneSyncChannel::new(signed)))
+    }
+}

@@ -1,0 +1,144 @@
+//! Queries spread over workers by datafusion-distributed, each scan by whole recordings.
+
+mod channels;
+mod codec;
+mod service;
+
+use std::sync::Arc;
+
+use datafusion::{
+    common::tree_node::{TreeNode, TreeNodeRecursion},
+    datasource::source::DataSourceExec,
+    execution::SessionStateBuilder,
+    logical_expr::{Expr, LogicalPlan},
+    physical_plan::ExecutionPlan,
+    prelude::DataFrame,
+};
+use datafusion_distributed::{
+    DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExt, DistributedLeafExec,
+    ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse, SessionStateBuilderExt, WorkerResolver,
+};
+use url::Url;
+
+use self::{channels::Channels, codec::Codec};
+pub use self::{channels::Credentials, service::Service};
+use super::{functions, planner::provider_of};
+use crate::{
+    error::{Error, Result},
+    tables::{Mode, Scan},
+};
+
+#[derive(Clone)]
+pub struct Cluster {
+    workers: Vec<Url>,
+    channels: Channels,
+}
+
+impl WorkerResolver for Cluster {
+    fn get_urls(&self) -> datafusion::error::Result<Vec<Url>> {
+        Ok(self.workers.clone())
+    }
+}
+
+impl Cluster {
+    pub fn new(workers: &[String], credentials: Credentials) -> Result<Self> {
+        let scheme = if credentials.authority.is_some() { "https" } else { "http" };
+        let url = |worker: &String| {
+            let host = if worker.parse::<u16>().is_ok() { "127.0.0.1:" } else { "" };
+            let url = Url::parse(&if worker.contains("://") {
+                worker.clone()
+            } else {
+                format!("{scheme}://{host}{worker}")
+            });
+            let url =
+                url.map_err(|error| Error::Usage(format!("--workers {worker}: {error}; write HOST:PORT")))?;
+            channels::check_protected(&url).map(|()| url)
+        };
+        Ok(Self {
+            workers: workers.iter().map(url).collect::<Result<_>>()?,
+            channels: Channels::new(credentials),
+        })
+    }
+
+    /// The same query, planned for the workers if they can run all of it.
+    pub(super) fn spread(&self, frame: DataFrame, notes: &mut Vec<String>) -> Result<DataFrame> {
+        let (state, plan) = frame.into_parts();
+        if let Some(obstacle) = obstacle(&plan)? {
+            notes.push(format!("this statement runs here and not on the workers, since it uses {obstacle}"));
+            return Ok(DataFrame::new(state, plan));
+        }
+        let mut builder = SessionStateBuilder::new_from_existing(state);
+        if let Some(config) = builder.config() {
+            // A stage is divided among workers only where the plan has more than one partition.
+            let execution = &mut config.options_mut().execution;
+            execution.target_partitions = execution.target_partitions.max(2);
+        }
+        let state = builder
+            .with_distributed_worker_resolver(self.clone())
+            .with_distributed_channel_resolver(self.channels.clone())
+            .with_distributed_planner()
+            .with_distributed_user_codec(Codec::default())
+            .with_distributed_desired_task_count_handler(desired_tasks)
+            .with_distributed_scale_up_leaf_node_handler(divide)
+            .build();
+        Ok(DataFrame::new(state, plan))
+    }
+}
+
+/// What in the plan only this process has.
+fn obstacle(plan: &LogicalPlan) -> Result<Option<String>> {
+    let mut found = None;
+    plan.apply_with_subqueries(|node| {
+        match node {
+            LogicalPlan::TableScan(scan) if provider_of(scan).is_none() => {
+                found = Some(scan.table_name.to_string())
+            }
+            LogicalPlan::RecursiveQuery(_) => found = Some("recursion".into()),
+            _ => {}
+        }
+        node.apply_expressions(|expr| {
+            expr.apply(|expr| {
+                if let Expr::ScalarFunction(call) = expr
+                    && functions::reads_recordings(call.name())
+                {
+                    found = Some(call.name().into());
+                }
+                Ok(TreeNodeRecursion::Continue)
+            })
+        })
+    })?;
+    Ok(found)
+}
+
+fn scan_of(plan: &Arc<dyn ExecutionPlan>) -> Option<&Scan> {
+    plan.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref::<Scan>()
+}
+
+fn desired_tasks(
+    event: DesiredTaskCountEvent,
+) -> Option<datafusion::error::Result<DesiredTaskCountEventResponse>> {
+    let scan = scan_of(event.plan)?;
+    Some(Ok(match scan.job.mode {
+        Mode::FileOrder => DesiredTaskCountEventResponse::maximum(1),
+        _ => DesiredTaskCountEventResponse::desired(scan.members.len().max(1)),
+    }))
+}
+
+/// Deals the recordings out by their place, so that a worker gets the same ones for each query and keeps them open.
+fn divide(event: ScaleUpLeafNodeEvent) -> Option<datafusion::error::Result<ScaleUpLeafNodeEventResponse>> {
+    let scan = scan_of(event.plan)?;
+    let part = |task: usize| -> Arc<dyn ExecutionPlan> {
+        let members = scan
+            .members
+            .iter()
+            .filter(|member| member.slot as usize % event.task_count == task)
+            .cloned()
+            .collect();
+        DataSourceExec::from_data_source(Scan { members, ..scan.clone() })
+    };
+    let leaf = DistributedLeafExec::try_new(
+        Arc::clone(event.plan),
+        (0..event.task_count).map(part).collect::<Vec<_>>(),
+    );
+    Some(leaf.map(|leaf| ScaleUpLeafNodeEventResponse::new(Arc::new(leaf))))
+}

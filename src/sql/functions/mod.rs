@@ -1,0 +1,131 @@
+//! The functions that perf-sql adds to DataFusion's, each with its doc and an example.
+
+mod names;
+mod numbers;
+mod sharing;
+mod text;
+
+use std::{
+    fmt,
+    hash::{Hash, Hasher},
+    ops::RangeInclusive,
+    sync::Arc,
+};
+
+use datafusion::{
+    arrow::{
+        array::ArrayRef,
+        compute::{CastOptions, cast_with_options},
+        datatypes::DataType,
+    },
+    logical_expr::{
+        ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature, Volatility,
+    },
+    prelude::SessionContext,
+};
+
+pub use numbers::unsigned;
+
+use crate::{error::Result, tables::Member};
+
+#[derive(Clone, Copy)]
+pub struct Doc {
+    /// The call with its arguments, optional ones in brackets.
+    pub usage: &'static str,
+    pub text: &'static str,
+    pub example: &'static str,
+}
+
+impl Doc {
+    pub fn name(&self) -> &'static str {
+        self.usage.split('(').next().unwrap_or_default()
+    }
+}
+
+type Body = Arc<dyn Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync>;
+
+#[derive(Clone)]
+struct Function {
+    doc: Doc,
+    signature: Signature,
+    result: DataType,
+    body: Body,
+}
+
+impl Function {
+    fn new(
+        doc: Doc,
+        arguments: RangeInclusive<usize>,
+        result: DataType,
+        body: impl Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Self {
+        let signature = Signature::one_of(arguments.map(TypeSignature::Any).collect(), Volatility::Immutable);
+        Self { doc, signature, result, body: Arc::new(body) }
+    }
+}
+
+/// An argument as another type. A value that does not fit is an error.
+fn argument(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
+    Ok(cast_with_options(array, data_type, &CastOptions { safe: false, ..CastOptions::default() })?)
+}
+
+fn scalars(members: &Arc<[Member]>) -> impl Iterator<Item = Function> {
+    numbers::all().into_iter().chain(text::all()).chain(names::all(members))
+}
+
+pub fn docs() -> Vec<Doc> {
+    let mut docs: Vec<_> =
+        scalars(&Arc::default()).map(|function| function.doc).chain([sharing::DOC]).collect();
+    docs.sort_by_key(Doc::name);
+    docs
+}
+
+/// Whether the function's answers come from the open recordings.
+pub fn reads_recordings(name: &str) -> bool {
+    names::all(&Arc::default()).iter().any(|function| function.doc.name() == name)
+}
+
+pub fn register(context: &SessionContext, members: &Arc<[Member]>) {
+    scalars(members).for_each(|function| context.register_udf(ScalarUDF::from(function)));
+    context.register_udaf(sharing::function());
+}
+
+impl ScalarUDFImpl for Function {
+    fn name(&self) -> &str {
+        self.doc.name()
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> datafusion::error::Result<DataType> {
+        Ok(self.result.clone())
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> datafusion::error::Result<ColumnarValue> {
+        let arguments =
+            call.args.iter().map(|value| value.to_array(call.number_rows)).collect::<Result<Vec<_>, _>>()?;
+        Ok((self.body)(&arguments)?.into())
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.doc.usage)
+    }
+}
+
+impl PartialEq for Function {
+    fn eq(&self, other: &Self) -> bool {
+        self.doc.usage == other.doc.usage
+    }
+}
+
+impl Eq for Function {}
+
+impl Hash for Function {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.doc.usage.hash(state);
+    }
+}

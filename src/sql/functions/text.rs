@@ -1,0 +1,95 @@
+use std::sync::Arc;
+
+use datafusion::arrow::{
+    array::{Array, ArrayRef, AsArray, StringViewArray},
+    datatypes::{DataType, Int64Type},
+};
+
+use super::{
+    Doc, Function, argument,
+    numbers::{bits, floats},
+};
+use crate::{error::Result, symbols::FRAME_SEMICOLON};
+
+const MAX_BAR_WIDTH: f64 = 1000.0;
+
+fn texts<S: AsRef<str>>(values: impl Iterator<Item = Option<S>>) -> Result<ArrayRef> {
+    Ok(Arc::new(values.collect::<StringViewArray>()))
+}
+
+pub fn all() -> Vec<Function> {
+    let hex = Doc {
+        usage: "hex(n)",
+        text: "The number as text, as in `0x7f00`.",
+        example: "select hex(ip) from samples limit 3",
+    };
+    let bar = Doc {
+        usage: "bar(value, full [, width])",
+        text: "A bar that is `width` characters long, 30 by default, when value reaches full.",
+        example: "select comm, bar(count(*), max(count(*)) over ()) from samples group by 1",
+    };
+    let fold = Doc {
+        usage: "fold(stack)",
+        text: "The frames joined by `;`, root first. A `;` inside a name becomes the wide `；`.",
+        example: "select fold(stack), sum(period) from samples group by 1",
+    };
+    let ranges = Doc {
+        usage: "ranges(list)",
+        text: "A list of integers as text, as in `0-3,8`.",
+        example: "select ranges(array_agg(distinct tid)) from samples",
+    };
+    vec![
+        Function::new(hex, 1..=1, DataType::Utf8View, |arguments| {
+            texts(bits(&arguments[0])?.iter().map(|value| Some(format!("{:#x}", value?))))
+        }),
+        Function::new(bar, 2..=3, DataType::Utf8View, bars),
+        Function::new(fold, 1..=1, DataType::Utf8View, |arguments| {
+            let stacks = argument(&arguments[0], &DataType::new_list(DataType::Utf8View, true))?;
+            texts(stacks.as_list::<i32>().iter().map(|stack| Some(folded(stack?.as_string_view()))))
+        }),
+        Function::new(ranges, 1..=1, DataType::Utf8View, |arguments| {
+            let lists = argument(&arguments[0], &DataType::new_list(DataType::Int64, true))?;
+            texts(
+                lists
+                    .as_list::<i32>()
+                    .iter()
+                    .map(|list| spelled_ranges(list?.as_primitive::<Int64Type>().iter().flatten().collect())),
+            )
+        }),
+    ]
+}
+
+fn bars(arguments: &[ArrayRef]) -> Result<ArrayRef> {
+    let (values, fulls, widths) =
+        (floats(&arguments[0])?, floats(&arguments[1])?, arguments.get(2).map(floats).transpose()?);
+    texts(values.iter().zip(&fulls).enumerate().map(|(row, (value, full))| {
+        let width =
+            widths.as_ref().map_or(Some(30.0), |widths| widths.is_valid(row).then(|| widths.value(row)))?;
+        let eighths = ((value? / full?).clamp(0.0, 1.0) * width.min(MAX_BAR_WIDTH) * 8.0).round() as usize;
+        Some("█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8])
+    }))
+}
+
+fn folded(leaf_first: &StringViewArray) -> String {
+    let mut line = String::new();
+    for name in leaf_first.iter().rev().map(|name| name.unwrap_or("[unknown]")) {
+        if name.contains(';') {
+            line += &name.replace(';', FRAME_SEMICOLON)
+        } else {
+            line += name
+        }
+        line.push(';');
+    }
+    line.pop();
+    line
+}
+
+fn spelled_ranges(mut numbers: Vec<i64>) -> Option<String> {
+    numbers.sort_unstable();
+    numbers.dedup();
+    let spell = |run: &[i64]| {
+        if let [first, .., last] = run { format!("{first}-{last}") } else { run[0].to_string() }
+    };
+    (!numbers.is_empty())
+        .then(|| numbers.chunk_by(|a, b| a + 1 == *b).map(spell).collect::<Vec<_>>().join(","))
+}

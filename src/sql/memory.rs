@@ -1,0 +1,83 @@
+//! The memory limit, and the private folder into which queries spill.
+
+use std::{
+    fs::Permissions,
+    num::NonZeroUsize,
+    os::unix::fs::PermissionsExt,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use datafusion::{
+    error::Result,
+    execution::{
+        DiskManager, SpillFile, TempFileFactory,
+        disk_manager::DiskManagerMode,
+        memory_pool::{FairSpillPool, TrackConsumersPool},
+        runtime_env::{RuntimeEnv, RuntimeEnvBuilder},
+    },
+};
+
+use crate::{error::Error, scratch::Scratch};
+
+/// Half of what the machine or the cgroup has. Symbols and buffers, which the limit does not count, need the rest.
+pub fn default_limit() -> usize {
+    // SAFETY: sysconf takes a number and returns one.
+    let [pages, page_size] =
+        [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) } as u64);
+    let total = cgroup_limit().unwrap_or(u64::MAX).min(pages.saturating_mul(page_size));
+    usize::try_from(total / 2).unwrap_or(usize::MAX).max(64 << 20)
+}
+
+/// The least limit of this process's cgroup and its ancestors, in either version of the hierarchy.
+fn cgroup_limit() -> Option<u64> {
+    let membership = std::fs::read_to_string("/proc/self/cgroup").ok()?;
+    let limits = membership.lines().filter_map(|line| {
+        let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+        let (root, file) = match controllers {
+            "" => ("/sys/fs/cgroup", "memory.max"),
+            "memory" => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes"),
+            _ => return None,
+        };
+        let limit = |group: &std::path::Path| {
+            std::fs::read_to_string(format!("{root}{}/{file}", group.display())).ok()?.trim().parse().ok()
+        };
+        std::path::Path::new(path).ancestors().filter_map(limit).min()
+    });
+    limits.min()
+}
+
+pub fn runtime(limit: usize) -> Result<Arc<RuntimeEnv>> {
+    let pool = TrackConsumersPool::new(FairSpillPool::new(limit), NonZeroUsize::MIN);
+    let disk = DiskManager::builder().with_temp_file_factory(Arc::new(SpillFolder::default()));
+    RuntimeEnvBuilder::new().with_memory_pool(Arc::new(pool)).with_disk_manager_builder(disk).build_arc()
+}
+
+/// Made on the first spill, so that most runs touch no disk.
+#[derive(Default)]
+struct SpillFolder(Mutex<Option<(Arc<DiskManager>, Scratch)>>);
+
+impl TempFileFactory for SpillFolder {
+    fn create_temp_file(&self, description: &str) -> Result<Arc<dyn SpillFile>> {
+        let mut folder = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (disk, _) = match &mut *folder {
+            Some(made) => made,
+            unmade => {
+                let path = tempfile::Builder::new()
+                    .prefix("perf-sql-")
+                    .permissions(Permissions::from_mode(0o700))
+                    .tempdir();
+                let path = path
+                    .map_err(|error| {
+                        Error::new(format!("cannot spill to disk: {error}; set TMPDIR to a folder with room"))
+                    })?
+                    .keep();
+                let scratch = Scratch::new(&path);
+                let disk = DiskManager::builder()
+                    .with_mode(DiskManagerMode::Directories(vec![path]))
+                    .with_max_temp_directory_size(u64::MAX);
+                unmade.insert((Arc::new(disk.build()?), scratch))
+            }
+        };
+        disk.create_tmp_file(description)
+    }
+}

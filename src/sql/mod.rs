@@ -1,0 +1,38 @@
+//! The SQL that users type: statements, parameters, saved queries, functions and planner rules.
+
+mod arithmetic;
+#[cfg(feature = "cluster")]
+pub mod cluster;
+mod diagnose;
+mod files;
+pub mod functions;
+mod memory;
+pub mod parameters;
+mod planner;
+mod relations;
+pub mod saved;
+pub mod script;
+mod session;
+mod syntax;
+mod tokens;
+
+pub use session::{Outcome, Rows, Session, Settings};
+
+use datafusion::{execution::SessionStateBuilder, prelude::SessionConfig};
+
+/// DataFusion with our defaults and planner rules.
+fn engine(threads: usize) -> SessionStateBuilder {
+    let mut config = SessionConfig::new().with_target_partitions(threads).with_information_schema(true);
+    let options = config.options_mut();
+    options.sql_parser.default_null_ordering = "nulls_last".into();
+    options.sql_parser.collect_spans = true;
+    options.sql_parser.enable_subquery_sort_elimination = false;
+    // Scans choose their own partitions, and dealing out an ordered one would shuffle its rows.
+    options.optimizer.enable_round_robin_repartition = false;
+    let mut builder = SessionStateBuilder::new().with_config(config).with_default_features();
+    builder
+        .expr_planners()
+        .get_or_insert_default()
+        .insert(0, std::sync::Arc::new(arithmetic::UnsignedArithmetic));
+    builder.with_query_planner(std::sync::Arc::new(planner::Planner))
+}

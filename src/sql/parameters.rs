@@ -1,0 +1,285 @@
+//! Parameters. A value becomes tokens of its type before parsing, so its text is never read as SQL.
+
+use std::collections::BTreeMap;
+
+use datafusion::sql::sqlparser::tokenizer::Token;
+
+use super::script::tokenize;
+use crate::{
+    error::{Error, Result, suggestion},
+    tables::Catalog,
+};
+
+/// Values as they were typed, by lower-case name.
+pub type Arguments = BTreeMap<String, String>;
+
+/// Reads `name=value`.
+pub fn assignment(text: &str) -> Result<(String, String)> {
+    let (name, value) =
+        text.split_once('=').ok_or_else(|| Error::Usage(format!("{text} has no value; write name=value")))?;
+    Ok((name.trim().trim_start_matches('$').to_lowercase(), value.into()))
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Type {
+    Text,
+    Integer,
+    Number,
+    Boolean,
+    Duration,
+    /// A point on the recording's clock, or a duration from its start.
+    Time,
+    /// The name of a recorded event.
+    Event,
+    /// The same, and by default the one with the most samples.
+    OneEvent,
+    /// The name of a table or a column.
+    Name,
+    Choice(Vec<String>),
+}
+
+impl Type {
+    const NAMED: [(&str, Self); 9] = [
+        ("text", Self::Text),
+        ("integer", Self::Integer),
+        ("number", Self::Number),
+        ("boolean", Self::Boolean),
+        ("duration", Self::Duration),
+        ("time", Self::Time),
+        ("event", Self::Event),
+        ("one_event", Self::OneEvent),
+        ("name", Self::Name),
+    ];
+
+    pub fn parse(word: &str) -> Result<Self> {
+        if word.contains('|') {
+            return Ok(Self::Choice(word.split('|').map(str::to_owned).collect()));
+        }
+        let known =
+            Self::NAMED.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(word)).map(|(_, kind)| kind);
+        known.ok_or_else(|| {
+            Error::new(format!(
+                "{word} is not a parameter type; use {}, or choices as in a|b",
+                Self::NAMED.map(|known| known.0).join(", ")
+            ))
+        })
+    }
+
+    pub fn name(&self) -> String {
+        match self {
+            Self::Choice(choices) => choices.join("|"),
+            _ => Self::NAMED.iter().filter(|(_, kind)| kind == self).map(|(name, _)| *name).collect(),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Parameter {
+    pub name: String,
+    pub kind: Type,
+    pub default: Option<String>,
+    pub doc: String,
+}
+
+/// Nanoseconds, from text such as `1.5s` or `200us`.
+pub fn duration(text: &str) -> Option<i64> {
+    let units = [
+        ("ns", 1),
+        ("us", 1_000),
+        ("µs", 1_000),
+        ("ms", 1_000_000),
+        ("s", 1_000_000_000),
+        ("min", 60_000_000_000),
+    ];
+    let (number, unit): (_, i128) =
+        units.into_iter().find_map(|(name, unit)| Some((text.strip_suffix(name)?.trim(), unit)))?;
+    // Whole digits, since a float cannot hold a clock's seconds to the nanosecond.
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let digits: i128 = format!("{whole}{fraction}").parse().ok()?;
+    (digits.checked_mul(unit)? / 10i128.checked_pow(fraction.len() as u32)?).try_into().ok()
+}
+
+fn integer(text: &str) -> Option<i128> {
+    let digits = text.trim().replace('_', "").to_lowercase();
+    match digits.strip_prefix("0x") {
+        Some(hex) => u64::from_str_radix(hex, 16).ok().map(i128::from),
+        None => digits.parse::<i64>().map(i128::from).or(digits.parse::<u64>().map(i128::from)).ok(),
+    }
+}
+
+/// Tokens of SQL that we wrote, around numbers that we printed.
+fn fixed(sql: impl std::fmt::Display) -> Vec<Token> {
+    tokenize(&format!("({sql})")).0.into_iter().map(|token| token.token).collect()
+}
+
+fn number(value: impl std::fmt::Display) -> Vec<Token> {
+    let digits = value.to_string();
+    if digits.starts_with('-') { fixed(digits) } else { vec![Token::Number(digits, false)] }
+}
+
+fn text(value: &str) -> Vec<Token> {
+    vec![Token::SingleQuotedString(value.into())]
+}
+
+/// A value without a declared type is what it looks like. Single quotes make it text.
+fn inferred(value: &str) -> Vec<Token> {
+    let has_leading_zero = value.starts_with('0') && value[1..].starts_with(|c: char| c.is_ascii_digit());
+    let is_numeric =
+        value.trim_start_matches('-').starts_with(|c: char| c.is_ascii_digit()) && !has_leading_zero;
+    let whole = || integer(value).or(duration(value).map(i128::from)).map(number);
+    let fraction = || {
+        value
+            .parse::<f64>()
+            .ok()
+            .filter(|value| value.is_finite())
+            .map(|value| number(format_args!("{value:?}")))
+    };
+    match (
+        value.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\'')),
+        value.to_lowercase().parse::<bool>(),
+    ) {
+        (Some(quoted), _) => text(quoted),
+        (_, Ok(flag)) => fixed(flag),
+        _ => is_numeric.then(|| whole().or_else(fraction)).flatten().unwrap_or_else(|| text(value)),
+    }
+}
+
+/// The tokens that stand for each parameter of one statement.
+#[derive(Default)]
+pub struct Bindings {
+    values: BTreeMap<String, Vec<Token>>,
+    /// Choices that were made for the user.
+    pub notes: Vec<String>,
+}
+
+impl Bindings {
+    pub fn new(declared: &[Parameter], arguments: &Arguments, catalog: &Catalog) -> Result<Self> {
+        let mut bindings = Self {
+            values: arguments.iter().map(|(name, value)| (name.clone(), inferred(value))).collect(),
+            notes: Vec::new(),
+        };
+        for Parameter { name, kind, default, .. } in declared {
+            let tokens = match arguments.get(name).or(default.as_ref()) {
+                // A default event that was not recorded gives an empty result, with advice on what to record.
+                Some(value) if *kind == Type::Event && !arguments.contains_key(name) => {
+                    event(value, catalog).unwrap_or_else(|_| text(value))
+                }
+                Some(value) => typed(kind, value, catalog)
+                    .map_err(|expected| Error::Usage(format!("{name} cannot be {value}: {expected}")))?,
+                None => bindings.unset(kind, catalog),
+            };
+            bindings.values.insert(name.clone(), tokens);
+        }
+        Ok(bindings)
+    }
+
+    fn unset(&mut self, kind: &Type, catalog: &Catalog) -> Vec<Token> {
+        if *kind == Type::OneEvent {
+            let mut sampled = events(catalog);
+            sampled.retain(|(_, samples)| *samples > 0);
+            if let Some((most, _)) = sampled.first() {
+                self.notes.extend((sampled.len() > 1).then(|| {
+                    format!("using {most}, the event with the most samples; choose another with event=NAME")
+                }));
+                return text(most);
+            }
+        }
+        fixed(match kind {
+            Type::Integer | Type::Duration | Type::Time => "cast(null as bigint)",
+            Type::Number => "cast(null as double)",
+            Type::Boolean => "cast(null as boolean)",
+            _ => "cast(null as text)",
+        })
+    }
+
+    pub fn tokens(&self, placeholder: &str) -> Result<Vec<Token>, String> {
+        let name = placeholder.trim_start_matches('$').to_lowercase();
+        self.values.get(&name).cloned().ok_or_else(|| {
+            format!(
+                "{placeholder} has no value; give one with -p {name}=VALUE or .set {name}=VALUE{}",
+                suggestion(&name, self.values.keys())
+            )
+        })
+    }
+}
+
+/// The events of all recordings, those with the most samples first.
+fn events(catalog: &Catalog) -> Vec<(String, u64)> {
+    let mut totals = BTreeMap::<String, u64>::new();
+    for (name, samples) in catalog.members.iter().flat_map(|member| member.events()) {
+        let total = totals.entry(name).or_default();
+        *total = total.saturating_add(samples);
+    }
+    let mut events: Vec<_> = totals.into_iter().collect();
+    events.sort_by_key(|(_, samples)| std::cmp::Reverse(*samples));
+    events
+}
+
+/// The value's tokens, or what was expected.
+fn typed(kind: &Type, value: &str, catalog: &Catalog) -> Result<Vec<Token>, String> {
+    let lower = value.trim().to_lowercase();
+    let (tokens, expected) = match kind {
+        Type::Text => return Ok(text(value)),
+        Type::Name => {
+            let parts = lower.split('.').flat_map(|part| [Token::Period, Token::make_word(part, Some('"'))]);
+            return Ok(parts.skip(1).collect());
+        }
+        Type::Choice(choices) => {
+            let chosen = choices.iter().find(|choice| choice.eq_ignore_ascii_case(&lower));
+            return chosen
+                .map(|choice| text(choice))
+                .ok_or_else(|| format!("it is one of {}{}", choices.join(", "), suggestion(value, choices)));
+        }
+        Type::Event | Type::OneEvent => return event(value, catalog),
+        Type::Integer => (integer(value).map(number), "it is a whole number"),
+        Type::Number => (
+            lower
+                .parse::<f64>()
+                .ok()
+                .filter(|value| value.is_finite())
+                .map(|value| number(format_args!("{value:?}"))),
+            "it is a number",
+        ),
+        Type::Boolean => (
+            lower.parse::<bool>().ok().or(integer(value).map(|flag| flag != 0)).map(fixed),
+            "it is true or false",
+        ),
+        Type::Duration => (
+            integer(value).or(duration(&lower).map(i128::from)).map(number),
+            "it is a duration such as 10ms, or nanoseconds",
+        ),
+        Type::Time => {
+            let on_clock = integer(value).or_else(|| {
+                duration(&format!("{lower}s"))
+                    .filter(|_| !lower.ends_with(char::is_alphabetic))
+                    .map(i128::from)
+            });
+            let from_start = |elapsed: i64| match &catalog.members[..] {
+                [only] if only.start_time().is_some() => {
+                    number(i128::from(only.start_time().unwrap_or(0)) + i128::from(elapsed))
+                }
+                _ => fixed(format_args!("start_time(recording) + {elapsed}")),
+            };
+            (
+                on_clock.map(number).or(duration(&lower).map(from_start)),
+                "it is a time from the start such as 1.5s, or a time on the recording's clock",
+            )
+        }
+    };
+    tokens.ok_or_else(|| expected.into())
+}
+
+/// The full name of an event, which may be given without its modifiers.
+fn event(given: &str, catalog: &Catalog) -> Result<Vec<Token>, String> {
+    let events: Vec<String> = events(catalog).into_iter().map(|(name, _)| name).collect();
+    let without_modifiers =
+        |name: &&String| name.split([':', '/']).next().is_some_and(|bare| bare.eq_ignore_ascii_case(given));
+    let similar: Vec<_> = events.iter().filter(without_modifiers).collect();
+    let found = events
+        .iter()
+        .find(|name| name.eq_ignore_ascii_case(given))
+        .or(similar.first().copied().filter(|_| similar.len() == 1));
+    found.map(|name| text(name)).ok_or_else(|| {
+        format!("no such event was recorded (see the table events){}", suggestion(given, &events))
+    })
+}

@@ -1,0 +1,76 @@
+//! The last step of planning: telling each scan the order or the grain that the plan above it wants.
+
+mod grouping;
+mod ordering;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::{
+    catalog::Session,
+    common::tree_node::{Transformed, TreeNode},
+    datasource::{provider_as_source, source_as_provider},
+    error::Result,
+    execution::context::QueryPlanner,
+    logical_expr::{Expr, LogicalPlan, TableScan},
+    physical_plan::ExecutionPlan,
+    physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner},
+};
+
+use crate::tables::{Mode, Provider};
+
+#[derive(Debug)]
+pub struct Planner;
+
+#[async_trait]
+impl QueryPlanner for Planner {
+    async fn create_physical_plan(
+        &self,
+        plan: &LogicalPlan,
+        session: &dyn Session,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let tune = |plan: LogicalPlan| {
+            let tuned = match &plan {
+                LogicalPlan::Aggregate(aggregate) => grouping::group_in_scan(aggregate)?,
+                LogicalPlan::Sort(sort) => ordering::sort_in_scan(sort)?,
+                _ => None,
+            };
+            Ok(tuned.map_or(Transformed::no(plan), Transformed::yes))
+        };
+        let plan = ordering::keep_file_order(plan.clone())?.transform_up_with_subqueries(tune)?.data;
+        DefaultPhysicalPlanner::default().create_physical_plan(&plan, session).await
+    }
+}
+
+/// The provider of a scan of one of our tables.
+pub fn provider_of(scan: &TableScan) -> Option<Provider> {
+    source_as_provider(&scan.source).ok()?.downcast_ref::<Provider>().cloned()
+}
+
+fn in_mode(scan: &TableScan, provider: Provider, mode: Mode) -> TableScan {
+    TableScan { source: provider_as_source(Arc::new(Provider { mode, ..provider })), ..scan.clone() }
+}
+
+/// `exprs`, which read the output of a projection or an alias, in terms of its input.
+fn through(plan: &LogicalPlan, exprs: Vec<Expr>) -> Option<Vec<Expr>> {
+    /// Each step can multiply an expression's size.
+    const MAX_NODES: usize = 2000;
+    let replace = |expr: Expr| {
+        let Expr::Column(column) = &expr else { return Ok(Transformed::no(expr)) };
+        let index = plan.schema().index_of_column(column)?;
+        let inner = match plan {
+            LogicalPlan::Projection(projection) => projection.expr[index].clone().unalias(),
+            _ => Expr::from(plan.inputs()[0].schema().qualified_field(index)),
+        };
+        Ok(Transformed::yes(inner))
+    };
+    let exprs = exprs
+        .into_iter()
+        .map(|expr| Some(expr.transform_up(replace).ok()?.data))
+        .collect::<Option<Vec<_>>>()?;
+    let is_small = |expr: &Expr| {
+        let mut nodes = 0..MAX_NODES;
+        matches!(expr.exists(|_| Ok(nodes.next().is_none())), Ok(false))
+    };
+    exprs.iter().all(|expr| is_small(expr) && !expr.is_volatile()).then_some(exprs)
+}

@@ -1,0 +1,82 @@
+//! Scans that give their rows in order, so that no sort is needed.
+
+use datafusion::{
+    common::tree_node::{Transformed, TreeNode},
+    error::Result,
+    logical_expr::{Expr, LogicalPlan, Sort, TableScan},
+};
+
+use super::{in_mode, provider_of, through};
+use crate::tables::{Mode, Provider};
+
+/// Each recording of a merge has a thread and buffers of its own.
+const MAX_MERGED: usize = 64;
+
+fn replace_scan(plan: LogicalPlan, scan: &TableScan) -> Result<LogicalPlan> {
+    let replace = |node| {
+        Ok(if matches!(node, LogicalPlan::TableScan(_)) {
+            Transformed::yes(LogicalPlan::TableScan(scan.clone()))
+        } else {
+            Transformed::no(node)
+        })
+    };
+    Ok(plan.transform_down(replace)?.data)
+}
+
+/// A plain select shows its rows as they were written, whatever the number of threads.
+pub fn keep_file_order(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let mut node = &plan;
+    while let (
+        LogicalPlan::Projection(_)
+        | LogicalPlan::Filter(_)
+        | LogicalPlan::Limit(_)
+        | LogicalPlan::SubqueryAlias(_)
+        | LogicalPlan::Unnest(_)
+        | LogicalPlan::Explain(_),
+        [input],
+    ) = (node, &node.inputs()[..])
+    {
+        node = input;
+    }
+    let ordered = if let LogicalPlan::TableScan(scan) = node {
+        provider_of(scan).map(|provider| in_mode(scan, provider, Mode::FileOrder))
+    } else {
+        None
+    };
+    match ordered {
+        Some(scan) => replace_scan(plan, &scan),
+        None => Ok(plan),
+    }
+}
+
+/// Makes the scan under a sort by time merge its chunks. The optimizer then drops the sort.
+pub fn sort_in_scan(sort: &Sort) -> Result<Option<LogicalPlan>> {
+    time_ordered_scan(sort).map(|scan| replace_scan(LogicalPlan::Sort(sort.clone()), &scan)).transpose()
+}
+
+fn time_ordered_scan(sort: &Sort) -> Option<TableScan> {
+    let rising = sort.expr.iter().take_while(|key| key.asc && !key.nulls_first);
+    let (mut keys, mut node, mut keeps_rows) =
+        (rising.map(|key| key.expr.clone()).collect(), &*sort.input, true);
+    let scan = loop {
+        match node {
+            LogicalPlan::TableScan(scan) => break scan,
+            LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) => keys = through(node, keys)?,
+            LogicalPlan::Filter(_) => keeps_rows = false,
+            _ => return None,
+        }
+        node = node.inputs()[0];
+    };
+    let provider =
+        provider_of(scan).filter(|provider| provider.members.len() <= MAX_MERGED && scan.fetch.is_none())?;
+    let is_among = |key: &Expr, names: &[&str]| {
+        key.try_as_col().is_some_and(|column| {
+            names.contains(&&*column.name) && provider.table.is_ordered_by(&column.name)
+        })
+    };
+    let (_, ties) = keys.split_first().filter(|(first, _)| is_among(first, &Provider::TIME_COLUMNS))?;
+    let is_sorted =
+        keys.len() == sort.expr.len() && ties.iter().all(|tie| is_among(tie, &["sample_id", "sequence"]));
+    let fetch = sort.fetch.filter(|_| keeps_rows && is_sorted);
+    Some(TableScan { fetch, ..in_mode(scan, provider, Mode::TimeOrder) })
+}

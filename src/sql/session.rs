@@ -1,0 +1,336 @@
+//! A session: the open recordings, a user's views and parameters, and running statements over them.
+
+use std::{path::PathBuf, sync::Arc};
+
+use datafusion::{
+    arrow::{array::RecordBatch, datatypes::SchemaRef},
+    common::TableReference,
+    execution::SendableRecordBatchStream,
+    logical_expr::{DdlStatement, LogicalPlan},
+    prelude::SessionContext,
+    sql::{
+        parser::{CopyToSource, Statement as Parsed},
+        sqlparser::ast,
+    },
+};
+use futures::StreamExt;
+
+use super::{
+    diagnose::Fault,
+    files, functions, memory,
+    parameters::{Arguments, Bindings},
+    relations::{Rewriter, Sources},
+    saved::{Library, SavedQuery},
+    script::Statement,
+    tokens,
+};
+use crate::{
+    error::{Error, Result},
+    recording::Environment,
+    tables::Catalog,
+};
+
+#[derive(Clone, Default)]
+pub struct Settings {
+    pub environment: Environment,
+    /// All cores by default.
+    pub threads: Option<usize>,
+    /// Bytes. By default half of what the machine or the cgroup has.
+    pub memory_limit: Option<usize>,
+    /// Folders of a user's own saved queries.
+    pub query_folders: Vec<PathBuf>,
+    #[cfg(feature = "cluster")]
+    pub cluster: Option<super::cluster::Cluster>,
+}
+
+impl Settings {
+    pub fn threads(&self) -> usize {
+        self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
+    }
+
+    /// A context with our defaults, within the memory limit.
+    pub(super) fn context(&self) -> Result<SessionContext> {
+        let limit = self.memory_limit.unwrap_or_else(memory::default_limit);
+        // Each partition of a sort needs some memory to itself, so a small limit allows few of them.
+        let mut builder =
+            super::engine(self.threads().min(limit >> 24).max(1)).with_runtime_env(memory::runtime(limit)?);
+        if let Some(config) = builder.config() {
+            let reserve = limit / config.target_partitions() / 8;
+            let execution = &mut config.options_mut().execution;
+            execution.sort_spill_reservation_bytes = execution.sort_spill_reservation_bytes.min(reserve);
+        }
+        Ok(SessionContext::new_with_state(builder.build()))
+    }
+}
+
+/// The rows of a statement, as they are computed.
+pub struct Rows {
+    stream: SendableRecordBatchStream,
+    statement: Statement,
+    sources: Sources,
+    has_failed: bool,
+}
+
+impl Rows {
+    pub fn schema(&self) -> SchemaRef {
+        self.stream.schema()
+    }
+
+    /// The names of columns that hold nanoseconds.
+    pub fn durations(&self) -> &[String] {
+        &self.sources.durations
+    }
+
+    pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
+        let batch = self.stream.next().await.transpose();
+        self.has_failed |= batch.is_err();
+        batch.map_err(|error| Fault::from(error).explain(&self.statement))
+    }
+
+    /// Whether an error came from the statement, as opposed to from whatever took its rows.
+    pub fn has_failed(&self) -> bool {
+        self.has_failed
+    }
+}
+
+pub enum Outcome {
+    Done,
+    Rows(Rows),
+    /// Rows that COPY sends to a file, in the format of this extension if one was named.
+    Copy {
+        rows: Rows,
+        path: PathBuf,
+        format: Option<String>,
+    },
+}
+
+pub struct Session {
+    pub catalog: Catalog,
+    pub library: Library,
+    pub arguments: Arguments,
+    pub context: SessionContext,
+    pub settings: Settings,
+    paths: Vec<PathBuf>,
+    /// A view holds the tables as they were when it was made, so each is made again when they change.
+    views: Vec<(TableReference, Parsed)>,
+    notes: Vec<String>,
+}
+
+impl Session {
+    /// A session without recordings, in which every table is empty.
+    pub fn new(settings: Settings) -> Result<Self> {
+        let session = Self {
+            catalog: Catalog::new(Vec::new()),
+            library: Library::new(settings.query_folders.clone()),
+            arguments: Arguments::new(),
+            context: settings.context()?,
+            settings,
+            paths: Vec::new(),
+            views: Vec::new(),
+            notes: Vec::new(),
+        };
+        session.register()?;
+        Ok(session)
+    }
+
+    fn register(&self) -> Result<()> {
+        functions::register(&self.context, &self.catalog.members);
+        self.catalog.register(&self.context)
+    }
+
+    /// The paths that the open recordings were found by.
+    pub fn paths(&self) -> &[PathBuf] {
+        &self.paths
+    }
+
+    /// Puts `catalog`, which was opened from `paths`, in place of the open recordings.
+    pub async fn attach(&mut self, paths: Vec<PathBuf>, catalog: Catalog) -> Result<()> {
+        for table in &self.catalog.tables {
+            self.context.deregister_table(table.reference())?;
+        }
+        (self.paths, self.catalog) = (paths, catalog);
+        self.register()?;
+        for (name, definition) in std::mem::take(&mut self.views) {
+            self.context.deregister_table(name.clone())?;
+            if let Err(fault) = self.run(definition, &[]).await {
+                self.notes.push(format!("the view {name} is gone: {}", fault.explain(&Statement::default())));
+            }
+        }
+        Ok(())
+    }
+
+    /// What the user should know about the statements so far.
+    pub fn take_notes(&mut self) -> Vec<String> {
+        self.notes.dedup();
+        std::mem::take(&mut self.notes)
+    }
+
+    pub(super) fn has_relation(&self, name: &TableReference, has_arguments: bool) -> bool {
+        let is_function = || self.context.table_function(name.table()).is_ok();
+        name.schema() == Some("information_schema")
+            || if has_arguments {
+                is_function()
+            } else {
+                self.context.table_exist(name.clone()).unwrap_or(false)
+            }
+    }
+
+    /// The tables and views that the user made.
+    pub fn own_tables(&self) -> Vec<String> {
+        let schema = self.context.catalog("datafusion").and_then(|catalog| catalog.schema("public"));
+        let mut names = schema.map(|schema| schema.table_names()).unwrap_or_default();
+        names.retain(|name| self.catalog.table(name).is_none());
+        names.sort();
+        names
+    }
+
+    /// Everything that can follow FROM.
+    pub fn relation_names(&self) -> Vec<String> {
+        let tables = self.catalog.tables.iter().map(|table| table.name.clone());
+        tables.chain(self.own_tables()).chain(self.library.names().into_iter().map(Into::into)).collect()
+    }
+
+    pub async fn execute(&mut self, statement: &Statement) -> Result<Outcome> {
+        // A copy of a saved query that is run as a file keeps its parameters' types and defaults.
+        let header = SavedQuery::parse("", "", &statement.text).unwrap_or_default();
+        self.start(statement, &header, self.arguments.clone()).await.map_err(|fault| fault.explain(statement))
+    }
+
+    pub async fn execute_saved(&mut self, query: &SavedQuery, given: &Arguments) -> Result<Outcome> {
+        query.check(given)?;
+        let (statement, mut arguments) = (query.statement()?, self.arguments.clone());
+        arguments.extend(given.clone());
+        self.start(&statement, query, arguments).await.map_err(|fault| fault.explain(&statement))
+    }
+
+    /// All rows of one of our own statements.
+    pub async fn collect(&mut self, sql: &str) -> Result<Vec<RecordBatch>> {
+        let Outcome::Rows(mut rows) = self.execute(&sql.into()).await? else { return Ok(Vec::new()) };
+        let mut batches = vec![RecordBatch::new_empty(rows.schema())];
+        while let Some(batch) = rows.next().await? {
+            batches.push(batch);
+        }
+        Ok(batches)
+    }
+
+    async fn start(
+        &mut self,
+        statement: &Statement,
+        header: &SavedQuery,
+        arguments: Arguments,
+    ) -> Result<Outcome, Fault> {
+        let bindings = Bindings::new(&header.parameters, &arguments, &self.catalog)?;
+        let (mut parsed, copy) = without_copy(tokens::parse(&statement.text, &bindings, true)?)?;
+        let mut rewriter = Rewriter::new(self, arguments, header);
+        let mut inner = &mut parsed;
+        while let Parsed::Explain(explain) = inner {
+            inner = &mut explain.statement;
+        }
+        match inner {
+            Parsed::Statement(inner) => rewriter.rewrite(inner)?,
+            Parsed::CopyTo(_) => return Err(Fault::new("explain the select that COPY writes instead")),
+            _ => {}
+        }
+        let Rewriter { files, notes, sources, .. } = rewriter;
+        self.notes.extend(bindings.notes.into_iter().chain(notes));
+        let Some(stream) = self.run(parsed, &files).await? else { return Ok(Outcome::Done) };
+        let rows = Rows { stream, statement: statement.clone(), sources, has_failed: false };
+        Ok(match copy {
+            Some((path, format)) => Outcome::Copy { rows, path, format },
+            None => Outcome::Rows(rows),
+        })
+    }
+
+    async fn run(
+        &mut self,
+        parsed: Parsed,
+        files: &[PathBuf],
+    ) -> Result<Option<SendableRecordBatchStream>, Fault> {
+        // Files are read afresh for each statement, so that a changed one is seen.
+        let name = |path: &PathBuf| TableReference::bare(path.to_string_lossy());
+        let plan = async {
+            for path in files {
+                self.context.deregister_table(name(path))?;
+                self.context.register_table(name(path), files::open(&self.context, path).await?)?;
+            }
+            self.context.state().statement_to_plan(parsed.clone()).await
+        };
+        let plan = plan.await;
+        files.iter().for_each(|path| _ = self.context.deregister_table(name(path)));
+        let plan = plan?;
+
+        let changed = match &plan {
+            LogicalPlan::Ddl(DdlStatement::CreateView(view)) => Some(view.name.clone()),
+            LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) => Some(table.name.clone()),
+            LogicalPlan::Ddl(DdlStatement::DropView(view)) => Some(view.name.clone()),
+            LogicalPlan::Ddl(DdlStatement::DropTable(table)) => Some(table.name.clone()),
+            _ => None,
+        };
+        if let Some(name) = changed.as_ref().filter(|name| self.catalog.table(&name.to_string()).is_some()) {
+            return Err(Fault::new(format!("{name} is a table of the recording; choose another name")));
+        }
+        let is_view = matches!(plan, LogicalPlan::Ddl(DdlStatement::CreateView(_)));
+        let has_rows = !matches!(plan, LogicalPlan::Ddl(_) | LogicalPlan::Statement(_));
+        let frame = self.context.execute_logical_plan(plan).await?;
+        if let Some(name) = changed {
+            self.views.retain(|(view, _)| *view != name);
+            self.views.extend(is_view.then_some((name, parsed)));
+        }
+        #[cfg(feature = "cluster")]
+        let frame = match &self.settings.cluster {
+            Some(cluster) if has_rows => cluster.spread(frame, &mut self.notes)?,
+            _ => frame,
+        };
+        Ok(if has_rows { Some(frame.execute_stream().await?) } else { None })
+    }
+
+    /// For a result without rows: what to record, if the recording lacks what the statement reads.
+    pub async fn explain_emptiness(&mut self, rows: &Rows) -> Result<Option<String>> {
+        for name in &rows.sources.tables {
+            let Some((table, recipe)) =
+                self.catalog.table(name).and_then(|table| Some((Arc::clone(table), table.recipe?)))
+            else {
+                continue;
+            };
+            let is_empty = match self.catalog.known_rows(&table) {
+                Some(count) => count == 0,
+                None => self
+                    .collect(&format!("select 1 from {name} limit 1"))
+                    .await?
+                    .iter()
+                    .all(|batch| batch.num_rows() == 0),
+            };
+            if is_empty {
+                return Ok(Some(format!("the recording has no {name}; record with {recipe}")));
+            }
+        }
+        Ok(rows.sources.missing.clone())
+    }
+}
+
+type CopyTarget = (PathBuf, Option<String>);
+
+/// Takes COPY apart into a select and its target, since exports have one path of their own.
+fn without_copy(parsed: Parsed) -> Result<(Parsed, Option<CopyTarget>), Fault> {
+    let Parsed::CopyTo(copy) = parsed else { return Ok((parsed, None)) };
+    let mut format = copy.stored_as;
+    for (key, value) in copy.options {
+        if !key.eq_ignore_ascii_case("format") {
+            return Err(Error::new(format!(
+                "COPY has no option {key}; the file's extension or STORED AS chooses the format"
+            ))
+            .into());
+        }
+        format = value.into_string();
+    }
+    if !copy.partitioned_by.is_empty() {
+        return Err(Fault::new("COPY writes one file; leave out PARTITIONED BY"));
+    }
+    let select = match copy.source {
+        CopyToSource::Query(query) => Parsed::Statement(Box::new(ast::Statement::Query(query))),
+        CopyToSource::Relation(name) => {
+            tokens::parse(&format!("select * from {name}"), &Bindings::default(), false)?
+        }
+    };
+    Ok((select, Some((copy.target.into(), format))))
+}

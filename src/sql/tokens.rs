@@ -1,0 +1,118 @@
+//! Rewrites before parsing: numbers as a C programmer writes them, and parameters as typed literals.
+
+use datafusion::sql::{
+    parser::{DFParserBuilder, Statement},
+    sqlparser::{
+        keywords::Keyword,
+        tokenizer::{Span, Token, TokenWithSpan},
+    },
+};
+
+use super::{
+    diagnose::Fault,
+    parameters::Bindings,
+    script::{is_space, tokenize},
+};
+
+/// Planning recurses once for each operator of a chain, and its time grows faster than the number of selects.
+const MAX_OPERATORS: usize = 2000;
+const MAX_RELATIONS: usize = 500;
+
+/// Parses one statement. With `is_shown` false, errors point nowhere, since the user did not type this text.
+pub fn parse(text: &str, bindings: &Bindings, is_shown: bool) -> Result<Statement, Fault> {
+    let (tokens, error) = tokenize(text);
+    if let Some(error) = error {
+        return Err(Fault::at(Span::new(error.location, error.location), error.message.to_lowercase()));
+    }
+    check_size(&tokens)?;
+    let (mut rewritten, mut tokens) = (Vec::with_capacity(tokens.len()), tokens.into_iter().peekable());
+    while let Some(TokenWithSpan { token, mut span }) = tokens.next() {
+        // `0xff` and `X'ff'` give the same token, and differ only in length.
+        let is_c_style = |digits: &str| span.end.column == span.start.column + digits.len() as u64 + 2;
+        let written = match &token {
+            Token::HexStringLiteral(digits) if is_c_style(digits) => Some(format!("0x{digits}")),
+            Token::Number(digits, _) => Some(digits.clone()),
+            _ => None,
+        };
+        let replacement = match (token, written) {
+            (_, Some(mut written)) => {
+                // The tokenizer ends a number before `_000`, `XFF` or `ms`, which would then be its alias.
+                if let Some(rest) = tokens
+                    .next_if(|next| matches!(&next.token, Token::Word(word) if word.quote_style.is_none()))
+                {
+                    written += &rest.to_string();
+                    span.end = rest.span.end;
+                }
+                number(&written, span)?
+            }
+            (Token::Placeholder(name), _) => {
+                bindings.tokens(&name).map_err(|message| Fault::at(span, message))?
+            }
+            (other, _) => vec![other],
+        };
+        rewritten.extend(
+            replacement
+                .into_iter()
+                .map(|token| TokenWithSpan::new(token, if is_shown { span } else { Span::empty() })),
+        );
+    }
+    let mut statements = DFParserBuilder::new(rewritten).build()?.parse_statements()?;
+    statements
+        .pop_front()
+        .filter(|_| statements.is_empty())
+        .ok_or_else(|| Fault::new("exactly one statement is expected here"))
+}
+
+fn number(written: &str, span: Span) -> Result<Vec<Token>, Fault> {
+    let digits = written.replace('_', "").to_lowercase();
+    let value = match digits.strip_prefix("0x") {
+        Some(hex) => u64::from_str_radix(hex, 16).ok().map(|value| value.to_string()),
+        None => super::parameters::duration(&digits)
+            .map(|nanoseconds| nanoseconds.to_string())
+            .or(digits.parse::<f64>().ok().map(|_| digits)),
+    };
+    let value =
+        value.ok_or_else(|| Fault::at(span, format!("{written} is not a number of at most 64 bits")))?;
+    Ok(vec![Token::Number(value, false)])
+}
+
+fn check_size(tokens: &[TokenWithSpan]) -> Result<(), Fault> {
+    // For each open bracket, the operators since its last comma.
+    let (mut chains, mut operators, mut relations) = (vec![0], 0, 0);
+    for token in tokens.iter().filter(|token| !is_space(token)) {
+        let keyword = if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword };
+        relations += usize::from(matches!(keyword, Keyword::SELECT | Keyword::JOIN | Keyword::UNION));
+        match &token.token {
+            Token::LParen => chains.push(0),
+            Token::RParen if chains.len() > 1 => operators -= chains.pop().unwrap_or(0),
+            Token::Comma => operators -= chains.last_mut().map_or(0, std::mem::take),
+            Token::Word(_)
+                if !matches!(
+                    keyword,
+                    Keyword::AND | Keyword::OR | Keyword::IS | Keyword::LIKE | Keyword::IN | Keyword::NOT
+                ) => {}
+            Token::Number(..) | Token::SingleQuotedString(_) | Token::Period => {}
+            _ => {
+                operators += 1;
+                chains.last_mut().into_iter().for_each(|chain| *chain += 1);
+            }
+        }
+        if operators > MAX_OPERATORS {
+            return Err(Fault::at(
+                token.span,
+                format!(
+                    "an expression has more than the limit of {MAX_OPERATORS} operators; use IN or a join"
+                ),
+            ));
+        }
+        if relations > MAX_RELATIONS {
+            return Err(Fault::at(
+                token.span,
+                format!(
+                    "a statement has more than the limit of {MAX_RELATIONS} selects, unions and joins; split it"
+                ),
+            ));
+        }
+    }
+    Ok(())
+}

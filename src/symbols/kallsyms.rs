@@ -1,0 +1,72 @@
+//! The kernel's symbol list, as in /proc/kallsyms.
+
+use foldhash::HashMap;
+
+use super::{
+    blob::Blob,
+    table::{Binding, Entry, SymbolTable},
+};
+
+#[derive(Default)]
+pub struct Kallsyms {
+    pub(super) core: SymbolTable,
+    /// By name, in brackets.
+    pub(super) modules: HashMap<String, SymbolTable>,
+    /// The address of the symbol by which the recording locates the kernel.
+    pub reference: Option<u64>,
+}
+
+impl Kallsyms {
+    pub fn parse(text: impl Into<Blob>, reference: &str) -> Self {
+        let text: Blob = text.into();
+        let mut list = Self::default();
+        list.core.add_pool(text.clone());
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', &text).chain([text.len()]) {
+            list.add_line(&text, start, end, reference);
+            start = end + 1;
+        }
+        list.core.finish();
+        list.modules.values_mut().for_each(SymbolTable::finish);
+        list
+    }
+
+    fn add_line(&mut self, text: &Blob, line_start: usize, line_end: usize, reference: &str) -> Option<()> {
+        let whole = &text[line_start..line_end];
+        let line = whole.strip_prefix("\u{feff}".as_bytes()).unwrap_or(whole).trim_ascii_start();
+        let (address, rest) = line.split_at(memchr::memchr(b' ', line)?);
+        // Every address reads as 0 when kptr_restrict hides them.
+        let start =
+            u64::from_str_radix(str::from_utf8(address).ok()?, 16).ok().filter(|&start| start != 0)?;
+        let [b' ', letter, b' ', rest @ ..] = rest else { return None };
+        let (name, module) = rest.split_at(memchr::memchr(b'\t', rest).unwrap_or(rest.len()));
+        let (name, module) = (name.trim_ascii_end(), module.trim_ascii());
+        if name == reference.as_bytes() && module.is_empty() {
+            self.reference = Some(start);
+        }
+        let is_marker =
+            name.is_empty() || name.starts_with(b"$") || name.starts_with(b".L") || name.starts_with(b"L0");
+        if is_marker || !b"TWDB".contains(&letter.to_ascii_uppercase()) {
+            return None;
+        }
+        let table = match str::from_utf8(module).ok()? {
+            "" => &mut self.core,
+            module => self.modules.entry(module.into()).or_insert_with(|| {
+                let mut table = SymbolTable::default();
+                table.add_pool(text.clone());
+                table
+            }),
+        };
+        let name_offset = (line_end - rest.len()).try_into().ok()?;
+        table.push(Entry {
+            start,
+            end: u64::MAX,
+            is_sized: false,
+            is_typed: true,
+            binding: Binding::Global,
+            pool: 0,
+            name_offset,
+        });
+        Some(())
+    }
+}

@@ -1,0 +1,26 @@
+//! From an address in a file to a name, a source line or a calling frame.
+
+mod binary;
+mod blob;
+mod debuginfod;
+mod demangle;
+mod dwarf;
+mod elf;
+pub mod jit;
+pub mod kallsyms;
+mod kernel;
+pub mod layers;
+mod plt;
+mod search;
+mod table;
+pub mod unwind;
+mod variables;
+
+pub use binary::{Binary, Origin, Placement, SymbolStore};
+pub use dwarf::SourceFrame;
+pub use kernel::{KernelIdentity, ThisMachine};
+pub use search::{Provenance, SymbolOptions};
+pub use table::Symbol;
+
+/// Stands for a `;` inside a name in a folded stack, where that would end the frame.
+pub const FRAME_SEMICOLON: &str = "\u{ff1b}";

@@ -1,0 +1,220 @@
+//! Finding the files that hold a binary's code, symbols and DWARF, and refusing those of another build.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use object::{Architecture, Object};
+
+use super::{debuginfod, elf::Elf};
+use crate::format::bytes::hex;
+
+/// Where to look for symbols.
+#[derive(Debug, Clone, Default)]
+pub struct SymbolOptions {
+    /// A folder that stands in for the recorded machine's root.
+    pub symfs: Option<PathBuf>,
+    pub kallsyms: Option<PathBuf>,
+    pub vmlinux: Option<PathBuf>,
+    /// perf's build-id cache, or an unpacked `perf archive`. `~/.debug` by default.
+    pub build_id_dir: Option<PathBuf>,
+    /// debuginfod servers. With none, nothing touches the network.
+    pub debuginfod_urls: Vec<String>,
+}
+
+impl SymbolOptions {
+    /// A path of the recorded machine, on this one.
+    pub(crate) fn rooted(&self, path: impl AsRef<Path>) -> PathBuf {
+        let path = path.as_ref();
+        match &self.symfs {
+            Some(root) => root.join(path.strip_prefix("/").unwrap_or(path)),
+            None => path.into(),
+        }
+    }
+
+    /// The entries for `build_id` in each build-id cache: folders, or files in old caches.
+    pub(super) fn cache_entries(&self, build_id: &[u8]) -> Vec<PathBuf> {
+        let caches = match (&self.build_id_dir, &self.symfs) {
+            (Some(cache), _) => vec![cache.clone()],
+            (None, Some(root)) => vec![root.join(".debug"), root.clone()],
+            (None, None) => {
+                let named = std::env::var_os("PERF_BUILDID_DIR").map(PathBuf::from);
+                named.or_else(|| Some(std::env::home_dir()?.join(".debug"))).into_iter().collect()
+            }
+        };
+        // Old recordings pad an id to 20 bytes and do not say how long it was.
+        let lengths =
+            [20, 16, 8].into_iter().filter(|&length| build_id.get(length..).is_some_and(is_padding));
+        let mut names: Vec<_> =
+            lengths.chain([build_id.len()]).map(|length| by_build_id(&build_id[..length])).collect();
+        names.dedup();
+        caches.iter().flat_map(|cache| names.iter().map(|name| cache.join(name))).collect()
+    }
+}
+
+fn by_build_id(build_id: &[u8]) -> String {
+    let (first, rest) = build_id.split_at(build_id.len().min(1));
+    format!(".build-id/{}/{}", hex(first), hex(rest))
+}
+
+fn is_padding(bytes: &[u8]) -> bool {
+    bytes.iter().all(|&byte| byte == 0)
+}
+
+/// A recording holds at most 20 bytes of an id, and may pad a shorter one with zeros.
+pub fn same_build(recorded: &[u8], actual: &[u8]) -> bool {
+    !actual.is_empty() && recorded.strip_prefix(&actual[..actual.len().min(20)]).is_some_and(is_padding)
+}
+
+/// What can tell a wrong file from the right one when no build id was recorded.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Provenance {
+    pub is_foreign: bool,
+    pub machine: Option<String>,
+    pub written: Option<SystemTime>,
+}
+
+impl Provenance {
+    fn objection(&self, elf: &Elf, options: &SymbolOptions) -> Option<&'static str> {
+        let family = match elf.architecture {
+            Architecture::X86_64 | Architecture::I386 => ["x86", "i"],
+            Architecture::Aarch64 | Architecture::Arm => ["aarch64", "arm"],
+            _ => ["", ""],
+        };
+        if self
+            .machine
+            .as_ref()
+            .is_some_and(|machine| !family.iter().any(|prefix| machine.starts_with(prefix)))
+        {
+            return Some("is for another architecture");
+        }
+        if options.symfs.is_some() {
+            return None;
+        }
+        let is_system_file =
+            ["/usr", "/lib", "/lib64", "/bin", "/sbin"].iter().any(|folder| elf.path.starts_with(folder));
+        if self.is_foreign && is_system_file {
+            return Some(
+                "belongs to this machine, but the recording is from another and has no build id for it",
+            );
+        }
+        let modified = fs::metadata(&elf.path).and_then(|file| file.modified()).ok();
+        let is_newer = self.written.zip(modified).is_some_and(|(written, modified)| modified > written);
+        is_newer.then_some("changed after the recording, which has no build id for it")
+    }
+}
+
+#[derive(Default)]
+pub struct Files {
+    /// The file that ran, with its code.
+    pub runtime: Option<Elf>,
+    pub symbols: Option<Elf>,
+    pub dwarf: Option<Elf>,
+    /// A file that was found but is not the recorded one.
+    pub refusal: Option<String>,
+}
+
+pub struct Search<'a> {
+    pub options: &'a SymbolOptions,
+    pub build_id: Option<&'a [u8]>,
+    pub provenance: &'a Provenance,
+}
+
+impl Search<'_> {
+    /// Looks for a binary known by `paths` on the recorded machine. `known` is taken to be it.
+    pub fn run(&self, paths: &[String], known: Option<Elf>) -> Files {
+        let mut files = Files::default();
+        known.into_iter().for_each(|elf| files.take(elf));
+        let cached = |id, names: &'static [&str]| {
+            let entries = self.options.cache_entries(id).into_iter();
+            entries.flat_map(move |entry| {
+                names.iter().map(|name| entry.join(name)).chain([entry.clone()]).collect::<Vec<_>>()
+            })
+        };
+
+        let mut candidates: Vec<PathBuf> = paths.iter().map(|path| self.options.rooted(path)).collect();
+        if let Some(id) = self.build_id {
+            candidates.extend(cached(id, &["elf", "vdso"]));
+            let base_names = paths.iter().filter_map(|path| Path::new(path).file_name());
+            candidates.extend(base_names.filter_map(|name| Some(self.options.symfs.as_ref()?.join(name))));
+        }
+        for candidate in candidates {
+            if files.runtime.is_none() {
+                self.consider(&candidate, self.build_id, &mut files);
+            }
+        }
+
+        let own_id = files.runtime.as_ref().and_then(|elf| elf.build_id.clone());
+        let build_id = own_id.as_deref().or(self.build_id);
+        if files.dwarf.is_none() {
+            self.follow_debug_link(paths, &mut files);
+        }
+        let Some(id) = build_id else { return files };
+        let debug_root = self.options.rooted("/usr/lib/debug");
+        let mirrors = paths.iter().flat_map(|path| [format!("{path}.debug"), path.clone()]);
+        let mirrors = mirrors.map(|path| debug_root.join(path.trim_start_matches('/')));
+        for candidate in
+            cached(id, &["debug"]).chain(mirrors).chain([debug_root.join(by_build_id(id) + ".debug")])
+        {
+            if files.dwarf.is_none() {
+                self.consider(&candidate, Some(&id[..id.len().min(20)]), &mut files);
+            }
+        }
+        for (artifact, is_missing) in
+            [("executable", files.runtime.is_none()), ("debuginfo", files.dwarf.is_none())]
+        {
+            if is_missing && let Some(path) = debuginfod::fetch(&self.options.debuginfod_urls, id, artifact) {
+                self.consider(&path, Some(&id[..id.len().min(20)]), &mut files);
+            }
+        }
+        files
+    }
+
+    fn consider(&self, path: &Path, build_id: Option<&[u8]>, files: &mut Files) {
+        let Some(elf) = Elf::open(path) else { return };
+        let objection = match (build_id, &elf.build_id) {
+            (Some(recorded), Some(actual)) if same_build(recorded, actual) => None,
+            (Some(_), _) => Some("has another build id"),
+            (None, _) => self.provenance.objection(&elf, self.options),
+        };
+        match objection {
+            Some(objection) => _ = files.refusal.get_or_insert(format!("{} {objection}", path.display())),
+            None => files.take(elf),
+        }
+    }
+
+    fn follow_debug_link(&self, paths: &[String], files: &mut Files) -> Option<()> {
+        let runtime = files.runtime.clone()?;
+        let (name, checksum) = runtime.object()?.gnu_debuglink().ok()??;
+        let name = Path::new(str::from_utf8(name).ok()?).file_name()?;
+        let folders = paths.iter().filter_map(|path| Path::new(path).parent()).flat_map(|folder| {
+            let mirror = Path::new("/usr/lib/debug").join(folder.strip_prefix("/").unwrap_or(folder));
+            [folder.into(), folder.join(".debug"), mirror]
+        });
+        let mut candidates = folders.filter_map(|folder| Elf::open(&self.options.rooted(folder.join(name))));
+        files.take(candidates.find(|elf| match &runtime.build_id {
+            Some(_) => elf.build_id == runtime.build_id && (elf.has_symbol_table || elf.has_dwarf),
+            None => crc32fast::hash(&elf.bytes) == checksum,
+        })?);
+        Some(())
+    }
+}
+
+impl Files {
+    fn take(&mut self, elf: Elf) {
+        let roles = [
+            (&mut self.runtime, elf.has_code),
+            (&mut self.symbols, elf.has_symbol_table),
+            (&mut self.dwarf, elf.has_dwarf),
+        ];
+        for (role, _) in roles.into_iter().filter(|(_, fits)| *fits) {
+            role.get_or_insert_with(|| elf.clone());
+        }
+        // A separate debug file has the local symbols that a partly stripped binary lacks.
+        if elf.has_symbol_table && !elf.has_code {
+            self.symbols = Some(elf);
+        }
+    }
+}

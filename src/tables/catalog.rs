@@ -1,0 +1,129 @@
+//! The open recordings, and the tables over them.
+
+use std::{path::PathBuf, sync::Arc};
+
+use datafusion::{catalog::MemorySchemaProvider, common::TableReference, prelude::SessionContext};
+use foldhash::HashSet;
+use rayon::prelude::*;
+
+use super::{
+    Mode, archive, definitions, inputs,
+    member::{Member, Source},
+    provider::Provider,
+    table::{RowCount, Table},
+};
+use crate::{
+    error::{Error, Result},
+    recording::{Environment, Recording},
+};
+
+pub struct Catalog {
+    pub members: Arc<[Member]>,
+    pub tables: Vec<Arc<Table>>,
+}
+
+/// `name`, or `name~2`, `name~3` and so on if it is taken.
+pub(super) fn unused_name(name: &str, taken: &mut HashSet<String>) -> String {
+    let mut candidates =
+        std::iter::once(name.to_owned()).chain((2..).map(|number| format!("{name}~{number}")));
+    candidates.find(|candidate| taken.insert(candidate.clone())).unwrap_or_default()
+}
+
+impl Catalog {
+    /// Opens recordings, archives, folders of them and patterns. One that cannot be read fails them all.
+    pub fn open(paths: &[PathBuf], environment: &Environment) -> Result<Self> {
+        let paths = inputs::expand(paths)?;
+        let open = |path: &PathBuf| -> Result<Vec<(String, Source)>> {
+            if archive::is_archive(path) {
+                let entries = archive::open(path, &environment.progress)?.into_iter();
+                return Ok(entries
+                    .map(|archived| (archived.entry.name.clone(), Source::Archived(Arc::new(archived))))
+                    .collect());
+            }
+            let recording = Recording::open(path, environment)?;
+            if paths.len() > 1 {
+                recording.release_pages();
+            }
+            Ok(vec![(path.to_string_lossy().into_owned(), Source::Raw(Arc::new(recording)))])
+        };
+        let opened: Vec<_> = match &paths[..] {
+            [only] => vec![open(only)],
+            many => many.par_iter().with_max_len(1).map(open).collect(),
+        };
+        let sources = opened.into_iter().collect::<Result<Vec<_>>>()?.concat();
+        // A file keeps the name that the user typed; an archived recording of that name gives way.
+        let is_raw = |source: &Source| matches!(source, Source::Raw(_));
+        let mut taken =
+            sources.iter().filter(|(_, source)| is_raw(source)).map(|(name, _)| name.clone()).collect();
+        let member = |(slot, (name, source)): (u64, (String, Source))| Member {
+            name: if is_raw(&source) { name } else { unused_name(&name, &mut taken) },
+            slot,
+            source,
+        };
+        Ok(Self::new((0..).zip(sources).map(member).collect()))
+    }
+
+    pub fn new(members: Vec<Member>) -> Self {
+        let traced = definitions::tracepoints::tables(members.iter().flat_map(Member::tracepoints));
+        Self {
+            tables: definitions::fixed().into_iter().chain(traced).map(Arc::new).collect(),
+            members: members.into(),
+        }
+    }
+
+    pub fn table(&self, name: &str) -> Option<&Arc<Table>> {
+        self.tables.iter().find(|table| table.name == name)
+    }
+
+    pub fn provider(&self, table: &Arc<Table>) -> Provider {
+        Provider { table: Arc::clone(table), members: Arc::clone(&self.members), mode: Mode::Parallel }
+    }
+
+    /// Adds every table to `context`, in place of any of the same name. Each tracepoint system is a schema.
+    pub fn register(&self, context: &SessionContext) -> Result<()> {
+        let name = context.copied_config().options().catalog.default_catalog.clone();
+        let catalog =
+            context.catalog(&name).ok_or_else(|| Error::new("the context has no default catalog"))?;
+        for table in &self.tables {
+            let reference = table.reference();
+            if let Some(system) = reference.schema().filter(|system| catalog.schema(system).is_none()) {
+                catalog.register_schema(system, Arc::new(MemorySchemaProvider::new()))?;
+            }
+            context.deregister_table(reference.clone())?;
+            context.register_table(reference, Arc::new(self.provider(table)))?;
+        }
+        Ok(())
+    }
+
+    /// The table's number of rows, if that is known without reading them.
+    pub fn known_rows(&self, table: &Table) -> Option<u64> {
+        let exact =
+            |member| if let RowCount::Exact(rows) = table.row_count(member) { Some(rows) } else { None };
+        self.members.iter().map(exact).sum()
+    }
+
+    /// Whether no file has changed since it was opened.
+    pub fn is_current(&self) -> bool {
+        self.members.iter().flat_map(Member::stamps).all(|stamp| stamp.is_current())
+    }
+
+    /// Warnings that queries have raised since the last call.
+    pub fn take_warnings(&self) -> Vec<String> {
+        let raised = |member: &Member| match &member.source {
+            Source::Raw(recording) => {
+                recording.take_warnings().iter().map(|text| format!("{}: {text}", member.name)).collect()
+            }
+            Source::Archived(_) => Vec::new(),
+        };
+        self.members.iter().flat_map(raised).collect()
+    }
+}
+
+impl Table {
+    pub fn reference(&self) -> TableReference {
+        match self.name.split_once('.') {
+            Some((system, name)) => TableReference::partial(system, name),
+            None => TableReference::bare(&*self.name),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+use super::common;
+use crate::{
+    format::sample::Field,
+    recording::{Resolver, Row, Source},
+    tables::{
+        column::Column,
+        key::Key,
+        scanned::{Items, Rows},
+        table::Table,
+    },
+};
+
+type C = Column<Row>;
+
+fn source(r: &mut Resolver, row: &Row) -> Option<Source> {
+    let frame = r.frame(row.item);
+    let sources = r.sources(frame.location)?;
+    if frame.is_inlined { sources.get(usize::from(frame.level)) } else { sources.last() }.copied()
+}
+
+pub fn table() -> Table {
+    let mut rows = Rows::samples(|recording, event| {
+        let layout = &recording.metadata.layouts.all()[event];
+        let has_chain =
+            layout.has(Field::Callchain) || layout.has(Field::UserStack) || layout.attr.branches_are_calls();
+        has_chain || recording.metadata.events[event].is_off_cpu
+    });
+    rows.items = Some(Items::Frames);
+    let per_frame = [
+        C::int("depth", "0 is the leaf", |r, row| Some(r.frame(row.item).depth)),
+        C::unsigned("ip", "The instruction, or for a caller the return address", |r, row| {
+            Some(r.frame_ip(r.frame(row.item)))
+        })
+        .by(Key::Frame),
+        C::text("dso", "The mapped file's base name", |r, row| {
+            Some(&r.dso(r.frame(row.item).location)?.name)
+        })
+        .by(Key::Frame),
+        C::unsigned("dso_address", "`ip` as objdump shows it", |r, row| {
+            let frame = r.frame(row.item);
+            r.function(frame.location).file_address?.checked_add(frame.is_return.into())
+        })
+        .by(Key::Frame),
+        C::text("symbol", "The function", |r, row| Some(r.name(r.frame(row.item).name?))).by(Key::Frame),
+        C::flag(
+            "inlined",
+            "Whether it was inlined into the next frame. `where not inlined` skips the debug information",
+            |r, row| Some(r.frame(row.item).is_inlined),
+        )
+        .by(Key::Frame),
+        C::text("source_file", "The file of the instruction or call", |r, row| {
+            source(r, row)?.file.map(|file| r.name(file))
+        })
+        .by(Key::Frame),
+        C::int("source_line", "The line of the instruction or call", |r, row| source(r, row)?.line)
+            .by(Key::Frame),
+        C::int("call_depth", "The depth without inlined frames, which share that of their host", |r, row| {
+            Some(r.frame(row.item).call_depth)
+        }),
+        C::flag("leaf", "Whether `call_depth` is 0", |r, row| Some(r.frame(row.item).call_depth == 0)),
+        C::flag(
+            "repeated",
+            "False for exactly one frame of each function in a stack, so that recursion counts once",
+            |r, row| Some(r.frame(row.item).is_repeated),
+        ),
+    ];
+    let mut columns = vec![common::sample_id(), common::event(), common::period()];
+    columns.extend(per_frame.map(C::per_item));
+    columns.extend(common::of_sample());
+    Table::scanned("frames", "A frame of a sample's stack", rows, columns)
+        .recorded_by("perf record -g, or perf record --call-graph dwarf")
+}

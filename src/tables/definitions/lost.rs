@@ -1,0 +1,36 @@
+use crate::{
+    error::Result,
+    recording::{Recording, loss::Loss},
+    tables::{column::Column, table::Table},
+};
+
+type C = Column<Loss>;
+
+fn list(recording: &Recording, emit: &mut dyn FnMut(Loss) -> Result<()>) -> Result<()> {
+    recording.list_losses()?.into_iter().try_for_each(emit)
+}
+
+pub fn table() -> Table {
+    let columns = vec![
+        C::int("time", "When; NULL for perf's closing totals", |_, loss| loss.row.time()),
+        C::text("type", "`LOST`, `LOST_SAMPLES`, `FILTERED`, `THROTTLE` or `UNTHROTTLE`", |_, loss| {
+            Some(loss.kind)
+        }),
+        C::text(
+            "event",
+            "The event. A `LOST` record names its buffer's, which may not be the victim",
+            |r, loss| Some(&r.recording.metadata.events[loss.event? as usize].name),
+        ),
+        C::int(
+            "count",
+            "Records lost. NULL where another row counts the same drops, so that the sum is right",
+            |_, loss| loss.counted,
+        ),
+        C::int("reported", "The figure in the record", |_, loss| loss.reported),
+        C::int("duration", "For `THROTTLE`, nanoseconds until sampling resumed", |_, loss| loss.duration),
+        C::int("pid", "The process", |r, loss| Some(r.recording.task(&loss.row)?.0)),
+        C::int("tid", "The thread", |r, loss| Some(r.recording.task(&loss.row)?.1)),
+        C::int("cpu", "The CPU", |r, loss| r.recording.cpu(&loss.row)),
+    ];
+    Table::listed("lost", "A loss of records, or a throttling", list, columns)
+}

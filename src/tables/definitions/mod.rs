@@ -1,0 +1,49 @@
+//! The tables, each with its columns and their docs.
+
+mod branches;
+mod common;
+mod comms;
+mod counters;
+mod cpus;
+mod dsos;
+mod events;
+mod frames;
+mod lost;
+mod mem_samples;
+mod mmaps;
+mod recordings;
+mod records;
+mod samples;
+mod sched_slices;
+mod switches;
+mod syscall_spans;
+mod threads;
+mod trace_records;
+pub mod tracepoints;
+
+use super::table::Table;
+
+/// The tables that exist for every recording.
+pub fn fixed() -> Vec<Table> {
+    vec![
+        samples::table(),
+        mem_samples::table(),
+        frames::table(),
+        branches::table(),
+        threads::table(),
+        comms::table(),
+        mmaps::table(),
+        mmaps::final_table(),
+        records::table(),
+        trace_records::table(),
+        events::table(),
+        counters::table(),
+        lost::table(),
+        switches::table(),
+        sched_slices::table(),
+        syscall_spans::table(),
+        cpus::table(),
+        dsos::table(),
+        recordings::table(),
+    ]
+}

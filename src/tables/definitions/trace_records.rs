@@ -1,0 +1,58 @@
+use super::{common, records};
+use crate::{
+    format::record::{Kinds, kind::*},
+    recording::{Resolver, Row, Selection, Untimed},
+    tables::{column::Column, key::Key, scanned::Rows, table::Table},
+};
+
+type C = Column<Row>;
+
+fn time(r: &Resolver, row: &Row) -> Option<u64> {
+    row.time().or_else(|| {
+        r.recording.record_span.map(|(first, last)| if r.recording.is_closing(row) { last } else { first })
+    })
+}
+
+pub fn table() -> Table {
+    let kinds =
+        Kinds::of(&[SAMPLE, COMM, FORK, EXIT, MMAP, MMAP2, SWITCH, SWITCH_CPU_WIDE, LOST, LOST_SAMPLES]);
+    let mut rows = Rows::selected(move |_| Selection::of(kinds));
+    rows.untimed = Untimed::ByRole;
+    let columns = vec![
+        C::int(
+            "time",
+            "Its time. Start-up records take the recording's first time, and closing ones its last",
+            |r, row| time(r, row),
+        )
+        .rising(),
+        common::cpu(),
+        common::pid(),
+        common::tid(),
+        common::comm(),
+        C::text("event", "A sample's event, or the type of another record", |r, row| match row.is_sample {
+            true => Some(&r.recording.event(row)?.name),
+            false => name(r.recording.record(row)?.kind),
+        })
+        .by(Key::Kind),
+        records::detail(),
+        C::flag("time_known", "Whether the record itself has that time", |_, row| Some(row.time().is_some())),
+        C::int(
+            "sequence",
+            "Orders rows of equal time: start-up records, the others as written, then closing ones",
+            |r, row| {
+                let phase = if row.time().is_some() { 1 } else { 2 * u64::from(r.recording.is_closing(row)) };
+                Some(phase << 40 | row.id())
+            },
+        )
+        .rising(),
+        common::period(),
+        C::id("sample_id", "For a sample, its row of `samples`", |_, row| row.is_sample.then(|| row.id()))
+            .by(Key::Row),
+    ];
+    Table::scanned(
+        "trace_records",
+        "A sample or a task event: comm, fork, exit, mmap, switch or loss",
+        rows,
+        columns,
+    )
+}

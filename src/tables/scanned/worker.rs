@@ -1,0 +1,189 @@
+//! One thread's part of a scan: cheap filters, grouping, frames or branches, costly filters, and columns.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
+
+use super::{
+    Items, Scanned,
+    builder::{Builder, GroupKey},
+};
+use crate::{
+    error::Result,
+    recording::{Resolver, Row},
+    tables::{
+        grouping::{Groups, Keys, Tally, retain},
+        job::{Filter, Job, Mode, batch},
+        key::Key,
+        table::Emit,
+    },
+};
+
+const BATCH_ROWS: usize = 8192;
+/// More groups than this are passed on, to be grouped further by the query.
+const MAX_GROUPS: usize = 1 << 18;
+
+/// One round of grouping. It stops when it does not pay.
+struct Stage {
+    keys: Vec<GroupKey>,
+    groups: Groups,
+    is_active: bool,
+}
+
+impl Stage {
+    fn new(mut keys: Vec<GroupKey>, summed: usize, is_wanted: bool) -> Self {
+        keys.retain(|key| key.0 != Key::Constant);
+        keys.sort_unstable();
+        keys.dedup();
+        let is_active = is_wanted && keys.len() <= Keys::MAX && keys.iter().all(|key| key.0 != Key::Row);
+        Self { keys, groups: Groups::new(summed), is_active }
+    }
+
+    /// Takes in rows, and returns those that should go on now.
+    fn add(&mut self, mut tally: Tally, builder: &mut Builder) -> Option<Tally> {
+        if !self.is_active {
+            return Some(tally);
+        }
+        let keys = builder.keys(&self.keys, &mut tally.rows);
+        self.groups.add(&tally, &keys);
+        (self.groups.len() > MAX_GROUPS).then(|| {
+            self.is_active = self.groups.pays();
+            self.groups.take()
+        })
+    }
+}
+
+pub struct Worker<'a> {
+    job: &'a Job,
+    builder: Builder<'a>,
+    items: Option<Items>,
+    with_inlined: bool,
+    early: Vec<&'a Filter>,
+    late: Vec<&'a Filter>,
+    /// `None` unless the job is grouped.
+    summed: Option<&'a [usize]>,
+    samples: Stage,
+    expanded: Stage,
+}
+
+impl<'a> Worker<'a> {
+    pub fn new(table: &'a Scanned, job: &'a Job, resolver: Resolver<'a>) -> Self {
+        let info = |column: &usize| &table.columns[*column].info;
+        let is_late =
+            |filter: &&Filter| filter.columns.iter().map(info).any(|info| info.is_costly || info.is_per_item);
+        let (late, early): (Vec<_>, Vec<_>) = job.filters.iter().partition(is_late);
+        let summed = if let Mode::Grouped { summed } = &job.mode { Some(&summed[..]) } else { None };
+        let kept = job.projection.iter().filter(|column| !summed.unwrap_or_default().contains(column));
+        let needed: Vec<&usize> = kept.chain(late.iter().flat_map(|filter| &filter.columns)).collect();
+
+        let key = |column: &&usize| (info(column).key, (info(column).key == Key::Value).then_some(**column));
+        let items_key =
+            table.rows.items.map(|items| (if items == Items::Frames { Key::Stack } else { Key::Row }, None));
+        let sample_keys = needed.iter().filter(|column| !info(column).is_per_item).map(key).chain(items_key);
+        let sums = summed.map_or(0, <[_]>::len);
+        Self {
+            job,
+            items: table.rows.items,
+            // Only DWARF knows inlined functions, and `depth` counts them.
+            with_inlined: !job.excludes("inlined")
+                || needed.iter().any(|column| info(column).name == "depth"),
+            samples: Stage::new(sample_keys.collect(), sums, summed.is_some()),
+            expanded: Stage::new(needed.iter().map(key).collect(), sums, summed.is_some()),
+            builder: Builder { columns: &table.columns, resolver },
+            early,
+            late,
+            summed,
+        }
+    }
+
+    pub fn add(&mut self, mut rows: Vec<Row>, emit: Emit) -> Result<()> {
+        // An empty batch tells whether anyone still listens.
+        emit(RecordBatch::new_empty(Arc::clone(&self.job.schema)))?;
+        for filter in &self.early {
+            let passes = self.builder.passes(filter, &mut rows)?;
+            retain(&mut rows, &passes);
+        }
+        let sums = self
+            .summed
+            .unwrap_or_default()
+            .iter()
+            .map(|&column| self.builder.integers(column, &rows))
+            .collect();
+        if let Some(tally) =
+            self.samples.add(Tally { counts: vec![1; rows.len()], sums, rows }, &mut self.builder)
+        {
+            self.expand(tally, emit)?;
+        }
+        if self.builder.resolver.is_full() {
+            self.flush(emit)?;
+            self.builder.resolver.make_room();
+        }
+        Ok(())
+    }
+
+    /// Passes on all groups.
+    pub fn flush(&mut self, emit: Emit) -> Result<()> {
+        let tally = self.samples.groups.take();
+        self.expand(tally, emit)?;
+        let tally = self.expanded.groups.take();
+        self.finish(tally, emit)
+    }
+
+    fn expand(&mut self, samples: Tally, emit: Emit) -> Result<()> {
+        let Some(items) = self.items else { return self.finish(samples, emit) };
+        let mut expanded = Tally::empty(samples.sums.len());
+        for (index, sample) in samples.rows.iter().enumerate() {
+            for item in items.of(&mut self.builder.resolver, sample, self.with_inlined) {
+                let mut row = *sample;
+                row.item = item;
+                expanded.push_like(row, &samples, index);
+            }
+            if expanded.rows.len() >= BATCH_ROWS || index + 1 == samples.rows.len() {
+                self.builder.resolver.recording.environment.progress.check()?;
+                if let Some(tally) = self.expanded.add(expanded.take(), &mut self.builder) {
+                    self.finish(tally, emit)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, tally: Tally, emit: Emit) -> Result<()> {
+        if tally.rows.len() <= 2 * BATCH_ROWS {
+            return self.emit_batch(tally, emit);
+        }
+        let mut part = Tally::empty(tally.sums.len());
+        for (index, row) in tally.rows.iter().enumerate() {
+            part.push_like(*row, &tally, index);
+            if part.rows.len() == BATCH_ROWS {
+                self.emit_batch(part.take(), emit)?;
+            }
+        }
+        self.emit_batch(part, emit)
+    }
+
+    fn emit_batch(&mut self, mut tally: Tally, emit: Emit) -> Result<()> {
+        let recording = self.builder.resolver.recording;
+        recording.environment.progress.check()?;
+        if self.summed.is_some() {
+            recording.revisit(&tally.rows);
+        }
+        for filter in &self.late {
+            let passes = self.builder.passes(filter, &mut tally.rows)?;
+            tally.retain(&passes);
+        }
+        let Tally { mut rows, counts, sums } = tally;
+        rows.truncate(self.job.limit.unwrap_or(usize::MAX));
+        let sum_of = |column: &usize| self.summed?.iter().position(|summed| summed == column);
+        let plain: Vec<usize> =
+            self.job.projection.iter().copied().filter(|column| sum_of(column).is_none()).collect();
+        let mut built = self.builder.build(&plain, &mut rows)?.into_iter();
+        let array = |column| match sum_of(column) {
+            Some(sum) => Some(Arc::new(sums[sum].iter().collect::<Int64Array>()) as ArrayRef),
+            None => built.next(),
+        };
+        let mut arrays: Vec<_> = self.job.projection.iter().filter_map(array).collect();
+        arrays.extend(self.summed.map(|_| Arc::new(Int64Array::from(counts)) as ArrayRef));
+        emit(batch(&self.job.schema, arrays, rows.len())?)
+    }
+}
