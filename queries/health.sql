@@ -24,14 +24,13 @@ findings as (
   union all
   select recording, 3, 'damage', null, skipped_bytes, damage from recordings
   union all
-  select recording, 4, 'unknown symbols', unknown.dso, samples,
-         case when unknown.dso is null then 'no recorded mapping holds these addresses; MMAP records were lost or hidden'
+  select unknown.recording, 4, 'unknown symbols', dso, samples,
+         case when dso is null then 'no recorded mapping holds these addresses; MMAP records were lost or hidden'
               when status = 'ok' then 'its symbols do not cover these addresses'
               else coalesce(status, 'memory that is not a file') end
   from unknown
-  left join (
-    select recording, path as dso_path, min(status) as status from dsos group by 1, 2
-  ) using (recording, dso_path)
+  left join (select recording, path, min(status) as status from dsos group by 1, 2) as files
+    on files.recording = unknown.recording and path = dso_path
   union all
   select recording, 5, 'short stacks', null, count(*), stack_status
   from samples where stack_truncated

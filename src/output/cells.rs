@@ -53,16 +53,18 @@ impl Reading {
             {
                 Self::Duration
             }
-            DataType::Float64 if style.width.is_some() && name.contains("percent") => Self::Percentage,
+            DataType::Float64 if name.contains("percent") => Self::Percentage,
             _ => Self::Plain,
         }
     }
 }
 
-/// Two decimals, or as many as give four significant digits.
+/// A number that is exact to nine decimals, such as a time in seconds, stays whole. Others get four
+/// significant digits, and at least two decimals.
 fn rounded(value: f64) -> String {
+    let exact = format!("{value:?}");
     match value.abs() {
-        0.0 => "0.00".into(),
+        _ if exact.split_once('.').is_none_or(|(_, decimals)| decimals.len() <= 9) => exact,
         ..1e-6 => format!("{value:.3e}"),
         size => format!("{value:.*}", (3.0 - size.log10().floor()).clamp(2.0, 9.0) as usize),
     }
@@ -79,7 +81,8 @@ pub fn cells(array: &dyn Array, reading: Reading, style: &Style) -> Result<Vec<O
     };
     match (array.data_type(), reading) {
         (_, Reading::Duration) => floats(readable_duration),
-        (_, Reading::Percentage) => floats(|value| format!("{value:.2}%")),
+        (_, Reading::Percentage) if style.width.is_some() => floats(|value| format!("{value:.2}%")),
+        (_, Reading::Percentage) => floats(|value| format!("{value:.2}")),
         (DataType::Float64 | DataType::Float32, _) if style.width.is_some() => floats(rounded),
         (DataType::UInt64, _) => Ok(array
             .as_primitive::<UInt64Type>()

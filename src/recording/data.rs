@@ -52,6 +52,12 @@ impl Stamp {
     }
 }
 
+/// Where and when a recording was stored, which helps to find its binaries. Unknown for a pipe.
+pub struct Whereabouts {
+    pub folder: Option<PathBuf>,
+    pub written: Option<SystemTime>,
+}
+
 pub struct Segment {
     pub bytes: Mmap,
     /// The position of its first byte, counting all segments end to end.
@@ -140,8 +146,12 @@ impl Data {
         &self.segments[0].bytes
     }
 
-    pub fn written(&self) -> Option<SystemTime> {
-        self.stamps.iter().filter_map(|stamp| stamp.modified).max()
+    pub fn whereabouts(&self) -> Whereabouts {
+        let folder = self
+            .stamps
+            .first()
+            .and_then(|stamp| Some(std::path::absolute(&stamp.path).ok()?.parent()?.into()));
+        Whereabouts { folder, written: self.stamps.iter().filter_map(|stamp| stamp.modified).max() }
     }
 
     /// Says where the first file's records lie, and adds the `data.N` files of a folder.

@@ -4,10 +4,9 @@ use std::{
     ops::Range,
     path::PathBuf,
     sync::{Arc, OnceLock},
-    time::SystemTime,
 };
 
-use super::metadata::Metadata;
+use super::{data::Whereabouts, metadata::Metadata};
 use crate::{
     format::attr::Flag,
     symbols::{Binary, KernelIdentity, Origin, SymbolStore, jit::JitCode},
@@ -99,7 +98,7 @@ impl Dso {
 pub(super) struct Linker<'a> {
     metadata: &'a Metadata,
     kernel: KernelIdentity,
-    written: Option<SystemTime>,
+    stored: Whereabouts,
     store: &'a SymbolStore,
     has_monotonic_clock: bool,
 }
@@ -109,7 +108,7 @@ impl<'a> Linker<'a> {
         metadata: &'a Metadata,
         build_id: Option<Vec<u8>>,
         (reference_symbol, reference_address): (String, Option<u64>),
-        written: Option<SystemTime>,
+        stored: Whereabouts,
         store: &'a SymbolStore,
     ) -> Self {
         let (release, seems_local) =
@@ -118,7 +117,7 @@ impl<'a> Linker<'a> {
         let mut attrs = metadata.layouts.all().iter().map(|layout| &layout.attr);
         let has_monotonic_clock =
             attrs.all(|attr| attr.has(Flag::UseClockId) && attr.clock_id == libc::CLOCK_MONOTONIC);
-        Self { metadata, kernel, written, store, has_monotonic_clock }
+        Self { metadata, kernel, stored, store, has_monotonic_clock }
     }
 
     pub fn link(&self, dso: &mut Dso, jit_dump: Option<&str>) {
@@ -141,7 +140,7 @@ impl<'a> Linker<'a> {
                 build_id.as_deref(),
                 is_foreign,
                 self.metadata.features.machine(),
-                self.written,
+                self.stored.written,
             ),
             (DsoKind::Kernel, _) => Origin::Kernel(self.kernel.clone()),
             (DsoKind::Module(range), build_id) => Origin::Module {
@@ -152,6 +151,10 @@ impl<'a> Linker<'a> {
                 end: range.end,
             },
         };
-        dso.binary = Some(self.store.binary(origin, &dso.path));
+        // A copy beside the recording counts too, where a build id can vouch for it.
+        let folder =
+            self.stored.folder.as_ref().filter(|_| dso.kind == DsoKind::File && dso.build_id.is_some());
+        let beside = folder.map(|folder| folder.join(&dso.name).to_string_lossy().into_owned());
+        dso.binary = Some(self.store.binary(origin, [&*dso.path].into_iter().chain(beside.as_deref())));
     }
 }

@@ -1,11 +1,10 @@
 //! Replays the records that change state, in time order, into histories that can be asked about any moment.
 
-use std::time::SystemTime;
-
 use foldhash::HashMap;
 
 use super::{
     Environment,
+    data::Whereabouts,
     loss::Totals,
     maps::Maps,
     metadata::Metadata,
@@ -31,7 +30,7 @@ pub struct History {
 pub fn replay(
     survey: &Survey,
     metadata: &Metadata,
-    written: Option<SystemTime>,
+    stored: Whereabouts,
     environment: &Environment,
 ) -> Result<History> {
     let moment_of = |kept: &Kept| moment(metadata.is_timed, kept.stamp, kept.position);
@@ -75,6 +74,6 @@ pub fn replay(
     }
     mentions.for_each(|(first_seen, task)| _ = tasks.mention(task, first_seen));
     tasks.arrange_tree();
-    maps.finish(metadata, written, &environment.symbols);
+    maps.finish(metadata, stored, &environment.symbols);
     Ok(History { tasks, maps, cgroups, losses })
 }

@@ -1,10 +1,11 @@
 //! Mappings, and the address spaces that they make up over time.
 
-use std::{ops::Range, time::SystemTime};
+use std::ops::Range;
 
 use foldhash::HashMap;
 
 use super::{
+    data::Whereabouts,
     dso::{Dso, DsoKind, Linker},
     metadata::Metadata,
     row::Moment,
@@ -177,7 +178,7 @@ impl Maps {
         self.paint_kernel(Map { range: range(address, length.into()), dso, ..Map::default() }, at);
     }
 
-    pub(super) fn finish(&mut self, metadata: &Metadata, written: Option<SystemTime>, store: &SymbolStore) {
+    pub(super) fn finish(&mut self, metadata: &Metadata, stored: Whereabouts, store: &SymbolStore) {
         if self.kernel.is_none() {
             let dso =
                 self.dso(KERNEL, metadata.features.build_ids.get(KERNEL).map(Vec::as_slice), DsoKind::Kernel);
@@ -185,7 +186,7 @@ impl Maps {
             self.all.push(Map { range: 0..u64::MAX, dso, ..Map::default() });
         }
         let kernel_build_id = self.kernel_dso().and_then(|dso| dso.build_id.clone());
-        let linker = Linker::new(metadata, kernel_build_id, self.reference.clone(), written, store);
+        let linker = Linker::new(metadata, kernel_build_id, self.reference.clone(), stored, store);
         for (index, dso) in self.dsos.iter_mut().enumerate() {
             let dump =
                 if let DsoKind::Jit(pid) = dso.kind { self.jit_dumps.get_key_value(&pid) } else { None };

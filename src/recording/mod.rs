@@ -111,7 +111,7 @@ impl Recording {
         }
         damage.absorb(std::mem::take(&mut survey.damage));
         metadata.finish(survey.kept_records(metadata.endian))?;
-        let history = history::replay(&survey, &metadata, data.written(), environment)?;
+        let history = history::replay(&survey, &metadata, data.whereabouts(), environment)?;
 
         let mut recording = Self {
             path: path.into(),

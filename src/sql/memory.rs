@@ -8,14 +8,19 @@ use std::{
 };
 
 use datafusion::{
-    error::Result,
+    common::tree_node::TreeNodeRecursion,
+    error::{DataFusionError, Result},
     execution::{
-        DiskManager, SpillFile, TempFileFactory,
+        DiskManager, SendableRecordBatchStream, SpillFile, TempFileFactory,
         disk_manager::DiskManagerMode,
         memory_pool::{FairSpillPool, TrackConsumersPool},
         runtime_env::{RuntimeEnv, RuntimeEnvBuilder},
     },
+    logical_expr::LogicalPlan,
+    physical_plan::stream::RecordBatchStreamAdapter,
+    prelude::DataFrame,
 };
+use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::{error::Error, scratch::Scratch};
 
@@ -50,6 +55,35 @@ pub fn runtime(limit: usize) -> Result<Arc<RuntimeEnv>> {
     let pool = TrackConsumersPool::new(FairSpillPool::new(limit), NonZeroUsize::MIN);
     let disk = DiskManager::builder().with_temp_file_factory(Arc::new(SpillFolder::default()));
     RuntimeEnvBuilder::new().with_memory_pool(Arc::new(pool)).with_disk_manager_builder(disk).build_arc()
+}
+
+/// Runs a query. Hash joins are fast but cannot spill, so if memory runs out before the first row,
+/// the query starts again with merge joins.
+pub async fn execute(frame: DataFrame) -> Result<SendableRecordBatchStream> {
+    let mut has_join = false;
+    frame.logical_plan().apply_with_subqueries(|node| {
+        has_join |= matches!(node, LogicalPlan::Join(_) | LogicalPlan::Subquery(_));
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    let spare = has_join.then(|| frame.clone());
+    let mut rows = frame.execute_stream().await?;
+    let Some(spare) = spare else { return Ok(rows) };
+    let schema = rows.schema();
+    let start = async move {
+        match rows.next().await {
+            Some(Err(error)) if matches!(error.find_root(), DataFusionError::ResourcesExhausted(_)) => {
+                drop(rows)
+            }
+            first => return Ok(stream::iter(first).chain(rows).boxed()),
+        }
+        let (mut state, plan) = spare.into_parts();
+        let options = state.config_mut().options_mut();
+        options.optimizer.prefer_hash_join = false;
+        // DataFusion plans a merge join only over several partitions.
+        options.execution.target_partitions = options.execution.target_partitions.max(2);
+        DataFrame::new(state, plan).execute_stream().await.map(StreamExt::boxed)
+    };
+    Ok(Box::pin(RecordBatchStreamAdapter::new(schema, stream::once(start).try_flatten())))
 }
 
 /// Made on the first spill, so that most runs touch no disk.

@@ -281,7 +281,7 @@ impl Session {
             Some(cluster) if has_rows => cluster.spread(frame, &mut self.notes)?,
             _ => frame,
         };
-        Ok(if has_rows { Some(frame.execute_stream().await?) } else { None })
+        Ok(if has_rows { Some(memory::execute(frame).await?) } else { None })
     }
 
     /// For a result without rows: what to record, if the recording lacks what the statement reads.

@@ -78,8 +78,8 @@ impl SymbolStore {
         &self.options
     }
 
-    /// The binary of this origin, which the recorded machine knew as `path`.
-    pub fn binary(&self, origin: Origin, path: &str) -> Arc<Binary> {
+    /// The binary of this origin, which may be at one of `places`.
+    pub fn binary<'a>(&self, origin: Origin, places: impl Iterator<Item = &'a str>) -> Arc<Binary> {
         /// A binary run from ever new temporary folders need not be looked for in each.
         const MAX_PATHS: usize = 64;
         let mut binaries = locked(&self.binaries);
@@ -102,8 +102,10 @@ impl SymbolStore {
             })
         });
         let mut paths = locked(&binary.paths);
-        if path.starts_with('/') && paths.len() < MAX_PATHS && !paths.iter().any(|known| known == path) {
-            paths.push(path.into());
+        for path in places.filter(|path| path.starts_with('/')) {
+            if paths.len() < MAX_PATHS && !paths.iter().any(|known| known == path) {
+                paths.push(path.into());
+            }
         }
         Arc::clone(binary)
     }
@@ -239,11 +241,24 @@ impl Binary {
         let into_map = place.address.wrapping_sub(place.map_start);
         if let Some(runtime) = &loaded.files.runtime {
             let offset = into_map.wrapping_add(place.page_offset);
-            let stored = runtime.segments.iter().find(|segment| segment.offsets.contains(&offset));
-            // Zero-filled data follows the last stored byte.
-            let segment = stored.or(runtime.segments.last().filter(|last| offset >= last.offsets.start))?;
-            let address = segment.addresses.start.checked_add(offset - segment.offsets.start)?;
-            return segment.addresses.contains(&address).then_some(address);
+            let stored = runtime
+                .segments
+                .iter()
+                .find(|segment| segment.offsets.contains(&offset) && into_map < place.map_length);
+            // Zero-filled data has no bytes in the file. It keeps its distance from the segment that was mapped.
+            let mapped = place.page_offset..place.page_offset.saturating_add(place.map_length);
+            let segment = stored.or_else(|| {
+                runtime
+                    .segments
+                    .iter()
+                    .rfind(|segment| segment.offsets.start < mapped.end && mapped.start < segment.offsets.end)
+            })?;
+            let address = segment.addresses.start.wrapping_add(offset.wrapping_sub(segment.offsets.start));
+            return runtime
+                .segments
+                .iter()
+                .any(|segment| segment.addresses.contains(&address))
+                .then_some(address);
         }
         // A debug file has lost its file offsets, but a mapping as long as the code segment is that segment.
         let mut code = loaded.files.symbols.as_ref()?.segments.iter().filter(|segment| segment.is_executable);

@@ -1,0 +1,110 @@
+//! Real workers on loopback.
+
+use std::{
+    io::{BufRead, BufReader},
+    process::{Child, Stdio},
+};
+
+use crate::support::*;
+
+struct Worker {
+    child: Child,
+    address: String,
+}
+
+impl Worker {
+    fn start(place: &Place, flags: &[&str]) -> Self {
+        let mut child = place
+            .command(BINARY)
+            .args(["--serve", "0", "--root", "shared"])
+            .args(flags)
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut line = String::new();
+        BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
+        let address = line.trim().strip_prefix("listening on ").expect(&line).to_owned();
+        assert!(address.starts_with("127.0.0.1:"));
+        Self { child, address }
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
+
+const GROUPED: &str = "select symbol, count(*) from samples group by 1 order by 1";
+
+fn storage() -> Place {
+    let place = Place::new();
+    (1..=3).for_each(|seed| place.put(&format!("shared/{seed}.data"), everything(seed).file()));
+    place
+}
+
+#[test]
+fn two_workers_give_the_local_answers() {
+    let place = storage();
+    place.sh("$OURS shared/3.data --archive shared/kept && rm shared/3.data").ok();
+    let workers = [Worker::start(&place, &[]), Worker::start(&place, &[])];
+    let addresses = format!("{},{}", workers[0].address, workers[1].address);
+    for query in saved_queries() {
+        let run = |flags: &[&str]| {
+            place.run(&[&["shared", "--format", "csv", "-q", &query], flags].concat()).ok().out
+        };
+        assert_eq!(run(&["--workers", &addresses]), run(&[]), "{query}");
+    }
+    let plan = place.rows_of(&["shared", "--workers", &addresses], &format!("explain {GROUPED}")).concat();
+    assert!(plan.contains("Network"), "{plan}");
+
+    place.put("private/1.data", plain(1).file());
+    place.sh("cp private/1.data private/2.data && ln -s ../private shared/link").ok();
+    for path in ["private", "shared/link"] {
+        place.run(&[path, "--workers", &addresses, "-c", GROUPED]).fails(1, "--root");
+    }
+
+    drop(workers.into_iter().next_back());
+    assert_eq!(place.run(&["shared", "--workers", &addresses, "-c", GROUPED]).fails(1, "worker").out, "");
+}
+
+#[test]
+fn a_worker_that_dies_during_a_query_gives_an_error() {
+    let place = storage();
+    let (kept, doomed) = (Worker::start(&place, &[]), Worker::start(&place, &[]));
+    let sql = "select sample_id, unnest(range(1_000_000)) from samples where recording > '' union all select 1, count(*) from samples";
+    let workers = format!("{},{}", kept.address, doomed.address);
+    let mut client = place.command(BINARY);
+    let mut client = client
+        .args(["shared", "--workers", &workers, "--format", "csv", "-c", sql])
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    let mut rows = BufReader::new(client.stdout.take().unwrap());
+    rows.read_line(&mut String::new()).unwrap();
+    drop(doomed);
+    std::io::copy(&mut rows, &mut std::io::sink()).unwrap();
+    assert_eq!(client.wait().unwrap().code(), Some(1));
+}
+
+#[test]
+fn other_addresses_need_tls_and_a_token() {
+    let place = storage();
+    place.put("token", "secret\r\n");
+    place.put("wrong", "guess");
+    // The refusal comes before any socket is made.
+    place
+        .run(&["--serve", "0.0.0.0:0", "--root", "shared", "--token-file", "token"])
+        .fails(2, "TLS and a token");
+
+    let pair = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+    place.put("cert.pem", pair.cert.pem());
+    place.put("key.pem", pair.signing_key.serialize_pem());
+    let flags = ["--tls-cert", "cert.pem", "--tls-key", "key.pem", "--token-file", "token"];
+    let workers = [Worker::start(&place, &flags), Worker::start(&place, &flags)];
+    let addresses = format!("{},{}", workers[0].address, workers[1].address);
+    let client = |token| ["shared", "--workers", &addresses, "--tls-ca", "cert.pem", "--token-file", token];
+    assert_eq!(place.rows_of(&client("token"), GROUPED), place.rows_of(&["shared"], GROUPED));
+    place.run(&[&client("wrong")[..], &["-c", GROUPED]].concat()).fails(1, "token");
+}

@@ -1,0 +1,23 @@
+//! Tests of the real binary. They are one program, since each would link DataFusion again.
+
+mod archive;
+#[cfg(feature = "cluster")]
+mod cluster;
+mod damage;
+mod docs;
+mod export;
+mod formats;
+mod history;
+mod limits;
+mod many;
+mod memory;
+mod oracle;
+mod properties;
+mod saved;
+mod shared;
+mod shell;
+mod sql;
+mod stacks;
+mod support;
+mod symbols;
+mod tracepoints;

@@ -1,0 +1,184 @@
+//! Samples and stacks against `perf script`.
+
+use std::collections::HashMap;
+
+use super::{Lab, nanoseconds};
+
+const C: &str =
+    "cc -O2 -g -fno-omit-frame-pointer -fno-optimize-sibling-calls -pthread -o work $PROGRAMS/work.c";
+const CPP: &str = "c++ -O2 -g -fno-omit-frame-pointer -o work $PROGRAMS/work.cpp";
+/// rustc links with lld, whose file offsets differ from the addresses.
+const RUST: &str = "rustc -O -g -C force-frame-pointers=yes -o work $PROGRAMS/work.rs";
+
+/// The part of a name that both demanglers spell alike.
+fn comparable(name: &str) -> String {
+    let mut depth = 0;
+    let outside_brackets = name.chars().filter(|&c| {
+        depth += i32::from("<({".contains(c)) - i32::from(">)}".contains(c));
+        depth == 0 && (c.is_alphanumeric() || "_:@[".contains(c))
+    });
+    let plain: String = outside_brackets.collect();
+    // We name an unknown frame by its file, and perf leaves the stub of an ifunc without a name.
+    if plain.starts_with('[') || plain.ends_with("@plt") {
+        String::new()
+    } else {
+        plain.rsplit("::").find(|part| !part.is_empty()).unwrap_or_default().into()
+    }
+}
+
+#[test]
+fn each_sample_equals_perf_scripts() {
+    let Some(lab) = Lab::new() else { return };
+    lab.sh(C);
+    let recordings = [
+        "$PERF record -e cpu-clock,page-faults -o perf.data ./work",
+        "$PERF record -e task-clock -z -o - ./work > perf.data",
+        "$PERF record -e cpu-clock --threads -o perf.data ./work",
+        "$PERF record -e '{cpu-clock,page-faults}:S' -o perf.data ./work",
+    ];
+    for recording in recordings {
+        let script = lab.sh(&format!("rm -rf perf.data; {recording}; $PERF script -G --ns -F comm,tid,time,period,event,ip,sym -i perf.data"));
+        let theirs = script.lines().map(|line| {
+            let words: Vec<_> = line.split_whitespace().collect();
+            let at = words.iter().position(|word| word.ends_with(':') && word.contains('.')).unwrap();
+            let (time, event, ip) = (
+                nanoseconds(words[at]).to_string(),
+                words[at + 2].trim_end_matches(':'),
+                format!("0x{}", words[at + 3]),
+            );
+            [
+                &time,
+                words[at - 1],
+                event,
+                words[at + 1],
+                &ip,
+                &comparable(words[at + 4]),
+                &words[..at - 1].join(" "),
+            ]
+            .map(String::from)
+            .to_vec()
+        });
+        let mut ours =
+            lab.cells("perf.data", "select time, tid, event, period, hex(ip), symbol, comm from samples");
+        ours.iter_mut().for_each(|row| row[5] = comparable(&row[5]));
+        let mut theirs: Vec<_> = theirs.collect();
+        ours.sort();
+        theirs.sort();
+        assert!(
+            ours.len() > 500 && ours.len() == theirs.len(),
+            "{recording}: {} against {}",
+            ours.len(),
+            theirs.len()
+        );
+        for (ours, theirs) in ours.iter().zip(&theirs) {
+            // perf script forgets a thread's name once it has exited.
+            let compared = if theirs[6].starts_with(':') { 6 } else { 7 };
+            assert_eq!(ours[..compared], theirs[..compared], "{recording}");
+        }
+    }
+}
+
+/// By time and tid, the names of each stack's frames, leaf first.
+fn perf_stacks(script: &str) -> HashMap<(u64, String), Vec<String>> {
+    let stack = |block: &str| {
+        let mut lines = block.lines().filter(|line| !line.is_empty());
+        let (tid, time) = lines.next()?.trim().split_once(' ')?;
+        let names = lines
+            .filter_map(|line| line.trim().split_once(' '))
+            .filter(|(ip, _)| *ip != "ffffffffffffffff" && *ip != "0");
+        Some(((nanoseconds(time.trim()), tid.into()), names.map(|(_, name)| comparable(name)).collect()))
+    };
+    script.split("\n\n").filter_map(stack).collect()
+}
+
+fn check_stacks(build: &str, call_graph: &str) {
+    let Some(lab) = Lab::new() else { return };
+    lab.sh(&format!("{build}; $PERF record -m 2048 -e cpu-clock -F 3000 --call-graph {call_graph} ./work"));
+    let theirs = perf_stacks(&lab.sh("$PERF script --ns --no-inline -F tid,time,ip,sym"));
+    let mut ours = HashMap::<_, Vec<_>>::new();
+    for row in lab.cells("perf.data", "select time, tid, symbol from frames where not inlined") {
+        ours.entry((row[0].parse().unwrap(), row[1].clone())).or_default().push(comparable(&row[2]));
+    }
+    // Ours may go on where perf's unwinder stops.
+    let differing: Vec<_> = theirs
+        .iter()
+        .filter(|(key, names)| !ours[key].starts_with(names))
+        .map(|(key, names)| (names, &ours[key]))
+        .collect();
+    let deep = theirs.values().filter(|names| names.len() > 2).count();
+    assert!(
+        deep > 200 && differing.len() * 200 <= theirs.len(),
+        "{} of {} differ: {:?}",
+        differing.len(),
+        theirs.len(),
+        &differing[..differing.len().min(4)]
+    );
+    eprintln!(
+        "{call_graph}: {} of {} stacks hold perf's frames",
+        theirs.len() - differing.len(),
+        theirs.len()
+    );
+}
+
+#[test]
+fn c_stacks_hold_perfs_frames() {
+    ["fp", "fp,defer", "dwarf,32768"].into_iter().for_each(|call_graph| check_stacks(C, call_graph));
+}
+
+#[test]
+fn cpp_stacks_hold_perfs_frames() {
+    ["fp", "dwarf"].into_iter().for_each(|call_graph| check_stacks(CPP, call_graph));
+}
+
+#[test]
+fn rust_stacks_hold_perfs_frames() {
+    ["fp", "dwarf"].into_iter().for_each(|call_graph| check_stacks(RUST, call_graph));
+}
+
+#[test]
+fn debug_information_is_found_in_every_form() {
+    let Some(lab) = Lab::new() else { return };
+    let forms = [
+        ("-gz", "", true),
+        ("-gsplit-dwarf", "", true),
+        (
+            "",
+            "objcopy --only-keep-debug work work.debug; strip work; objcopy --add-gnu-debuglink=work.debug work",
+            true,
+        ),
+        (
+            "",
+            "objcopy --only-keep-debug work mini; strip -g mini; xz mini; strip work; objcopy --add-section .gnu_debugdata=mini.xz work",
+            false,
+        ),
+    ];
+    for (index, (flags, after, has_dwarf)) in forms.into_iter().enumerate() {
+        lab.sh(&format!(
+            "mkdir {index}; cd {index}; {C} {flags}\n{after}\n$PERF record -N -g -e cpu-clock ./work child"
+        ));
+        let found = lab.cells(&format!("{index}/perf.data"), "select bool_or(symbol = 'spin'), bool_or(symbol = 'inlined_step' and source_line = 18) from frames");
+        assert_eq!(found, [["true", &has_dwarf.to_string()]], "{flags}{after}");
+    }
+}
+
+#[test]
+fn node_is_named_by_its_map_and_by_its_jitdump() {
+    let Some(lab) = Lab::new() else { return };
+    lab.place.put("spin.js", "function busyLoop(n) { let x = 0; for (let i = 0; i < n; i++) x = (x * 31 + i) % 1e9; return x }\nfor (let i = 0; i < 300; i++) busyLoop(1e5)");
+    for flag in ["--perf-basic-prof", "--perf-prof"] {
+        lab.sh(&format!("$PERF record -k mono -g -e cpu-clock node {flag} spin.js"));
+        let hottest =
+            lab.cells("perf.data", "select symbol, dso from hotspots where dso like '[JIT]%' limit 1");
+        _ = std::fs::remove_file(format!("/tmp/perf-{}.map", hottest[0][1].rsplit(' ').next().unwrap()));
+        assert!(hottest[0][0].contains("busyLoop"), "{flag}: {hottest:?}");
+    }
+}
+
+#[test]
+fn diff_finds_a_planted_slowdown_in_a_real_program() {
+    let Some(lab) = Lab::new() else { return };
+    lab.sh("cc -O1 -pthread -o tree $PROGRAMS/tree.c; for run in 'a 1' 'b 1' 'slow 12'; do set -- $run; $PERF record -e cpu-clock:u -o $1 ./tree 400 $2; done");
+    let grown =
+        |after| lab.place.rows_of(&["a", after], "select symbol from diff where significant and delta > 0");
+    assert_eq!((grown("b"), grown("slow")), (vec![], vec!["step_11".into()]));
+}

@@ -1,0 +1,86 @@
+//! Seeded property tests: results do not depend on how the work is divided, and no input causes a panic.
+
+use proptest::{
+    prelude::*,
+    test_runner::{Config, RngSeed},
+};
+
+use crate::support::{fuzz_targets as targets, *};
+
+fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+/// Braces mark where a table is read, so that the same statement can run with and without pushdown.
+const STATEMENTS: [&str; 9] = [
+    "select * from {samples} where tid = TID and time between 3000 and TIME",
+    "select time, sample_id, comm from {samples} where event <> 'mem' order by time, sample_id limit 50",
+    "select comm, symbol, count(*), count(addr), sum(period), sum(period * 2), min(cpu), count(distinct tid) from {samples} group by 1, 2 order by 1, 2",
+    "select count(*), sum(weight), sum(period) filter (where symbol = 'sort') from {samples} where elapsed < TIME and dso = 'demo'",
+    "select count(*), sum(period) from {samples} where tid = 99",
+    "select symbol, inlined, sum(period), sum(depth), count(*) from {frames} where tid = TID group by 1, 2 order by 1, 2",
+    "select symbol, source_line, count(*) from {frames} where not inlined and not repeated group by 1, 2 order by 1, 2",
+    "select stack_id, line_id, level, count(*) from {mem_samples} where local_hitm or is_store group by 1, 2, 3 order by 1, 2, 3",
+    "select type, event, count(*), sum(size) from {records} where type <> 'FORK' and time < TIME group by 1, 2 order by 1, 2",
+];
+
+fn mutations() -> impl Strategy<Value = Vec<(prop::sample::Index, Vec<u8>)>> {
+    let bytes = prop_oneof![
+        prop::collection::vec(any::<u8>(), 1..3),
+        Just(vec![0; 8]),
+        Just(vec![0xff; 8]),
+        Just(vec![0x7f; 2])
+    ];
+    prop::collection::vec((any::<prop::sample::Index>(), bytes), 1..12)
+}
+
+fn mutated(mut bytes: Vec<u8>, changes: &[(prop::sample::Index, Vec<u8>)]) -> Vec<u8> {
+    for (at, new) in changes {
+        let at = at.index(bytes.len());
+        bytes[at..].iter_mut().zip(new).for_each(|(old, new)| *old = *new);
+    }
+    bytes
+}
+
+proptest! {
+    #![proptest_config(seeded(6))]
+
+    #[test]
+    fn results_do_not_depend_on_threads_chunks_or_pushdown(seed: u64, threads in 2..9u32, chunk in 64..4000u32, tid in 10..13u32, time in 3000..14_000u32) {
+        let place = Place::with(&everything(seed));
+        let script = STATEMENTS.join(";").replace("TID", &tid.to_string()).replace("TIME", &time.to_string());
+        let pushed = script.replace(['{', '}'], "");
+        // Nothing is pushed through a limit.
+        let unpushed = script.replace('{', "(select * from ").replace('}', " limit 1_000_000)");
+        let (threads, chunk) = (threads.to_string(), chunk.to_string());
+        let expected = place.rows_of(&["--threads", "1"], &unpushed);
+        prop_assert!(expected.len() > 80);
+        prop_assert_eq!(&place.rows_of(&["--threads", "1"], &pushed), &expected);
+        prop_assert_eq!(&place.rows_of(&["--threads", &threads, "--chunk-size", &chunk], &pushed), &expected);
+        let queries = "select * from trace; select * from sched_slices; select * from syscall_spans; select * from c2c; select * from inclusive";
+        prop_assert_eq!(place.rows_of(&["--threads", &threads, "--chunk-size", &chunk], queries), place.rows_of(&["--threads", "1"], queries));
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(60))]
+
+    #[test]
+    fn a_mutated_recording_causes_no_panic(changes in mutations(), variant in 0..3usize) {
+        let mut writer = everything(1);
+        writer.data.truncate(writer.offsets[40]);
+        targets::recording(&mutated([writer.file(), writer.pipe(), writer.compressed(83, 500).file()][variant].clone(), &changes));
+    }
+
+    #[test]
+    fn mutated_side_files_cause_no_panic(changes in mutations()) {
+        let writer = everything(1);
+        let file = writer.file();
+        let start = file.windows(8).position(|window| window == b"Dtracing").unwrap() - 2;
+        targets::tracing_data(&mutated(file[start..].into(), &changes));
+        targets::kallsyms(&mutated(b"ffffffff81000000 T _text\nffffffffc0000000 t poll\t[card]\n".into(), &changes));
+        targets::perf_map(&mutated(b"5000 10 first\n5008 ffffffffffff second\n".into(), &changes));
+        let dump = writer.bytes().halves(&[0x4A69_5444, 1, 40, 62, 0, 10]).words(&[1, 0]).halves(&[0, 64]).words(&[5, 0, 64, 64, 16, 1]).name("f");
+        targets::jitdump(&mutated(dump.all, &changes));
+    }
+}

@@ -1,0 +1,103 @@
+//! The library of saved queries.
+
+use crate::support::*;
+
+#[test]
+fn every_file_is_built_in_and_documents_its_columns() {
+    let (place, names) = (Place::with(&everything(1)), saved_queries());
+    assert_eq!(
+        names.iter().map(|name| format!("{name}.sql")).collect::<Vec<_>>(),
+        place.names_in(&source_path("queries"))
+    );
+    for name in names {
+        let text = place.run(&["--show", &name]).ok().out;
+        let documented = text.lines().filter_map(|line| line.strip_prefix("-- column: ")?.split(':').next());
+        let documented = documented.collect::<Vec<_>>().join(",");
+        let output = place.run(&["-q", &name, "--format", "csv"]).ok().out;
+        let header = output.lines().next().unwrap();
+        assert!(
+            header == documented
+                || documented.strip_suffix("...").is_some_and(|first| header.starts_with(first)),
+            "{name}: {header}"
+        );
+        assert!(text.contains("-- record: "), "{name}");
+    }
+}
+
+#[test]
+fn a_copy_runs_as_a_file_and_a_saved_query_as_a_table() {
+    let place = Place::with(&everything(2));
+    place.put("copy.sql", place.run(&["--show", "hotspots"]).out);
+    let run = |how: &[&str]| place.run(&[how, &["-p", "pid=12", "--format", "csv"]].concat()).rows();
+    assert!(run(&["-q", "hotspots"]).len() > 3);
+    assert_eq!(run(&["-f", "copy.sql"]), run(&["-q", "hotspots"]));
+    assert_eq!(run(&["-c", "with lines as (select 1) select * from hotspots"]), run(&["-q", "HOTSPOTS"]));
+    assert_eq!(
+        run(&["-c", "with samples as (select * from samples where pid = $pid) select * from hotspots"]),
+        run(&["-q", "hotspots"])
+    );
+}
+
+#[test]
+fn hotspots_weigh_by_period_and_keep_events_apart() {
+    let mut writer = with_demo(&[event("cycles", 0), event("faults", 0)]);
+    for (time, event, ip, period) in
+        [(1, 0, demo::SORT, 10), (2, 0, demo::SORT + 1, 15), (3, 0, demo::RUN, 75), (45, 1, demo::SORT, 1)]
+    {
+        writer.sample(Sample { event, period, ..sample(time, APP, ip) });
+    }
+    let place = Place::with(&writer);
+    place.gives(
+        "select event, symbol, samples, period, percent from hotspots",
+        &["cycles,run,1,75,75.0", "cycles,sort,2,25,25.0", "faults,sort,1,1,100.0"],
+    );
+    place.gives(
+        "select symbol_offset, percent from hot_addresses(symbol => 'sort', event => 'cycles')",
+        &["1,60.0", "0,40.0"],
+    );
+    place.gives(
+        "select elapsed, samples, length(bar) from timeline(bucket => 20, event => 'faults')",
+        &["0,0,0", "20,0,0", "40,1,30"],
+    );
+    place.gives(
+        "select type, event, records from stats",
+        &["COMM,,1", "SAMPLE,cycles,3", "SAMPLE,faults,1", "MMAP2,,1"],
+    );
+    place.gives("select symbol, faults from page_faults", &["sort,1"]);
+}
+
+#[test]
+fn a_users_own_files_work_the_same_way() {
+    let place = Place::with(&plain(5));
+    place.put(".config/perf-sql/queries/Late.SQL", "\u{feff}-- Late samples.\r\n-- param: after integer = 1002: from when\r\nselect time from samples where time > $after;\r\n");
+    place.put("team/circle.sql", "select * from circle");
+    place.gives("select count(*) from late", &["2"]);
+    assert_eq!(place.run(&["-q", "late", "-p", "after=1003", "--format", "csv"]).rows(), ["1004"]);
+    assert!(place.run(&["--list"]).ok().out.contains("after=1002"));
+    place.run(&["--queries", "team", "-q", "circle"]).fails(1, "selects from itself");
+}
+
+#[test]
+fn a_wrong_name_gets_the_nearest_right_one() {
+    let place = Place::with(&plain(1));
+    place.run(&["-q", "hotspot"]).fails(2, "did you mean hotspots?");
+    place.run(&["-q", "trace", "-p", "sinse=1s"]).fails(2, "did you mean since?");
+    place.run(&["-q", "c2c", "-p", "by=remot"]).fails(2, "did you mean remote?");
+    place.run(&["-q", "hotspots", "-p", "event=cylces"]).fails(2, "did you mean cycles?");
+    place.run(&["-q", "hotspots", "-p", "pid=abc"]).fails(2, "whole number");
+}
+
+#[test]
+fn an_empty_result_says_what_to_record() {
+    let place = Place::with(&plain(1));
+    for (query, advice) in [
+        ("c2c", "perf c2c record"),
+        ("folded", "perf record -g"),
+        ("sched_latency", "perf sched record"),
+        ("irq_time", "irq:*"),
+        ("stat", "perf stat record"),
+    ] {
+        place.run(&["-q", query]).ok().says(advice);
+    }
+    assert_eq!(place.run(&["-c", "select * from samples where pid = 1"]).ok().err, "");
+}

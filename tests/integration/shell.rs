@@ -1,0 +1,183 @@
+//! The shell, driven through a pseudo-terminal.
+
+use std::os::unix::fs::PermissionsExt;
+
+use rexpect::session::{PtySession, spawn_command};
+
+use crate::support::*;
+
+const PROMPT: &str = "perf-sql> ";
+const ENDLESS: &str = "select count(*) from range(1_000_000_000_000) where value % 7 = 9;";
+
+struct Shell(PtySession);
+
+impl Shell {
+    /// A terminal of 80 by 24 without colour.
+    fn on(place: &Place, arguments: &str) -> Self {
+        let mut command = place.command("sh");
+        command.args(["-c", &format!("stty cols 80 rows 24; exec $OURS {arguments}")]);
+        command
+            .env("TERM", "xterm")
+            .env("NO_COLOR", "1")
+            .env("PAGER", "head -n 30 > paged")
+            .env("EDITOR", "sed -i s/111/222/");
+        Self(spawn_command(command, Some(60_000)).unwrap())
+    }
+
+    fn start(place: &Place) -> Self {
+        let mut shell = Self::on(place, "");
+        shell.expect(PROMPT);
+        shell
+    }
+
+    /// The output up to `text`.
+    #[track_caller]
+    fn expect(&mut self, text: &str) -> String {
+        self.0.exp_string(text).unwrap()
+    }
+
+    fn keys(&mut self, keys: &str) {
+        self.0.send(keys).and_then(|_| self.0.flush()).unwrap();
+    }
+
+    /// Types a line, and returns what is printed before the next prompt.
+    #[track_caller]
+    fn enter(&mut self, line: &str) -> String {
+        self.keys(&format!("{line}\r"));
+        self.expect("\n");
+        self.expect(PROMPT)
+    }
+
+    #[track_caller]
+    fn shows(&mut self, line: &str, text: &str) {
+        let output = self.enter(line);
+        assert!(output.contains(text), "{line}: {text:?} is not in {output:?}");
+    }
+}
+
+#[test]
+fn it_opens_with_a_summary_and_keeps_private_history() {
+    let place = Place::with(&everything(1));
+    let mut shell = Shell::on(&place, "");
+    let banner = shell.expect(PROMPT);
+    assert!(["testhost", "120 cycles", ".run c2c"].iter().all(|words| banner.contains(words)), "{banner}");
+    shell.keys("select 'a;\r");
+    shell.expect("...> ");
+    shell.keys("b' as x, 6 *\r");
+    shell.expect("...> ");
+    shell.shows("7 as y;", "a;\\nb  42");
+    shell.keys("\x04");
+    shell.0.exp_eof().unwrap();
+    let history = place.path(".local/state/perf-sql/history");
+    assert_eq!(history.metadata().unwrap().permissions().mode() & 0o077, 0);
+    Shell::start(&place).shows("\x12as y", "42");
+}
+
+#[test]
+fn tab_completes_what_fits_the_place() {
+    let place = Place::with(&everything(1));
+    place.put("script.sql", "select 1234 + 1;");
+    let mut shell = Shell::start(&place);
+    shell.shows("sel\t count(*) fr\t mem_sam\t;", "120");
+    shell.shows("select count(*) from hotsp\t whe\t perc\t > 200;", "0");
+    shell.shows("select 1 from sched.sched_sw\t s where s.next_pi\t = 12 limit 1;", "(1 row)");
+    shell.shows("select errno_n\t2);", "ENOENT");
+    shell.shows(".rea\t scri\t", "1235");
+    shell.shows(".run timel\t buc\t1s ev\tmem", "(1 row");
+}
+
+#[test]
+fn it_carries_on_after_errors_and_cancellations() {
+    let place = Place::with(&plain(3));
+    let mut shell = Shell::start(&place);
+    shell.shows(
+        "select comn from samples;",
+        "did you mean comm?\r\n  select comn from samples\r\n         ^^^^",
+    );
+    shell.shows(".tabels", "did you mean .tables?");
+    for statement in [ENDLESS, "copy (select * from range(1_000_000_000_000)) to 'out.parquet';"] {
+        shell.keys(&format!("{statement}\r"));
+        shell.expect("reading");
+        shell.keys("\x03");
+        shell.expect("cancelled");
+        shell.expect(PROMPT);
+    }
+    shell.keys("select nonsense\x03");
+    shell.expect("\n");
+    shell.expect(PROMPT);
+    shell.shows("select count(*) + 1000 from samples;", "1003");
+    assert_eq!(place.names_in("."), [".local", "perf.data"]);
+}
+
+#[test]
+fn leaving_the_pager_ends_the_query() {
+    let place = Place::with(&plain(1));
+    let mut shell = Shell::start(&place);
+    assert!(!shell.enter("select * from range(1_000_000_000_000);").contains("error"));
+    assert_eq!(place.text("paged").lines().last().map(str::trim), Some("27"));
+}
+
+#[test]
+fn a_replaced_or_cut_recording_is_reopened() {
+    let place = Place::with(&plain(5000));
+    let mut shell = Shell::start(&place);
+    shell.enter("create view latest as select max(time) as time from samples;");
+    place.put("perf.data", plain(7).file());
+    let output = shell.enter("select * from latest;");
+    assert!(output.contains("reopened") && output.contains("1006"), "{output}");
+    place.put("perf.data", "");
+    shell.shows("select * from latest;", "empty");
+    place.put("perf.data", plain(2).file());
+    shell.shows("select * from latest;", "1001");
+}
+
+#[test]
+fn commands_do_what_their_help_says() {
+    let place = Place::with(&plain(3));
+    place.put("other.data", plain(41).file());
+    let mut shell = Shell::start(&place);
+    shell.shows("\\d lost", "BIGINT");
+    shell.shows(".functions regexp", "regexp_like");
+    shell.enter(".set n=111");
+    shell.enter("select $n + 111 as sum;");
+    shell.shows(".edit", "333");
+    shell.shows(".export last.csv", "wrote 1 row");
+    assert_eq!(place.text("last.csv"), "sum\n333\n");
+    shell.shows(".open other.data", "41 cycles");
+    for line in [
+        ".output all.jsonl",
+        "select 1 as a;",
+        "select count(*) as b from samples;",
+        ".output",
+        "\\x",
+        ".timer on",
+    ] {
+        shell.enter(line);
+    }
+    assert_eq!(place.text("all.jsonl"), "{\"a\":1}\n{\"b\":41}\n");
+    shell.shows("select 5 as five;", "five  5\r\ntime: ");
+    shell.keys("\\q\r");
+    shell.0.exp_eof().unwrap();
+}
+
+#[test]
+fn tables_fit_the_screen() {
+    let (mut writer, place) = (everything(1), Place::new());
+    writer.comm(9000, (12, 12), "\x1b[2J日本");
+    place.put("perf.data", writer.file());
+    place.put(
+        "show.sql",
+        "select tid, comm, null as nothing, '' as empty from threads;
+         select 'std::vector<std::pair<' || repeat('very_long_name, ', 9) || '>>::push_back' as symbol, unsigned(255) as ip;
+         select * exclude (dso_path, source_file, file_offset, sample_id, stack_id) from samples limit 2;
+         select * from c2c;
+         select * from syscall_summary;
+         select problem, advice from health where advice is not null;
+         .tables",
+    );
+    let screen = Shell::on(&place, "-f show.sql 2>/dev/null").0.exp_eof().unwrap().replace('\r', "");
+    // The terminal's reader gives each byte as a character.
+    let screen = String::from_utf8(screen.chars().map(|byte| byte as u8).collect()).unwrap();
+    assert!(!screen.contains('\x1b') && screen.lines().all(|line| line.chars().count() <= 80), "{screen}");
+    insta::assert_snapshot!(screen);
+}

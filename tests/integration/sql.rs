@@ -1,0 +1,118 @@
+//! The dialect, scripts, parameters and errors.
+
+use crate::support::*;
+
+#[test]
+fn addresses_compute_as_in_c() {
+    let mut writer = Writer::new(&[event("mem", field::MEMORY)]);
+    writer.sample(Sample { addr: 0xffff_ffff_8100_0047, ..sample(5_000, APP, 1) });
+    let place = Place::with(&writer);
+    for expression in [
+        "addr / 64 * 64",
+        "addr & -64",
+        "addr & ~63",
+        "addr & 0xFFFF_FFFF_FFFF_FFC0",
+        "addr - 7",
+        "addr >> 6 << 6",
+        "addr - addr % 64",
+        "coalesce(addr, 0) - 7",
+        "case when pid > 0 then addr else 0 end + -7",
+    ] {
+        place.gives(
+            &format!("select {expression}, arrow_typeof({expression}) from samples"),
+            &["18446744071578845248,UInt64"],
+        );
+    }
+    place.gives(
+        "select 0xff, 0xffffffffffffffff, time / 1_000, 2ms, percent(1, 8) from samples where addr > 0x7fff",
+        &["255,18446744073709551615,5,2000000,12.5"],
+    );
+    place.gives("select row_number() over () - 2", &["-1"]);
+    place.gives("select * from (values (null, 0), (1, 0), (2, 0)) order by 1 desc", &["2,0", "1,0", ",0"]);
+}
+
+#[test]
+fn columns_are_named_as_written() {
+    let outcome = Place::with(&plain(2)).run(&[
+        "--format",
+        "csv",
+        "-c",
+        "select count(*), sum(period), tid, tid from samples group by tid",
+    ]);
+    assert_eq!(outcome.ok().out, "count(*),sum(period),tid,tid_2\n2,2,10,10\n");
+}
+
+#[test]
+fn steps_run_in_the_order_given() {
+    let place = Place::with(&plain(2));
+    place.put("two.sql", "\u{feff}-- a comment; with a semicolon\r\n\r\nSELECT 'a;b' AS x; /* ; */ select\r\n 2 as x\r\n;;\r\n.format jsonl\r\nselect n from v");
+    let outcome = place.run(&[
+        "--format",
+        "csv",
+        "-c",
+        "create view v as select count(*) as n from samples",
+        "-f",
+        "two.sql",
+        "-c",
+        "select 4 as x",
+    ]);
+    assert_eq!(outcome.ok().out, "x\na;b\nx\n2\n{\"n\":2}\n{\"x\":4}\n");
+    assert_eq!(place.feed(&["--format", "csv"], b"select count(*) from samples").rows(), ["2"]);
+}
+
+#[test]
+fn parameters_are_values_and_never_sql() {
+    let place = Place::with(&plain(3));
+    let arguments = ["-p", "name=x' or '1'='1", "-p", "N=2", "-p", "at=0x401123", "-p", "text='7'"];
+    let sql = "select $name, arrow_typeof($text) like 'Utf8%', -$n from samples where comm <> $name and ip = $at limit $n";
+    assert_eq!(place.rows_of(&arguments, sql), ["x' or '1'='1,true,-2"; 2]);
+    place.run(&["-c", "select $pid"]).fails(1, "-p pid=VALUE");
+    place.run(&["-c", "select $pid", "-p", "pid=1", "-p", "pdi=1"]).fails(2, "did you mean pid?");
+}
+
+#[test]
+fn the_first_error_stops_a_script_and_names_its_place() {
+    let place = Place::with(&plain(1));
+    place
+        .put("report.sql", "select 1 as one;\n\nselect comm,\n       symbl\nfrom samples;\nselect 2 as two;");
+    let outcome = place.run(&["-f", "report.sql"]).fails(
+        1,
+        "report.sql:4: there is no column symbl; did you mean symbol?\n         symbl\n         ^^^^^",
+    );
+    assert!(outcome.out.contains("one") && !outcome.out.contains("two"));
+    place.put("wide.sql", b"\xff\xfes\0e\0l\0");
+    place.run(&["-f", "wide.sql"]).fails(1, "UTF-8");
+    place.run(&["--no-such-flag"]).fails(2, "--no-such-flag");
+}
+
+#[test]
+fn errors_are_in_our_words() {
+    let place = Place::with(&plain(1));
+    let statements = [
+        "select * from sample",
+        "select comm, count(*) from samples",
+        "select hexx(ip) from samples",
+        "select sum(comm) from samples",
+        "select comm + 1 from samples",
+        "select from where",
+        "select (1",
+        "select 'open",
+        "select period / 0 from samples",
+        "select pid from samples, threads",
+        "select * from samples where comm = \"app\"",
+        "select * from samples where pid = 'x'",
+        "select 0x1ffffffffffffffff",
+        "select assert(count(*) > 5, 'too few') from samples",
+        "drop table samples",
+        "select * from 'absent.csv'",
+    ];
+    insta::assert_snapshot!(statements.map(|sql| place.run(&["-c", sql]).fails(1, "error:").err).concat());
+}
+
+#[test]
+fn files_join_by_their_path() {
+    let place = Place::with(&plain(2));
+    place.put("Teams.CSV", "\u{feff}Comm,Team\r\n\r\napp,storage\r\n");
+    place.run(&["-c", "copy (select 10 as pid, 'x' as note) to 'notes.parquet'"]).ok();
+    place.gives("select team, note, count(*) from samples join 'Teams.CSV' using (comm) join 'notes.parquet' using (pid) group by 1, 2", &["storage,x,2"]);
+}

@@ -1,0 +1,152 @@
+//! Stacks, frames and branches, and the queries and pictures made of them.
+
+use std::io::Read;
+
+use crate::support::{demo::*, *};
+
+/// An instruction of `mix`, inlined into `generate`, as addr2line -i shows.
+const IN_MIX: u64 = GENERATE + 0x28;
+
+fn stacks(chains: &[(u64, &[u64])]) -> Place {
+    let mut writer = with_demo(&[event("cycles", field::CALLCHAIN)]);
+    for (time, &(period, chain)) in (1..).zip(chains) {
+        writer.sample(Sample { period, chain, ..sample(time, APP, chain[1]) });
+    }
+    Place::with(&writer)
+}
+
+fn recursion() -> Place {
+    stacks(&[
+        (10, &[USER, PARTITION, SORT + 9, SORT + 9, RUN + 9]),
+        (3, &[USER, SORT, RUN + 9]),
+        (5, &[USER, IN_MIX, RUN + 9]),
+    ])
+}
+
+#[test]
+fn only_return_addresses_are_looked_up_a_byte_earlier() {
+    let place = stacks(&[(1, &[KERNEL, KERNEL_START, USER, SORT, SORT, 0x77])]);
+    place.gives(
+        "select depth, ip - 0x401000, symbol from frames where depth in (1, 2)",
+        &["1,291,sort", "2,291,partition"],
+    );
+    place.gives(
+        "select array_to_string(stack, ' ') from samples",
+        &["[kernel.kallsyms] sort partition [unknown]"],
+    );
+}
+
+#[test]
+fn inlined_functions_are_frames_but_never_the_symbol() {
+    let place = stacks(&[(1, &[USER, IN_MIX, RUN + 9])]);
+    place.gives("select symbol, fold(stack), source_line from samples", &["generate,run;generate;mix,15"]);
+    place.gives(
+        "select depth, symbol, inlined, source_line from frames limit 2",
+        &["0,mix,true,15", "1,generate,false,21"],
+    );
+    place.gives(
+        "select depth, call_depth, symbol from frames where not inlined",
+        &["1,0,generate", "2,1,run"],
+    );
+}
+
+#[test]
+fn recursion_counts_once() {
+    let place = recursion();
+    place.gives(
+        "select symbol, self_period, total_period from inclusive",
+        &["run,0,18", "sort,3,13", "partition,10,10", "generate,5,5"],
+    );
+    place.gives(
+        "select symbol, self_period from inclusive(inline => true) where total_period = 5",
+        &["mix,5", "generate,0"],
+    );
+    place.gives("select caller, period from callers(symbol => 'sort')", &["run,13", "sort,10"]);
+    place.gives("select callee, period from callees(symbol => 'sort')", &["partition,10", "sort,10", ",3"]);
+    let tree = [
+        "run,18,0",
+        "  sort,13,3",
+        "    sort,10,0",
+        "      partition,10,10",
+        "  generate,5,0",
+        "    mix,5,5",
+    ];
+    place.gives("select tree, total_period, self_period from call_tree", &tree);
+}
+
+#[test]
+fn equal_stacks_have_one_id() {
+    let chain = [USER, SORT, RUN + 9];
+    let place = stacks(&[(1, &chain), (1, &[USER, SORT, RUN + 10]), (1, &chain)]);
+    place.gives("select count(*) from samples group by stack_id order by 1", &["1", "2"]);
+}
+
+#[test]
+fn a_chain_at_the_depth_limit_says_so() {
+    let deep = [&[USER][..], &[SORT + 9; 127]].concat();
+    let place = stacks(&[(1, &deep), (1, &deep[..100])]);
+    place.gives("select stack_truncated from samples", &["true", "false"]);
+    place.gives("select count, percent from health where problem = 'short stacks'", &["1,50.0"]);
+}
+
+#[test]
+fn branch_stacks_give_branches_and_call_stacks() {
+    const CALL_STACK: u64 = 1 << 11;
+    let mut writer = with_demo(&[
+        event("any", field::BRANCHES),
+        Event { branch_type: CALL_STACK, ..event("calls", field::BRANCHES | field::CALLCHAIN) },
+    ]);
+    let branches = &[[SORT, PARTITION, 1 | 12 << 4], [RUN, SORT, 2], [RUN, SORT, 0]];
+    writer.sample(Sample { branches, period: 9, ..sample(1, APP, PARTITION) });
+    writer.sample(Sample {
+        event: 1,
+        branches: &[[SORT, PARTITION, 0], [RUN, SORT, 0]],
+        chain: &[USER, PARTITION + 3],
+        ..sample(2, APP, PARTITION + 3)
+    });
+    let place = Place::with(&writer);
+    let columns =
+        "select depth, from_symbol, to_symbol, mispredicted, cycles from branches where event = 'any'";
+    place.gives(columns, &["0,sort,partition,true,12", "1,run,sort,false,", "2,run,sort,,"]);
+    place.gives("select from_symbol, misses, miss_period from branch_misses", &["sort,1,9"]);
+    place.gives("select fold(stack) from samples where event = 'calls'", &["run;sort;partition"]);
+}
+
+#[test]
+fn folded_takes_one_event_and_says_which() {
+    let mut writer = with_demo(&[event("rare", field::CALLCHAIN), event("cycles:u", field::CALLCHAIN)]);
+    [0, 1, 1]
+        .into_iter()
+        .for_each(|event| writer.sample(Sample { event, chain: &[USER, SORT], ..sample(1, APP, SORT) }));
+    let place = Place::with(&writer);
+    assert_eq!(
+        place.run(&["-q", "folded", "--format", "csv"]).says("using cycles:u").rows(),
+        ["sort,2,perf.data"]
+    );
+    assert_eq!(place.rows_of(&["-p", "event=rare"], "select period from folded"), ["1"]);
+    place.run(&["-c", "select event, stack, period from samples", "-o", "x.svg"]).fails(1, "several events");
+}
+
+#[test]
+fn odd_names_stay_text_in_every_picture() {
+    let place = recursion();
+    let sql = r#"select ['<b>&"x"', 'a;b c', '</script>]]>'] as stack, 7 as period"#;
+    for target in ["x.svg", "x.folded", "x.pb.gz"] {
+        place.run(&["-c", sql, "-o", target]).ok();
+    }
+    assert_eq!(place.text("x.folded"), "</script>]]>;a\u{ff1b}b c;<b>&\"x\" 7\n");
+    let svg = place.text("x.svg");
+    assert!(
+        svg.contains("<title>&lt;b&gt;&amp;\"x\" (7, 100.00%)")
+            && svg.contains("<title>a;b c (")
+            && svg.matches("</script>").count() == 1
+    );
+    let mut profile = Vec::new();
+    flate2::read::GzDecoder::new(std::fs::File::open(place.path("x.pb.gz")).unwrap())
+        .read_to_end(&mut profile)
+        .unwrap();
+    assert!(profile.windows(7).any(|field| field == b"\x32\x05a;b c"));
+
+    place.run(&["-q", "folded", "-o", "y.folded"]).ok();
+    assert_eq!(place.text("y.folded"), "run;generate;mix 5\nrun;sort 3\nrun;sort;sort;partition 10\n");
+}

@@ -1,0 +1,83 @@
+//! What the fuzzers and the seeded mutation tests do with untrusted bytes. Each must return without a panic.
+
+use std::sync::Arc;
+
+use perf_sql::{
+    format::{data_source::DataSource, sample::Field, tracing::TracingData},
+    recording::{Environment, Recording, Resolver, Selection, Untimed},
+    symbols::{SymbolOptions, SymbolStore, jit::JitCode, kallsyms::Kallsyms},
+};
+
+/// Opens a file or a stream, and reads all that the tables would.
+pub fn recording(bytes: &[u8]) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("input");
+    std::fs::write(&path, bytes).unwrap();
+    // Paths in the input lead into the empty folder.
+    let symbols = Arc::new(SymbolStore::new(SymbolOptions {
+        symfs: Some(folder.path().into()),
+        ..SymbolOptions::default()
+    }));
+    let Ok(recording) =
+        Recording::open(&path, &Environment { symbols, chunk_bytes: 700, ..Environment::default() })
+    else {
+        return;
+    };
+    let mut resolver = Resolver::new(&recording, "", 0);
+    let selection = Selection::of(perf_sql::format::record::Kinds::ALL);
+    for row in recording.in_time_order(&selection, Untimed::ByRole).flat_map(|batch| batch.sorted()) {
+        _ = (
+            resolver.describe(&row),
+            resolver.memory_id(&row),
+            resolver.data_field(&row),
+            recording.period(&row),
+            recording.cpu(&row),
+        );
+        if let Some(stack) = resolver.stack(&row) {
+            resolver.stack_hash(stack);
+            resolver.frames(stack, true).for_each(|frame| _ = resolver.frame_ip(resolver.frame(frame)));
+        }
+        if let Some(sample) = recording.sample(&row) {
+            (0..sample.branch_count())
+                .filter_map(|depth| sample.branch(depth))
+                .for_each(|branch| _ = resolver.location_of(&row, branch.to));
+            _ = (
+                sample.word(Field::DataSource).map(|word| DataSource(word).level()),
+                sample.registers(Field::InterruptRegisters),
+            );
+        }
+    }
+    recording.tasks.processes.iter().for_each(|process| _ = recording.maps.last_of(process));
+    _ = (recording.list_losses(), recording.list_slices(&mut |_| Ok(())), recording.kernel_symbols());
+    _ = recording.list_counters(&mut |counter| Ok(_ = counter.scaled()));
+    _ = recording.list_syscalls(&mut |span| {
+        Ok(_ = (recording.syscall_name(&span), recording.syscall_arguments(&span)))
+    });
+}
+
+pub fn tracing_data(bytes: &[u8]) {
+    for field in TracingData::parse(bytes).formats.values().flat_map(|format| &format.fields) {
+        _ = (field.describe(bytes), field.integers(bytes), field.integer(bytes));
+    }
+}
+
+pub fn kallsyms(bytes: &[u8]) {
+    Kallsyms::parse(bytes.to_vec(), "_text");
+}
+
+fn look_up(code: &JitCode, bytes: &[u8]) {
+    for word in bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).chain([0x5008]).take(64) {
+        _ = code.function_at(word, code.epoch(word)).map(|(_, function)| function.source_at(word));
+    }
+}
+
+pub fn perf_map(bytes: &[u8]) {
+    look_up(&JitCode::from_map(bytes), bytes);
+}
+
+pub fn jitdump(bytes: &[u8]) {
+    [false, true]
+        .into_iter()
+        .filter_map(|is_timed| JitCode::from_dump(bytes, is_timed))
+        .for_each(|code| look_up(&code, bytes));
+}

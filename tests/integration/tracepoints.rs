@@ -1,0 +1,161 @@
+//! Tracepoints as tables, and the slices and spans that are made of them.
+
+use crate::support::*;
+
+#[test]
+fn fields_are_typed_from_the_format() {
+    let fields = [
+        ("short Delta", 2),
+        ("u16 flags", 2),
+        ("__data_loc char[] path", 4),
+        ("__rel_loc char[] tag", 4),
+        ("int time", 4),
+        ("void * where_to", 8),
+        ("u32 counts[2]", 8),
+        ("char label[8]", 8),
+    ];
+    let print = r#""%s", __print_flags(REC->flags, "|", { 1, "READ" }, { (1 << 1), "SYNC" })"#;
+    for is_big_endian in [false, true] {
+        let mut writer = Writer::in_byte_order(&[], is_big_endian);
+        let event = writer.tracepoint("disk:Open", &fields, print);
+        writer.tracepoint("disk:quiet", &fields[..1], "\"\"");
+        writer.comm(0, APP, "app");
+        let payload = writer
+            .bytes()
+            .int(-5i64 as u64, 2)
+            .int(3, 2)
+            .halves(&[5 << 16 | 48, 3 << 16 | 36, 9])
+            .words(&[u64::MAX])
+            .halves(&[1, -1]);
+        writer.hit(event, 7, APP, payload.name("abc").name("/etc").name("hi"));
+        let place = Place::new();
+        for bytes in [writer.file(), writer.pipe()] {
+            place.put("perf.data", bytes);
+            let sql = "select time, common_tid, common_comm, delta, path, tag, field_time, where_to, counts, label from disk.open";
+            place.gives(sql, &["7,10,app,-5,/etc,hi,9,18446744073709551615,\"[1,4294967295]\",abc"]);
+        }
+        assert!(
+            place.rows("select detail from trace(event => 'disk:open')")[0]
+                .contains("Delta=-5 flags=READ|SYNC path=/etc")
+        );
+        place.gives("select s.event from disk.open join samples s using (sample_id)", &["disk:Open"]);
+        place.gives("select count(*) from disk.quiet", &["0"]);
+        place.run(&["-c", "select * from sched.sched_switch"]).fails(1, "perf record -e sched:sched_switch");
+    }
+}
+
+#[test]
+fn a_short_payload_gives_null_and_one_warning() {
+    let mut writer = Writer::new(&[]);
+    let event = writer.tracepoint("a:b", &[("int first", 4), ("long second", 8)], "\"\"");
+    (1..3).for_each(|time| writer.hit(event, time, APP, writer.bytes().halves(&[4])));
+    let outcome = Place::with(&writer).run(&["--format", "csv", "-c", "select first, second from a.b"]);
+    assert_eq!(outcome.err.matches("a:b").count(), 1, "{}", outcome.err);
+    assert_eq!(outcome.rows(), ["4,", "4,"]);
+}
+
+#[test]
+fn slices_know_only_what_was_seen() {
+    let mut writer = Writer::new(&[]);
+    let (switch, waking) = (add_sched_switch(&mut writer), add_sched_waking(&mut writer));
+    let step = |writer: &mut Writer, time, from, state, to| {
+        writer.hit(switch, time, (from, from), switch_payload(writer, from, state, to))
+    };
+    step(&mut writer, 100, 1, 2, 2);
+    writer.hit(waking, 130, (2, 2), writer.bytes().name("the first").halves(&[1, 120, 0]));
+    step(&mut writer, 150, 2, 0, 1);
+    step(&mut writer, 190, 1, 1, 2);
+    writer.lost(200, 3);
+    step(&mut writer, 260, 2, 1, 1);
+    let place = Place::with(&writer);
+    let sql = "select tid, start_time, duration, delay, wait, end_state, waker_tid from sched_slices";
+    place.gives(
+        sql,
+        &["1,,,,,D,", "2,100,50,,,R,", "1,150,40,20,50,S,2", "2,190,,40,40,,", "2,,,,,S,", "1,260,,,,,"],
+    );
+    place.gives("select tid, runtime, switches, max_delay from sched_latency", &["2,50,1,40", "1,40,1,20"]);
+    place.gives("select waker_tid, tid, wakeups from wakeups", &["2,1,1"]);
+    place.gives("select blocked from off_cpu", &["30"]);
+    place.gives("select cpu, busy, busy_percent from cpu_usage", &["0,90,100.0"]);
+}
+
+#[test]
+fn switch_records_alone_give_slices() {
+    const OUT: u16 = 1 << 13;
+    const PREEMPTED: u16 = 1 << 14;
+    let mut writer = plain(0);
+    [(10, 0), (30, OUT | PREEMPTED), (35, 0), (50, OUT), (90, 0)]
+        .into_iter()
+        .for_each(|(time, misc)| writer.timed(14, misc, time, APP, writer.bytes()));
+    let place = Place::with(&writer);
+    place.gives(
+        "select comm, start_time, duration, delay, end_state from sched_slices",
+        &["app,10,20,,R", "app,35,15,5,blocked", "app,90,,,"],
+    );
+    place.gives("select is_out, preempted from switches limit 2", &["false,", "true,true"]);
+    place.run(&["-q", "chrome_trace", "-o", "trace.json"]).ok();
+    let entries: Vec<serde_json::Value> = serde_json::from_str(&place.text("trace.json")).unwrap();
+    let stretches: Vec<_> = entries
+        .iter()
+        .filter(|entry| entry["ph"] == "X")
+        .map(|entry| (entry["ts"].as_f64(), entry["dur"].as_f64()))
+        .collect();
+    assert_eq!(stretches, [(Some(0.01), Some(0.02)), (Some(0.035), Some(0.015))]);
+}
+
+#[test]
+fn spans_pair_entries_with_exits() {
+    let mut writer = Writer::new(&[]);
+    let (enter, exit) = add_raw_syscalls(&mut writer);
+    let (child, thread) = ((20, 20), (10, 11));
+    let steps: [(u64, Task, i64, Option<i64>); 11] = [
+        (1, APP, 0, Some(5)),
+        (10, APP, 3, None),
+        (14, APP, 3, Some(-9)),
+        (20, APP, 57, None),
+        (23, child, 57, Some(0)),
+        (25, APP, 57, Some(20)),
+        (30, child, 15, None),
+        (31, child, -1, Some(0)),
+        (35, child, 231, None),
+        (40, thread, 59, None),
+        (48, APP, 59, Some(0)),
+    ];
+    for (time, task, number, result) in steps {
+        match result {
+            Some(result) => {
+                writer.hit(exit, time, task, writer.bytes().words(&[number as u64, result as u64]))
+            }
+            None => writer.hit(enter, time, task, writer.bytes().words(&[number as u64, 7, 0, 0, 0, 0, 0])),
+        }
+    }
+    let place = Place::with(&writer);
+    let expected = [
+        "read,,,5,,",
+        "close,10,4,-9,EBADF,7",
+        "fork,20,5,20,,7",
+        "rt_sigreturn,30,1,0,,7",
+        "execve,40,8,0,,7",
+        "exit_group,35,,,,7",
+    ];
+    place.gives("select name, start_time, duration, result, error, args[1] from syscall_spans", &expected);
+    place.gives(
+        "select calls, errors, total_time, p50, max_time from syscall_summary where name = 'close'",
+        &["1,1,4,4,4"],
+    );
+    place.gives("select low, high, count from histogram", &["1,2,1", "4,8,2", "8,16,1"]);
+    writer.set_arch("aarch64");
+    Place::with(&writer).gives("select syscall_name(57), errno_name(-2)", &["close,ENOENT"]);
+}
+
+#[test]
+fn off_cpu_samples_take_their_fields_from_the_payload() {
+    let mut writer = with_demo(&[event("offcpu-time", field::RAW | field::CALLCHAIN)]);
+    let raw = writer.bytes().halves(&[10, 10]).words(&[700, 3, USER, demo::SORT, demo::RUN + 9, 1]).all;
+    [50, 0xffff_ffff_0000_0000]
+        .into_iter()
+        .for_each(|time| writer.sample(Sample { raw: &raw, ..sample(time, (99, 99), KERNEL_START) }));
+    let place = Place::with(&writer);
+    place.gives("select time, tid, period, symbol from samples", &["50,10,700,sort", ",10,700,sort"]);
+    place.gives("select stack, blocked from off_cpu", &["app;run;sort,1400"]);
+}
