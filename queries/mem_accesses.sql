@@ -19,4 +19,5 @@ select (line_id + line_offset) & -width as line_id,
             when is_store and level = 'L1' then 'miss' end as store_result,
        * exclude (line_id, cacheline, line_offset, line_size, width)
 from (select *, coalesce(cast($line_size as bigint), line_size) as width from mem_samples)
-where addr <> 0 and (is_load or is_store);
+where addr <> 0 and (is_load or is_store)
+order by time, sample_id;

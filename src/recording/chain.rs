@@ -137,12 +137,10 @@ impl Resolver<'_> {
         let stack = StackDump { start: cursor.sp, bytes: sample.user_stack().unwrap_or_default() };
         for _ in 0..MAX_UNWOUND {
             let location = self.locate(space, cursor.pc.wrapping_sub(cursor.is_return_address.into()));
-            let placed = self.in_binary(location).and_then(|(binary, address)| {
-                Some((binary.unwind_tables()?, address.wrapping_add(cursor.is_return_address.into())))
-            });
-            // A handler returns to the start of a trampoline that no call precedes.
-            let is_signal =
-                placed.is_some_and(|(tables, address)| cursor.is_signal_return(tables.code_at(address)));
+            let placed = self
+                .in_binary(location)
+                .map(|(binary, address)| (binary, address.wrapping_add(cursor.is_return_address.into())));
+            let is_signal = placed.is_some_and(|(binary, address)| binary.is_signal_return(address));
             if cursor.is_return_address && self.map(location).is_none() {
                 return Some(StackEnd::UnwindFailed);
             }
@@ -151,7 +149,7 @@ impl Resolver<'_> {
             }
             words.push(cursor.pc);
             let before = (cursor.pc, cursor.sp);
-            let step = match placed {
+            let step = match placed.and_then(|(binary, address)| Some((binary.unwind_tables()?, address))) {
                 _ if is_signal => cursor.step_through_signal(&stack),
                 Some((tables, address)) => {
                     tables.step(address, &mut cursor, &stack, &mut self.stacks.unwind_cache)

@@ -11,7 +11,7 @@ use super::{
     LocationId, Resolver, Row, StackEnd,
     dso::DsoKind,
     memory::HASH_MASK,
-    resolver::{NameId, Space},
+    resolver::{Location, NameId, Space},
 };
 use crate::{
     format::{record::Mode, sample::context},
@@ -142,7 +142,7 @@ impl Resolver<'_> {
         }
         let start = self.stacks.frames.len();
         for (call_depth, index) in self.stacks.all[stack as usize].calls.clone().enumerate() {
-            let Call { location, is_return } = self.stacks.calls[index];
+            let Call { location, is_return } = self.unless_signal_return(self.stacks.calls[index]);
             let sources = with_inlined.then(|| self.sources(location)).flatten();
             let inlined =
                 sources.as_deref().and_then(<[_]>::split_last).map_or(&[][..], |(_, inlined)| inlined);
@@ -167,6 +167,18 @@ impl Resolver<'_> {
         let frames = start as u32..self.stacks.frames.len() as u32;
         self.stacks.all[stack as usize].frames[usize::from(with_inlined)] = Some(frames.clone());
         frames
+    }
+
+    /// A chain of frame pointers does not mark the return from a signal handler, before which lies only padding.
+    fn unless_signal_return(&mut self, call: Call) -> Call {
+        let is_padding = call.is_return && self.function(call.location).name.is_none();
+        let Location { map, address, .. } = self.locations[call.location as usize];
+        match map.zip(is_padding.then(|| self.in_binary(call.location)).flatten()) {
+            Some((map, (binary, in_binary))) if binary.is_signal_return(in_binary.wrapping_add(1)) => {
+                Call { location: self.location_in(map, address + 1), is_return: false }
+            }
+            _ => call,
+        }
     }
 
     /// Real frames are marked first, so that each function keeps one unmarked frame with or without the inlined ones.

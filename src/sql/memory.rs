@@ -2,7 +2,6 @@
 
 use std::{
     fs::Permissions,
-    num::NonZeroUsize,
     os::unix::fs::PermissionsExt,
     sync::{Arc, Mutex, PoisonError},
 };
@@ -13,7 +12,6 @@ use datafusion::{
     execution::{
         DiskManager, SendableRecordBatchStream, SpillFile, TempFileFactory,
         disk_manager::DiskManagerMode,
-        memory_pool::{FairSpillPool, TrackConsumersPool},
         runtime_env::{RuntimeEnv, RuntimeEnvBuilder},
     },
     logical_expr::LogicalPlan,
@@ -22,6 +20,7 @@ use datafusion::{
 };
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::pool::Pool;
 use crate::{error::Error, scratch::Scratch};
 
 /// Half of what the machine or the cgroup has. Symbols and buffers, which the limit does not count, need the rest.
@@ -52,9 +51,15 @@ fn cgroup_limit() -> Option<u64> {
 }
 
 pub fn runtime(limit: usize) -> Result<Arc<RuntimeEnv>> {
-    let pool = TrackConsumersPool::new(FairSpillPool::new(limit), NonZeroUsize::MIN);
-    let disk = DiskManager::builder().with_temp_file_factory(Arc::new(SpillFolder::default()));
-    RuntimeEnvBuilder::new().with_memory_pool(Arc::new(pool)).with_disk_manager_builder(disk).build_arc()
+    // A merge holds a batch or two of each run that it reads.
+    let runs = (limit >> 23).clamp(8, 64);
+    let disk = DiskManager::builder()
+        .with_max_spill_merge_fan_in(runs)
+        .with_temp_file_factory(Arc::new(SpillFolder::default()));
+    RuntimeEnvBuilder::new()
+        .with_memory_pool(Arc::new(Pool::new(limit)))
+        .with_disk_manager_builder(disk)
+        .build_arc()
 }
 
 /// Runs a query. Hash joins are fast but cannot spill, so if memory runs out before the first row,

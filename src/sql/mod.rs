@@ -4,11 +4,13 @@ mod arithmetic;
 #[cfg(feature = "cluster")]
 pub mod cluster;
 mod diagnose;
+mod explain;
 mod files;
 pub mod functions;
 mod memory;
 pub mod parameters;
 mod planner;
+mod pool;
 mod relations;
 pub mod saved;
 pub mod script;
@@ -17,6 +19,8 @@ mod syntax;
 mod tokens;
 
 pub use session::{Outcome, Rows, Session, Settings};
+
+use std::sync::Arc;
 
 use datafusion::{execution::SessionStateBuilder, prelude::SessionConfig};
 
@@ -30,9 +34,8 @@ fn engine(threads: usize) -> SessionStateBuilder {
     // Scans choose their own partitions, and dealing out an ordered one would shuffle its rows.
     options.optimizer.enable_round_robin_repartition = false;
     let mut builder = SessionStateBuilder::new().with_config(config).with_default_features();
+    builder.expr_planners().get_or_insert_default().insert(0, Arc::new(arithmetic::UnsignedArithmetic));
     builder
-        .expr_planners()
-        .get_or_insert_default()
-        .insert(0, std::sync::Arc::new(arithmetic::UnsignedArithmetic));
-    builder.with_query_planner(std::sync::Arc::new(planner::Planner))
+        .with_analyzer_rule(Arc::new(planner::DropNeedlessSorts))
+        .with_query_planner(Arc::new(planner::Planner))
 }

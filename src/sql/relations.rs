@@ -276,6 +276,7 @@ impl VisitorMut for Rewriter<'_> {
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Fault> {
         syntax::name_columns(select);
+        syntax::qualify_using_columns(select);
         ControlFlow::Continue(())
     }
 

@@ -17,7 +17,7 @@ use futures::StreamExt;
 
 use super::{
     diagnose::Fault,
-    files, functions, memory,
+    explain, files, functions, memory,
     parameters::{Arguments, Bindings},
     relations::{Rewriter, Sources},
     saved::{Library, SavedQuery},
@@ -55,9 +55,11 @@ impl Settings {
         let mut builder =
             super::engine(self.threads().min(limit >> 24).max(1)).with_runtime_env(memory::runtime(limit)?);
         if let Some(config) = builder.config() {
-            let reserve = limit / config.target_partitions() / 8;
-            let execution = &mut config.options_mut().execution;
-            execution.sort_spill_reservation_bytes = execution.sort_spill_reservation_bytes.min(reserve);
+            let is_tight = limit / config.target_partitions() < 256 << 20;
+            *config = config
+                .clone()
+                .with_sort_spill_reservation_bytes(1 << 20)
+                .with_batch_size(if is_tight { 2048 } else { 8192 });
         }
         Ok(SessionContext::new_with_state(builder.build()))
     }
@@ -271,6 +273,7 @@ impl Session {
         }
         let is_view = matches!(plan, LogicalPlan::Ddl(DdlStatement::CreateView(_)));
         let has_rows = !matches!(plan, LogicalPlan::Ddl(_) | LogicalPlan::Statement(_));
+        let is_explanation = matches!(plan, LogicalPlan::Explain(_) | LogicalPlan::Analyze(_));
         let frame = self.context.execute_logical_plan(plan).await?;
         if let Some(name) = changed {
             self.views.retain(|(view, _)| *view != name);
@@ -281,7 +284,8 @@ impl Session {
             Some(cluster) if has_rows => cluster.spread(frame, &mut self.notes)?,
             _ => frame,
         };
-        Ok(if has_rows { Some(memory::execute(frame).await?) } else { None })
+        let rows = if has_rows { Some(memory::execute(frame).await?) } else { None };
+        Ok(if is_explanation { rows.map(explain::by_line) } else { rows })
     }
 
     /// For a result without rows: what to record, if the recording lacks what the statement reads.

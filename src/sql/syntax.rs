@@ -1,10 +1,13 @@
 //! Rewrites of expressions after parsing, where DataFusion's own reading would surprise.
 
+use std::ops::ControlFlow;
+
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, CastKind, DataType, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Select,
-    SelectItem, UnaryOperator, Value,
+    BinaryOperator, CastKind, DataType, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident,
+    JoinConstraint, JoinOperator, Query, Select, SelectItem, TableFactor, UnaryOperator, Value, VisitMut,
+    VisitorMut,
 };
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 /// DataFusion makes these unsigned, but only addresses and bit fields are.
 const COUNTING_FUNCTIONS: [&str; 10] = [
@@ -41,6 +44,65 @@ pub fn name_columns(select: &mut Select) {
         if !is_column || name != text {
             *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::with_quote('"', name) };
         }
+    }
+}
+
+/// DataFusion calls a USING column ambiguous in WHERE, so it gets the name of a side whose rows are all kept.
+pub fn qualify_using_columns(select: &mut Select) {
+    let name_of = |relation: &TableFactor| match relation {
+        TableFactor::Table { alias: Some(alias), .. } | TableFactor::Derived { alias: Some(alias), .. } => {
+            Some(alias.name.clone())
+        }
+        TableFactor::Table { name, .. } => name.0.last()?.as_ident().cloned(),
+        _ => None,
+    };
+    let mut qualifier = Qualifier::default();
+    for from in &select.from {
+        for (place, join) in from.joins.iter().enumerate() {
+            let (side, constraint) = match &join.join_operator {
+                JoinOperator::Left(constraint) | JoinOperator::LeftOuter(constraint) if place == 0 => {
+                    (&from.relation, constraint)
+                }
+                JoinOperator::Join(constraint) | JoinOperator::Inner(constraint) => {
+                    (&join.relation, constraint)
+                }
+                _ => continue,
+            };
+            let (JoinConstraint::Using(columns), Some(side)) = (constraint, name_of(side)) else { continue };
+            let columns = columns.iter().filter_map(|column| column.0.last()?.as_ident());
+            qualifier.sides.extend(columns.map(|column| (normalized(column), side.clone())));
+        }
+    }
+    _ = select.selection.visit(&mut qualifier);
+}
+
+#[derive(Default)]
+struct Qualifier {
+    sides: HashMap<String, Ident>,
+    /// A subquery has columns of its own.
+    subqueries: usize,
+}
+
+impl VisitorMut for Qualifier {
+    type Break = ();
+
+    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
+        self.subqueries += 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
+        self.subqueries -= 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+        if let (Expr::Identifier(column), 0) = (&*expr, self.subqueries)
+            && let Some(side) = self.sides.get(&normalized(column))
+        {
+            *expr = Expr::CompoundIdentifier(vec![side.clone(), column.clone()]);
+        }
+        ControlFlow::Continue(())
     }
 }
 

@@ -14,7 +14,7 @@ use super::{
     plt,
     search::{Files, Provenance, Search, SymbolOptions, same_build},
     table::{Symbol, SymbolTable},
-    unwind::UnwindTables,
+    unwind::{self, UnwindTables},
 };
 
 /// What identifies a binary. Recordings that agree on it share one [`Binary`].
@@ -310,6 +310,16 @@ impl Binary {
     /// The member of a static object that `address` lies in.
     pub fn field_at(&self, address: u64) -> Option<String> {
         self.with_debug_info(|info| info.field_at(address))
+    }
+
+    /// Whether a signal handler returns to `address`. No call precedes such a return address.
+    pub fn is_signal_return(&self, address: u64) -> bool {
+        self.loaded()
+            .files
+            .runtime
+            .as_ref()
+            .and_then(|elf| elf.bytes_at(address))
+            .is_some_and(unwind::is_signal_return)
     }
 
     pub fn unwind_tables(&self) -> Option<&UnwindTables> {

@@ -33,6 +33,15 @@ pub fn add_stubs(elf: &Elf, table: &mut SymbolTable) -> Option<()> {
             names.extend([name, b"@plt\0"].concat());
         }
     }
+    // The code before the first stub, which calls the dynamic linker, goes by its section's name.
+    let header = file.section_by_name(".plt").map(|section| {
+        let (start, end) = (section.address(), section.address().saturating_add(section.size()));
+        let first_stub =
+            named.iter().map(|(stub, _)| stub.address).filter(|address| (start..end).contains(address)).min();
+        Stub { address: start, size: first_stub.unwrap_or(end) - start, slot: 0 }
+    });
+    named.extend(header.as_ref().map(|header| (header, names.len() as u32)));
+    names.extend(b".plt\0");
     let pool = table.add_pool(names.into());
     for (stub, name_offset) in named {
         let (start, end) = (stub.address, stub.address.saturating_add(stub.size));

@@ -162,9 +162,9 @@ impl Search<'_> {
                 self.consider(&candidate, Some(&id[..id.len().min(20)]), &mut files);
             }
         }
-        for (artifact, is_missing) in
-            [("executable", files.runtime.is_none()), ("debuginfo", files.dwarf.is_none())]
-        {
+        for artifact in ["executable", "debuginfo"] {
+            let is_missing =
+                if artifact == "executable" { files.runtime.is_none() } else { files.dwarf.is_none() };
             if is_missing && let Some(path) = debuginfod::fetch(&self.options.debuginfod_urls, id, artifact) {
                 self.consider(&path, Some(&id[..id.len().min(20)]), &mut files);
             }

@@ -79,16 +79,6 @@ impl Cursor {
         Ok(())
     }
 
-    /// Whether `code` is the trampoline that returns from a signal handler.
-    pub fn is_signal_return(&self, code: &[u8]) -> bool {
-        code.starts_with(match self.architecture {
-            // mov $15, %rax; syscall
-            Architecture::X86_64 => &[0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05],
-            // mov x8, #139; svc #0
-            Architecture::Aarch64 => &[0x68, 0x11, 0x80, 0xd2, 0x01, 0, 0, 0xd4],
-        })
-    }
-
     /// Restores the registers that the kernel saved in the signal frame at the stack pointer.
     pub fn step_through_signal(&mut self, stack: &StackDump) -> Result<(), Stop> {
         let (first_register, [pc, sp, fp, lr]) = match self.architecture {
@@ -108,6 +98,15 @@ impl Cursor {
     }
 }
 
+/// Whether `code` is the trampoline that returns from a signal handler.
+pub(super) fn is_signal_return(code: &[u8]) -> bool {
+    // mov $15, %rax; syscall
+    const X86_64: &[u8] = &[0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05];
+    // mov x8, #139; svc #0
+    const AARCH64: &[u8] = &[0x68, 0x11, 0x80, 0xd2, 0x01, 0, 0, 0xd4];
+    code.starts_with(X86_64) || code.starts_with(AARCH64)
+}
+
 enum Tables {
     X86_64(UnwinderX86_64<Blob>),
     Aarch64(UnwinderAarch64<Blob>),
@@ -115,7 +114,6 @@ enum Tables {
 
 pub struct UnwindTables {
     tables: Tables,
-    elf: Elf,
 }
 
 /// Rules that were looked up before. One per thread.
@@ -161,11 +159,7 @@ impl UnwindTables {
             object::Architecture::Aarch64 => Tables::Aarch64(with(UnwinderAarch64::new(), module)),
             _ => return None,
         };
-        Some(Self { tables, elf: runtime.clone() })
-    }
-
-    pub fn code_at(&self, address: u64) -> &[u8] {
-        self.elf.bytes_at(address).unwrap_or_default()
+        Some(Self { tables })
     }
 
     /// Moves `cursor`, whose pc is `address` in this binary, to the caller.

@@ -23,8 +23,8 @@ fn saved_queries_agree_once_the_binaries_are_gone() {
     assert!(expected.contains(",search,demo,"));
     // Under an empty --symfs, no binary is found.
     place.sh("mkdir empty").ok();
-    assert_eq!(answers(&place, &["kept", "--symfs", "empty"]), expected);
-    assert_eq!(answers(&place, &["a", "only_b"]), expected);
+    assert_same(answers(&place, &["kept", "--symfs", "empty"]).lines(), expected.lines(), "the archive");
+    assert_same(answers(&place, &["a", "only_b"]).lines(), expected.lines(), "beside a raw one");
     assert_eq!(
         place.rows_of(&["kept"], "select * from samples order by time, sample_id"),
         place.rows_of(&["a", "b"], "select * from samples order by time, sample_id")

@@ -53,9 +53,10 @@ fn two_workers_give_the_local_answers() {
         let run = |flags: &[&str]| {
             place.run(&[&["shared", "--format", "csv", "-q", &query], flags].concat()).ok().out
         };
-        assert_eq!(run(&["--workers", &addresses]), run(&[]), "{query}");
+        assert_same(run(&["--workers", &addresses]).lines(), run(&[]).lines(), &query);
     }
-    let plan = place.rows_of(&["shared", "--workers", &addresses], &format!("explain {GROUPED}")).concat();
+    let plan =
+        place.rows_of(&["shared", "--workers", &addresses], &format!("explain analyze {GROUPED}")).concat();
     assert!(plan.contains("Network"), "{plan}");
 
     place.put("private/1.data", plain(1).file());
@@ -71,8 +72,10 @@ fn two_workers_give_the_local_answers() {
 #[test]
 fn a_worker_that_dies_during_a_query_gives_an_error() {
     let place = storage();
+    // More than all buffers hold, so the worker is still sending when it dies.
+    (1..=2).for_each(|name| place.put(&format!("shared/{name}.data"), plain(300_000).file()));
     let (kept, doomed) = (Worker::start(&place, &[]), Worker::start(&place, &[]));
-    let sql = "select sample_id, unnest(range(1_000_000)) from samples where recording > '' union all select 1, count(*) from samples";
+    let sql = "select time, repeat('x', 4000) from samples order by time";
     let workers = format!("{},{}", kept.address, doomed.address);
     let mut client = place.command(BINARY);
     let mut client = client

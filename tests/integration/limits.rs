@@ -107,8 +107,8 @@ fn a_fifo_or_a_device_named_as_a_library_is_not_opened() {
 #[test]
 fn sorts_groups_and_joins_spill_and_clean_up() {
     let place = Place::with(&plain(1));
-    let limit = "--memory-limit 24M";
-    let texts = "(select value, repeat('x', 40) || value as text from range(500_000))";
+    let limit = "--memory-limit 48M";
+    let texts = "(select value, repeat('x', 40) || value as text from range(900_000))";
     assert_eq!(
         capped(&place, limit, &format!("select value from {texts} order by text desc")).rows()[0],
         "99999"
@@ -120,7 +120,7 @@ fn sorts_groups_and_joins_spill_and_clean_up() {
             &format!("select count(*), sum(n) from (select text, count(*) as n from {texts} group by 1)")
         )
         .rows(),
-        ["500000,500000"]
+        ["900000,900000"]
     );
     assert_eq!(
         capped(
@@ -129,7 +129,7 @@ fn sorts_groups_and_joins_spill_and_clean_up() {
             &format!("select count(*), max(a.value - b.value) from {texts} a join {texts} b using (text)")
         )
         .rows(),
-        ["500000,0"]
+        ["900000,0"]
     );
     capped(&place, limit, &format!("select cardinality(array_agg(text || text)) from {texts}"))
         .fails(1, "--memory-limit");

@@ -29,7 +29,7 @@ impl Lab {
         let rustup = format!("export RUSTUP_HOME=\"${{RUSTUP_HOME:-{}/.rustup}}\"", home.display());
         self.place
             .sh(&format!(
-                "set -e; {rustup}; PERF='{}'; PROGRAMS='{}'; {script}",
+                "set -e; exec < /dev/null; {rustup}; PERF='{}'; PROGRAMS='{}'; {script}",
                 self.perf,
                 source_path("tests/programs")
             ))

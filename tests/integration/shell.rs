@@ -70,7 +70,9 @@ fn it_opens_with_a_summary_and_keeps_private_history() {
     shell.0.exp_eof().unwrap();
     let history = place.path(".local/state/perf-sql/history");
     assert_eq!(history.metadata().unwrap().permissions().mode() & 0o077, 0);
-    Shell::start(&place).shows("\x12as y", "42");
+    let mut shell = Shell::start(&place);
+    shell.keys("\x12as y\r");
+    shell.expect("a;\\nb  42");
 }
 
 #[test]

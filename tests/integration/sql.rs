@@ -28,6 +28,10 @@ fn addresses_compute_as_in_c() {
         &["255,18446744073709551615,5,2000000,12.5"],
     );
     place.gives("select row_number() over () - 2", &["-1"]);
+    place.gives(
+        "select tid from samples left join lost using (tid) where tid in (select tid from threads)",
+        &["10"],
+    );
     place.gives("select * from (values (null, 0), (1, 0), (2, 0)) order by 1 desc", &["2,0", "1,0", ",0"]);
 }
 

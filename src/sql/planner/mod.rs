@@ -1,6 +1,7 @@
 //! The last step of planning: telling each scan the order or the grain that the plan above it wants.
 
 mod grouping;
+mod needless_sorts;
 mod ordering;
 
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use datafusion::{
     physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner},
 };
 
+pub use self::needless_sorts::DropNeedlessSorts;
 use crate::tables::{Mode, Provider};
 
 #[derive(Debug)]
@@ -38,7 +40,14 @@ impl QueryPlanner for Planner {
             Ok(tuned.map_or(Transformed::no(plan), Transformed::yes))
         };
         let plan = ordering::keep_file_order(plan.clone())?.transform_up_with_subqueries(tune)?.data;
-        DefaultPhysicalPlanner::default().create_physical_plan(&plan, session).await
+        let planner = DefaultPhysicalPlanner::default();
+        match planner.create_physical_plan(&plan, session).await {
+            // DataFusion can push a sort through a join into a union, and then rejects its own plan.
+            Err(error) if error.to_string().contains("does not satisfy order requirements") => {
+                planner.create_physical_plan(&ordering::pin_sorts(plan)?, session).await
+            }
+            planned => planned,
+        }
     }
 }
 

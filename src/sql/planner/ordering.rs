@@ -3,7 +3,7 @@
 use datafusion::{
     common::tree_node::{Transformed, TreeNode},
     error::Result,
-    logical_expr::{Expr, LogicalPlan, Sort, TableScan},
+    logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Sort, TableScan},
 };
 
 use super::{in_mode, provider_of, through};
@@ -79,4 +79,19 @@ fn time_ordered_scan(sort: &Sort) -> Option<TableScan> {
         keys.len() == sort.expr.len() && ties.iter().all(|tie| is_among(tie, &["sample_id", "sequence"]));
     let fetch = sort.fetch.filter(|_| keeps_rows && is_sorted);
     Some(TableScan { fetch, ..in_mode(scan, provider, Mode::TimeOrder) })
+}
+
+/// Puts a limit that no result reaches under each sort, since no sort is pushed through a limit.
+pub fn pin_sorts(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let limit = |input| {
+        LogicalPlanBuilder::from(input).limit(0, Some(usize::MAX >> 2))?.build().map(Transformed::yes)
+    };
+    let pin = |node| {
+        if matches!(node, LogicalPlan::Sort(_)) {
+            node.map_children(limit)
+        } else {
+            Ok(Transformed::no(node))
+        }
+    };
+    Ok(plan.transform_up_with_subqueries(pin)?.data)
 }

@@ -36,12 +36,12 @@ pub fn table() -> Table {
         .by(Key::Kind),
         records::detail(),
         C::flag("time_known", "Whether the record itself has that time", |_, row| Some(row.time().is_some())),
-        C::int(
+        C::id(
             "sequence",
             "Orders rows of equal time: start-up records, the others as written, then closing ones",
             |r, row| {
                 let phase = if row.time().is_some() { 1 } else { 2 * u64::from(r.recording.is_closing(row)) };
-                Some(phase << 40 | row.id())
+                Some(phase << 38 | row.id())
             },
         )
         .rising(),

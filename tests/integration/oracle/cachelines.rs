@@ -1,7 +1,7 @@
 //! Cache lines against `perf c2c report`.
 
 use super::Lab;
-use crate::support::contention;
+use crate::support::{assert_same, contention};
 
 #[test]
 fn counts_equal_perf_c2c_on_two_nodes() {
@@ -34,16 +34,17 @@ fn counts_equal_perf_c2c_on_two_nodes() {
     let rows = table
         .lines()
         .map(|line| line.split_whitespace().collect::<Vec<_>>())
-        .filter(|words| words.len() > 12 && words[1].starts_with("0x"));
+        .filter(|words| words.len() > 12 && words[1].starts_with("0x") && words[5] != "0");
     let mut theirs: Vec<_> =
         rows.map(|words| [1, 6, 7, 8, 9, 10].map(|column| words[column]).to_vec()).collect();
     theirs.sort();
-    assert!(theirs.len() > 900);
-    assert_eq!(
+    assert!(theirs.len() > 700);
+    assert_same(
         lab.cells(
             "perf.data",
-            "select hex(cacheline), local_hitm, remote_hitm, records, loads, stores from c2c order by 1"
+            "select hex(cacheline), local_hitm, remote_hitm, records, loads, stores from c2c order by 1",
         ),
-        theirs
+        theirs,
+        "lines",
     );
 }

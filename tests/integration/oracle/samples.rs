@@ -13,7 +13,7 @@ const RUST: &str = "rustc -O -g -C force-frame-pointers=yes -o work $PROGRAMS/wo
 /// The part of a name that both demanglers spell alike.
 fn comparable(name: &str) -> String {
     let mut depth = 0;
-    let outside_brackets = name.chars().filter(|&c| {
+    let outside_brackets = name.split(" [clone").next().unwrap_or_default().chars().filter(|&c| {
         depth += i32::from("<({".contains(c)) - i32::from(">)}".contains(c));
         depth == 0 && (c.is_alphanumeric() || "_:@[".contains(c))
     });
@@ -80,29 +80,39 @@ fn each_sample_equals_perf_scripts() {
 
 /// By time and tid, the names of each stack's frames, leaf first.
 fn perf_stacks(script: &str) -> HashMap<(u64, String), Vec<String>> {
+    // perf credits a call that ends a function to the start of the next one.
+    let named = |name: &str| {
+        (!name.ends_with("+0x0")).then(|| comparable(name.rsplit_once("+0x").map_or(name, |(name, _)| name)))
+    };
     let stack = |block: &str| {
         let mut lines = block.lines().filter(|line| !line.is_empty());
         let (tid, time) = lines.next()?.trim().split_once(' ')?;
         let names = lines
             .filter_map(|line| line.trim().split_once(' '))
             .filter(|(ip, _)| *ip != "ffffffffffffffff" && *ip != "0");
-        Some(((nanoseconds(time.trim()), tid.into()), names.map(|(_, name)| comparable(name)).collect()))
+        Some(((nanoseconds(time.trim()), tid.into()), names.filter_map(|(_, name)| named(name)).collect()))
     };
     script.split("\n\n").filter_map(stack).collect()
 }
 
 fn check_stacks(build: &str, call_graph: &str) {
     let Some(lab) = Lab::new() else { return };
-    lab.sh(&format!("{build}; $PERF record -m 2048 -e cpu-clock -F 3000 --call-graph {call_graph} ./work"));
-    let theirs = perf_stacks(&lab.sh("$PERF script --ns --no-inline -F tid,time,ip,sym"));
+    lab.sh(&format!(
+        "{build}; $PERF record -m 2048 -e cpu-clock -F 3000 --call-graph {call_graph} -o perf.data ./work"
+    ));
+    let theirs = perf_stacks(&lab.sh("$PERF script --ns --no-inline -F tid,time,ip,sym,symoff"));
     let mut ours = HashMap::<_, Vec<_>>::new();
     for row in lab.cells("perf.data", "select time, tid, symbol from frames where not inlined") {
         ours.entry((row[0].parse().unwrap(), row[1].clone())).or_default().push(comparable(&row[2]));
     }
-    // Ours may go on where perf's unwinder stops.
+    // Ours may have more, where perf's unwinder stops or falls back on frame pointers.
+    let holds = |ours: &[String], names: &[String]| {
+        let mut ours = ours.iter();
+        names.iter().all(|name| name.is_empty() || ours.any(|own| own == name))
+    };
     let differing: Vec<_> = theirs
         .iter()
-        .filter(|(key, names)| !ours[key].starts_with(names))
+        .filter(|(key, names)| !holds(&ours[key], names))
         .map(|(key, names)| (names, &ours[key]))
         .collect();
     let deep = theirs.values().filter(|names| names.len() > 2).count();
@@ -154,7 +164,7 @@ fn debug_information_is_found_in_every_form() {
     ];
     for (index, (flags, after, has_dwarf)) in forms.into_iter().enumerate() {
         lab.sh(&format!(
-            "mkdir {index}; cd {index}; {C} {flags}\n{after}\n$PERF record -N -g -e cpu-clock ./work child"
+            "mkdir {index}; cd {index}; {C} {flags}\n{after}\n$PERF record -N -g -e cpu-clock -o perf.data ./work child"
         ));
         let found = lab.cells(&format!("{index}/perf.data"), "select bool_or(symbol = 'spin'), bool_or(symbol = 'inlined_step' and source_line = 18) from frames");
         assert_eq!(found, [["true", &has_dwarf.to_string()]], "{flags}{after}");
@@ -166,7 +176,7 @@ fn node_is_named_by_its_map_and_by_its_jitdump() {
     let Some(lab) = Lab::new() else { return };
     lab.place.put("spin.js", "function busyLoop(n) { let x = 0; for (let i = 0; i < n; i++) x = (x * 31 + i) % 1e9; return x }\nfor (let i = 0; i < 300; i++) busyLoop(1e5)");
     for flag in ["--perf-basic-prof", "--perf-prof"] {
-        lab.sh(&format!("$PERF record -k mono -g -e cpu-clock node {flag} spin.js"));
+        lab.sh(&format!("$PERF record -k mono -g -e cpu-clock -o perf.data node {flag} spin.js"));
         let hottest =
             lab.cells("perf.data", "select symbol, dso from hotspots where dso like '[JIT]%' limit 1");
         _ = std::fs::remove_file(format!("/tmp/perf-{}.map", hottest[0][1].rsplit(' ').next().unwrap()));

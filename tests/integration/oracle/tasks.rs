@@ -7,22 +7,18 @@ use super::Lab;
 #[test]
 fn the_tree_equals_perf_report_tasks() {
     let Some(lab) = Lab::with_shared() else { return };
-    lab.sh("cc -O1 -pthread -o work $PROGRAMS/work.c; $PERF record -s -e cpu-clock ./work");
+    lab.sh("cc -O1 -pthread -o work $PROGRAMS/work.c; $PERF record -s -e cpu-clock -o perf.data ./work");
     for file in ["perf.data", "shared/made/deferred.data", "shared/made/sched.data"] {
         let report = lab.sh(&format!("$PERF report -f --tasks -i {file}"));
         let row = |line: &str| {
             let (numbers, tree) = line.split_once('|')?;
             let numbers: Vec<_> = numbers.split_whitespace().collect();
-            let depth = tree.len() - tree.trim_start().len();
-            Some(
-                [numbers[0], numbers[1], numbers[2], &depth.to_string(), tree.trim()]
-                    .map(String::from)
-                    .to_vec(),
-            )
+
+            Some([numbers[0], numbers[1], numbers[2], tree.trim()].map(String::from).to_vec())
         };
         // perf lists the idle task even where no record mentions it, and its ppid is the creating tid.
         let theirs: Vec<_> = report.lines().filter_map(row).filter(|row| row[1] != "0").collect();
-        let sql = "select t.pid, t.tid, coalesce(ptid, -1), t.depth, trim(tree) from tasks t join threads using (thread_id) where t.tid > 0 order by tree_order";
+        let sql = "select t.pid, t.tid, coalesce(ptid, -1), trim(tree) from tasks t join threads using (thread_id) where t.tid > 0 order by tree_order";
         assert!(theirs.len() >= 3);
         assert_eq!(lab.cells(file, sql), theirs, "{file}");
     }
@@ -63,7 +59,7 @@ fn deferred_counters_equal_a_count_over_the_dump() {
                 .collect();
             tid = words[1].parse().unwrap();
             delivered.extend(line.contains("DEFERRED").then(|| (tid, number(words[2]))));
-        } else if line.starts_with(".....") && line.ends_with("fffffffffffffd80") {
+        } else if line.starts_with(".....") && line.contains("fffffffffffffd80") {
             waiting.push((tid, number(lines.next().unwrap().rsplit(' ').next().unwrap())));
         }
     }

@@ -9,7 +9,9 @@ const CALLS: &str = "cc -O1 -o calls $PROGRAMS/calls.c";
 #[test]
 fn fields_equal_perf_scripts() {
     let Some(lab) = Lab::with_shared() else { return };
-    lab.sh(&format!("{CALLS}; $PERF record -e sched:sched_switch -e 'raw_syscalls:*' ./calls 50"));
+    lab.sh(&format!(
+        "{CALLS}; $PERF record -e sched:sched_switch -e 'raw_syscalls:*' -o perf.data ./calls 50"
+    ));
     // Each table, and SQL that prints its fields as perf does.
     let switch = "'prev_comm=' || prev_comm || ' prev_pid=' || prev_pid || ' prev_prio=' || prev_prio";
     let switch = format!(
@@ -84,8 +86,10 @@ fn delays_and_run_times_equal_perf_scheds() {
         assert!(agrees(&ours[1], theirs[1]) && (is_same || has_unknown), "{ours:?} {theirs:?}");
     }
 
-    let ours =
-        lab.cells(file, "select time / 1000, cpu, wait, delay, duration from sched_timehist where tid <> 0");
+    let ours = lab.cells(
+        file,
+        "select time / 1000, cpu, wait, delay, duration, time > end_time from sched_timehist join threads using (tid) where tid <> 0",
+    );
     let ours: HashMap<_, _> = ours
         .iter()
         .map(|row| ((row[0].parse::<u64>().unwrap(), row[1].parse::<u32>().unwrap()), &row[2..]))
@@ -104,7 +108,9 @@ fn delays_and_run_times_equal_perf_scheds() {
             .iter()
             .zip(&theirs[theirs.len() - 3..])
             .all(|(ours, theirs)| agrees(if ours.is_empty() { "0" } else { ours }, theirs));
-        assert!(is_same, "{ours:?} {theirs:?}");
+        // It also forgets the wait and the delay of a task that has exited.
+        let has_exited = ours[3] == "true" && agrees(&ours[2], theirs[theirs.len() - 1]);
+        assert!(is_same || has_exited, "{ours:?} {theirs:?}");
     }
 }
 
@@ -112,7 +118,7 @@ fn delays_and_run_times_equal_perf_scheds() {
 fn system_calls_equal_those_of_a_known_program() {
     let Some(lab) = Lab::new() else { return };
     for events in ["raw_syscalls:*", "syscalls:sys_*_getppid,syscalls:sys_*_close"] {
-        lab.sh(&format!("{CALLS}; $PERF record -m 1024 -e '{events}' ./calls 1234"));
+        lab.sh(&format!("{CALLS}; $PERF record -m 1024 -e '{events}' -o perf.data ./calls 1234"));
         assert_eq!(
             lab.cells("perf.data", "select calls, errors from syscall_summary where name = 'getppid'"),
             [["1234", "0"]]
@@ -130,12 +136,13 @@ fn system_calls_equal_those_of_a_known_program() {
 #[test]
 fn stat_files_give_the_counts_that_perf_printed() {
     let Some(lab) = Lab::new() else { return };
-    lab.sh(&format!("{CALLS}; $PERF stat record -x, -e page-faults,raw_syscalls:sys_enter -o perf.data ./calls 500 2> printed"));
+    lab.sh(&format!("{CALLS}; LC_ALL=C $PERF stat record -e page-faults,raw_syscalls:sys_enter -o perf.data ./calls 500 2> printed"));
     let printed = lab.place.text("printed");
     let theirs: Vec<_> = printed
         .lines()
-        .map(|line| line.split(',').collect::<Vec<_>>())
-        .map(|cells| [cells[2], cells[0]])
+        .map(|line| line.split_whitespace().collect::<Vec<_>>())
+        .filter(|words| words.len() == 2)
+        .map(|words| [words[1], words[0]])
         .collect();
     assert_eq!(lab.cells("perf.data", "select event, count from stat"), theirs);
     lab.sh("$PERF stat record -I 10 -e syscalls:sys_enter_getppid ./calls 300000 | cat > piped");

@@ -4,6 +4,7 @@ pub mod fuzz_targets;
 pub mod writer;
 
 use std::{
+    fmt::Debug,
     fs,
     io::Write,
     path::{Path, PathBuf},
@@ -193,6 +194,18 @@ impl Place {
     pub fn gives(&self, sql: &str, expected: &[&str]) {
         assert_eq!(self.rows(sql), expected, "{sql}");
     }
+}
+
+/// Like `assert_eq`, but shows only the first items that differ.
+#[track_caller]
+pub fn assert_same<A: PartialEq<B> + Debug, B: Debug>(
+    ours: impl IntoIterator<Item = A>,
+    theirs: impl IntoIterator<Item = B>,
+    what: &str,
+) {
+    let (ours, theirs) = (Vec::from_iter(ours), Vec::from_iter(theirs));
+    ours.iter().zip(&theirs).for_each(|(ours, theirs)| assert_eq!(ours, theirs, "{what}"));
+    assert_eq!(ours.len(), theirs.len(), "{what}");
 }
 
 pub fn saved_queries() -> Vec<String> {
