@@ -19,7 +19,7 @@ pub fn syscall_name(machine: Option<&str>, number: i64) -> Option<&'static str> 
         arm if arm.starts_with("arm") => name!(arm),
         _ => return None,
     };
-    Some(name.trim_start_matches("r#"))
+    Some(name.strip_prefix("r#").unwrap_or(name))
 }
 
 /// The name of an error number, given with either sign.

@@ -12,10 +12,14 @@ use super::{
 const TRAILER_FIELDS: [Field; 6] =
     [Field::Tid, Field::Time, Field::Id, Field::StreamId, Field::Cpu, Field::Identifier];
 
+const LOW_IDS: usize = 1024;
+
 #[derive(Default)]
 pub struct EventLayouts {
     layouts: Vec<Layout>,
     by_id: HashMap<u64, u32>,
+    /// The same by the low bits of the id, which tell apart the ids that a kernel hands out in a row.
+    by_low_bits: Vec<Option<(u64, u32)>>,
 }
 
 /// What the kernel appends to records other than samples.
@@ -30,7 +34,11 @@ pub struct Trailer {
 impl EventLayouts {
     pub fn add(&mut self, attr: Attr, ids: impl IntoIterator<Item = u64>) {
         let event = self.layouts.len() as u32;
-        self.by_id.extend(ids.into_iter().map(|id| (id, event)));
+        self.by_low_bits.resize(LOW_IDS, None);
+        for id in ids {
+            self.by_id.insert(id, event);
+            self.by_low_bits[id as usize % LOW_IDS] = Some((id, event));
+        }
         self.layouts.push(Layout::new(attr));
     }
 
@@ -39,8 +47,15 @@ impl EventLayouts {
         &self.layouts
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn with_id(&self, id: u64) -> Option<u32> {
+        match self.by_low_bits.get(id as usize % LOW_IDS) {
+            Some(&Some((known, event))) if known == id => Some(event),
+            _ => self.with_rare_id(id),
+        }
+    }
+
+    fn with_rare_id(&self, id: u64) -> Option<u32> {
         let is_first = id == 0 || self.layouts.len() == 1;
         self.by_id.get(&id).copied().or((is_first && !self.layouts.is_empty()).then_some(0))
     }
@@ -51,7 +66,7 @@ impl EventLayouts {
     }
 
     /// A SAMPLE record's event and fields.
-    #[inline]
+    #[inline(always)]
     pub fn sample<'a>(&'a self, record: Record<'a>) -> Option<(u32, Sample<'a>)> {
         let first = self.layouts.first()?;
         let mut event = 0;

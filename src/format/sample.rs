@@ -173,7 +173,7 @@ impl<'a> Sample<'a> {
         self.layout.attr.endian
     }
 
-    #[inline]
+    #[inline(always)]
     fn offset(&self, field: Field) -> Option<usize> {
         match self.layout.offsets[field as usize] {
             ABSENT => None,
@@ -182,7 +182,6 @@ impl<'a> Sample<'a> {
         }
     }
 
-    #[inline]
     fn moving_offset(&self, wanted: Field) -> Option<usize> {
         let mut at = self.layout.tail_offset;
         for &field in self.layout.tail.iter().take_while(|&&field| field != wanted) {
@@ -191,7 +190,7 @@ impl<'a> Sample<'a> {
         Some(at)
     }
 
-    #[inline]
+    #[inline(always)]
     fn field_length(&self, field: Field, at: usize) -> Option<usize> {
         let attr = &self.layout.attr;
         // No count within a record exceeds its 16-bit size, which keeps the sums below from overflowing.
@@ -218,17 +217,23 @@ impl<'a> Sample<'a> {
     }
 
     /// The size that the fields add up to.
-    #[inline]
+    #[inline(always)]
     pub fn implied_size(&self) -> Option<usize> {
-        self.offset(Field::End)
+        let at = self.layout.tail_offset;
+        // Opening asks this of every sample, so the usual layouts take no loop.
+        match self.layout.tail[..] {
+            [Field::Callchain, Field::End] => Some(at + self.field_length(Field::Callchain, at)?),
+            [Field::Raw, Field::End] => Some(at + self.field_length(Field::Raw, at)?),
+            _ => self.offset(Field::End),
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn word(&self, field: Field) -> Option<u64> {
         self.endian().u64(self.bytes, self.offset(field)?)
     }
 
-    #[inline]
+    #[inline(always)]
     fn reader(&self, field: Field) -> Option<Reader<'a>> {
         Some(Reader::new(self.bytes.get(self.offset(field)?..)?, self.endian()))
     }
@@ -244,13 +249,13 @@ impl<'a> Sample<'a> {
     }
 
     /// Pid and tid.
-    #[inline]
+    #[inline(always)]
     pub fn task(&self) -> Option<(i32, i32)> {
         let mut reader = self.reader(Field::Tid)?;
         Some((reader.i32()?, reader.i32()?))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn cpu(&self) -> Option<u32> {
         self.reader(Field::Cpu)?.u32().filter(|&cpu| cpu != u32::MAX)
     }
@@ -280,6 +285,7 @@ impl<'a> Sample<'a> {
     }
 
     /// The cookie under which the user part of the callchain arrives later.
+    #[inline]
     pub fn deferred_cookie(&self) -> Option<u64> {
         let end = self.callchain()?.last_chunk::<16>()?;
         self.endian().u64(end, 8).filter(|_| self.endian().u64(end, 0) == Some(context::USER_DEFERRED))

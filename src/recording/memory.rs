@@ -13,7 +13,7 @@ const PAGE: u64 = 4096;
 
 impl Resolver<'_> {
     /// The data address, unless the CPU gave none.
-    #[inline]
+    #[inline(always)]
     pub fn data_address(&self, row: &Row) -> Option<u64> {
         self.recording.field(row, Field::Addr).filter(|&address| address != 0)
     }
@@ -65,9 +65,26 @@ impl Resolver<'_> {
     /// and aligned like the address.
     #[inline]
     pub fn memory_id(&mut self, row: &Row) -> Option<u64> {
-        const PROT_WRITE: u32 = 2;
         let address = self.data_address(row)?;
-        let map = self.locate_data(row, address & !(PAGE - 1)).and_then(|page| self.map(page));
+        let page = address & !(PAGE - 1);
+        let is_guest = matches!(self.recording.mode(row), Some(Mode::GuestKernel | Mode::GuestUser));
+        let threads = &self.recording.tasks.threads;
+        let process = |thread: Option<u32>| thread.map(|thread| threads[thread as usize].process);
+        let (space, process) =
+            self.task(row).map(|task| (task.space, process(task.thread))).unwrap_or_default();
+        let key = (page | u64::from(is_guest), space, process);
+        let base = self.pages.get(&key).copied().unwrap_or_else(|| {
+            let base = self.page_id(row, page, process.filter(|_| page >> 63 == 0 || is_guest));
+            *self.pages.entry(key).or_insert(base)
+        });
+        Some(base.wrapping_add(address - page) & HASH_MASK)
+    }
+
+    /// `owner` is the process whose page it is unless the mapping shares it.
+    #[inline(never)]
+    fn page_id(&mut self, row: &Row, address: u64, owner: Option<u32>) -> u64 {
+        const PROT_WRITE: u32 = 2;
+        let map = self.locate_data(row, address).and_then(|page| self.map(page));
         let maps = &self.recording.maps;
         let file = map.and_then(|map| {
             let dso = &maps.dsos[map.dso? as usize];
@@ -84,16 +101,8 @@ impl Resolver<'_> {
             is_common
                 .then(|| (identity, (address - map.range.start.min(address)).wrapping_add(map.page_offset)))
         });
-        let (identity, offset) = file.unwrap_or_else(|| {
-            let is_guest = matches!(self.recording.mode(row), Some(Mode::GuestKernel | Mode::GuestUser));
-            let threads = &self.recording.tasks.threads;
-            let thread =
-                self.task(row).and_then(|task| task.thread).filter(|_| address >> 63 == 0 || is_guest);
-            (
-                [0, thread.map_or(u64::MAX, |thread| threads[thread as usize].process.into()), address >> 62],
-                address,
-            )
-        });
-        Some((FixedState::default().hash_one(identity) & !(PAGE - 1)).wrapping_add(offset) & HASH_MASK)
+        let (identity, offset) =
+            file.unwrap_or(([0, owner.map_or(u64::MAX, u64::from), address >> 62], address));
+        (FixedState::default().hash_one(identity) & !(PAGE - 1)).wrapping_add(offset)
     }
 }

@@ -1,12 +1,13 @@
 //! The events and features of a recording, from its header or, in a pipe, from its records.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
 use crate::{
     error::{Result, fail},
     format::{
+        abi,
         attr::Attr,
         bytes::{Endian, text},
         events::EventLayouts,
@@ -45,6 +46,7 @@ pub struct Metadata {
     pub features: Features,
     /// Bytes in a cache line.
     pub line_size: u64,
+    syscall_names: OnceLock<Vec<Option<&'static str>>>,
 }
 
 impl Metadata {
@@ -165,6 +167,13 @@ impl Metadata {
         let (this, features) = (ThisMachine::get(), &self.features);
         features.hostname.as_ref()?;
         Some(features.hostname == this.hostname && features.kernel_release == this.release)
+    }
+
+    #[inline]
+    pub fn syscall_name(&self, number: i64) -> Option<&'static str> {
+        let look_up = |number| abi::syscall_name(self.features.machine(), number);
+        let usual = self.syscall_names.get_or_init(|| (0..1024).map(look_up).collect());
+        usual.get(number as usize).copied().unwrap_or_else(|| look_up(number))
     }
 
     /// The format of the tracepoint `system:name`, if it was recorded.

@@ -21,6 +21,8 @@ use crate::{
 /// Beyond this many cached items a resolver asks to be replaced, so that memory stays bounded.
 const CAPACITY: usize = 1 << 19;
 
+const RECENT_TASKS: usize = 16;
+
 /// An address space as of one moment.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Space(pub u64);
@@ -77,7 +79,8 @@ pub struct Resolver<'a> {
     /// The recording's name and place among those that are open.
     pub label: &'a str,
     pub slot: u64,
-    task: ((i32, i32), TaskState),
+    /// In front of `tasks`, by the low bits of the tid.
+    recent_tasks: [((i32, i32), TaskState); RECENT_TASKS],
     tasks: HashMap<(i32, i32), TaskState>,
     kernel: (Range<Moment>, Version),
     by_address: HashMap<(Space, u64), LocationId>,
@@ -90,6 +93,8 @@ pub struct Resolver<'a> {
     seen_dsos: HashSet<u32>,
     unloaded: Vec<&'a Binary>,
     pub(super) stacks: Stacks,
+    /// The memory id of each page, by its address, space and process.
+    pub(super) pages: HashMap<(u64, Version, Option<u32>), u64>,
 }
 
 impl<'a> Resolver<'a> {
@@ -98,7 +103,7 @@ impl<'a> Resolver<'a> {
             recording,
             label,
             slot,
-            task: Default::default(),
+            recent_tasks: Default::default(),
             tasks: HashMap::default(),
             kernel: Default::default(),
             by_address: HashMap::default(),
@@ -111,6 +116,7 @@ impl<'a> Resolver<'a> {
             seen_dsos: HashSet::default(),
             unloaded: Vec::new(),
             stacks: Stacks::default(),
+            pages: HashMap::default(),
         }
     }
 
@@ -121,7 +127,7 @@ impl<'a> Resolver<'a> {
     }
 
     pub fn is_full(&self) -> bool {
-        self.by_address.len() + self.stacks.size() / 4 > CAPACITY
+        self.by_address.len() + self.pages.len() + self.stacks.size() / 4 > CAPACITY
     }
 
     /// Forgets addresses and stacks if there are too many. Their ids become invalid.
@@ -129,32 +135,39 @@ impl<'a> Resolver<'a> {
         if self.is_full() {
             self.by_address.clear();
             self.by_map.clear();
+            self.pages.clear();
             self.locations.clear();
             self.stacks = Stacks::default();
         }
     }
 
     /// The row's thread as of the row's time.
-    #[inline]
+    #[inline(always)]
     pub fn task(&mut self, row: &Row) -> Option<&TaskState> {
         Some(self.task_at(self.recording.task(row)?, row))
     }
 
     /// Any task as of the row's time. A pid of -1 finds it by its tid alone.
-    #[inline]
+    #[inline(always)]
     pub fn task_at(&mut self, task: (i32, i32), row: &Row) -> &TaskState {
         let at = self.recording.moment(row);
-        if self.task.0 != task || !self.task.1.valid.contains(&at) {
-            let state = self.tasks.entry(task).or_default();
-            if !state.valid.contains(&at) {
-                *state = self.recording.tasks.state(task, at);
-            }
-            self.task = (task, state.clone());
+        let slot = task.1 as usize % RECENT_TASKS;
+        if self.recent_tasks[slot].0 != task || !self.recent_tasks[slot].1.valid.contains(&at) {
+            self.recent_tasks[slot] = (task, self.look_up_task(task, at));
         }
-        &self.task.1
+        &self.recent_tasks[slot].1
     }
 
-    #[inline]
+    #[inline(never)]
+    fn look_up_task(&mut self, task: (i32, i32), at: Moment) -> TaskState {
+        let state = self.tasks.entry(task).or_default();
+        if !state.valid.contains(&at) {
+            *state = self.recording.tasks.state(task, at);
+        }
+        state.clone()
+    }
+
+    #[inline(always)]
     pub(super) fn user_space(&mut self, row: &Row) -> Space {
         let Some(task) = self.recording.task(row) else { return Space::NOWHERE };
         let version = u64::from(self.task_at(task, row).space.0);
@@ -178,7 +191,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// Where the sample's ip lies.
-    #[inline]
+    #[inline(always)]
     pub fn location(&mut self, row: &Row) -> Option<LocationId> {
         let ip = self.recording.ip(row)?;
         let space = match self.recording.mode(row) {
@@ -202,19 +215,22 @@ impl<'a> Resolver<'a> {
 
     #[inline]
     pub(super) fn locate(&mut self, space: Space, address: u64) -> LocationId {
-        self.known(space, address).unwrap_or_else(|| {
-            let maps = &self.recording.maps;
-            let is_kernel = space.0 & Space::KERNEL != 0;
-            let map = if is_kernel {
-                maps.find_in_kernel(space.version(), address)
-            } else {
-                maps.find(space.version(), address)
-            };
-            self.remember(space, address, map)
-        })
+        self.known(space, address).unwrap_or_else(|| self.locate_anew(space, address))
     }
 
-    #[inline]
+    #[inline(never)]
+    fn locate_anew(&mut self, space: Space, address: u64) -> LocationId {
+        let maps = &self.recording.maps;
+        let is_kernel = space.0 & Space::KERNEL != 0;
+        let map = if is_kernel {
+            maps.find_in_kernel(space.version(), address)
+        } else {
+            maps.find(space.version(), address)
+        };
+        self.remember(space, address, map)
+    }
+
+    #[inline(always)]
     pub(super) fn known(&self, space: Space, address: u64) -> Option<LocationId> {
         self.by_address.get(&(space, address)).copied()
     }

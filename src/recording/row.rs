@@ -12,7 +12,7 @@ use crate::format::{
 /// A point in the order in which records take effect: by time, then by position.
 pub type Moment = u128;
 
-#[inline]
+#[inline(always)]
 pub(super) fn moment(is_timed: bool, stamp: u64, position: u64) -> Moment {
     let stamp = if is_timed && stamp != u64::MAX { stamp } else { 0 };
     Moment::from(stamp) << 64 | Moment::from(position)
@@ -48,21 +48,25 @@ pub struct Row {
     /// Which counter of a leader's sample.
     pub(super) member: u16,
     pub is_sample: bool,
+    is_off_cpu: bool,
+    /// A sample's pid, tid and mode, which most columns need.
+    task: Option<(i32, i32)>,
+    mode: Option<Mode>,
 }
 
 impl Row {
-    #[inline]
+    #[inline(always)]
     pub fn time(&self) -> Option<u64> {
         real_time(self.stamp)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn event_index(&self) -> Option<usize> {
         (self.event != NO_EVENT).then_some(self.event.into())
     }
 
     /// Unique within the recording, and rising in file order: each counter takes a word of its record.
-    #[inline]
+    #[inline(always)]
     pub fn id(&self) -> u64 {
         self.position / 8 + u64::from(self.member)
     }
@@ -89,7 +93,7 @@ impl Selection {
         Self::of(Kinds::of(&[kind::SAMPLE]))
     }
 
-    #[inline]
+    #[inline(always)]
     fn wants_event(&self, event: u16) -> bool {
         self.events.as_ref().is_none_or(|wanted| wanted[usize::from(event)])
     }
@@ -127,6 +131,9 @@ impl Recording {
                 segment: chunk.segment,
                 member: 0,
                 is_sample,
+                is_off_cpu: false,
+                task: None,
+                mode: None,
             };
             if !is_sample {
                 let trailer = layouts.trailer(record);
@@ -135,7 +142,15 @@ impl Recording {
                     trailer.event.map_or(NO_EVENT, |event| event as u16),
                 ));
             } else if let Some((event, sample)) = layouts.sample(record) {
-                let row = row(sample.word(Field::Time).unwrap_or(0), event as u16);
+                let mut row = Row {
+                    task: sample.task(),
+                    mode: record.mode(),
+                    ..row(sample.word(Field::Time).unwrap_or(0), event as u16)
+                };
+                row.is_off_cpu = self.metadata.events[event as usize].is_off_cpu;
+                if let Some(blocked) = self.off_cpu(&row) {
+                    (row.task, row.mode) = (Some((blocked.pid, blocked.tid)), Some(Mode::User));
+                }
                 if selection.by_member && sample.layout.has(Field::Read) {
                     rows.extend(
                         self.deltas.members(row).filter(|member| selection.wants_event(member.event)),
@@ -148,12 +163,14 @@ impl Recording {
         rows
     }
 
-    /// Says that these rows are about to be read again, long after their chunks were.
-    pub fn revisit(&self, rows: &[Row]) {
-        /// The kernel maps this much around each page that is touched.
-        const FAULT_AROUND: u64 = 64 << 10;
-        let blocks = rows.chunk_by(|a, b| a.position / FAULT_AROUND == b.position / FAULT_AROUND);
-        self.data.touch(blocks.count() * FAULT_AROUND as usize);
+    /// How many of the first `rows` may be read again at once, long after their chunks were.
+    pub fn revisit(&self, rows: &[Row]) -> usize {
+        /// The kernel may map this much around each byte that is touched.
+        const BLOCK: usize = 2 << 20;
+        const MAX_BLOCKS: usize = 8;
+        let blocks =
+            rows.chunk_by(|a, b| a.position / BLOCK as u64 == b.position / BLOCK as u64).take(MAX_BLOCKS);
+        blocks.inspect(|_| self.data.touch(BLOCK)).map(<[_]>::len).sum()
     }
 
     /// Gives back the pages that reading touched.
@@ -161,13 +178,13 @@ impl Recording {
         self.data.release();
     }
 
-    #[inline]
+    #[inline(always)]
     fn bytes(&self, row: &Row) -> &[u8] {
         let segment = &self.data.segments[usize::from(row.segment)];
         &segment.bytes[(row.position - segment.base) as usize..][..row.size.into()]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn record(&self, row: &Row) -> Option<Record<'_>> {
         Record::at(self.bytes(row), 0, self.metadata.endian)
     }
@@ -180,7 +197,7 @@ impl Recording {
         self.record(row).map(|record| self.metadata.layouts.trailer(record)).unwrap_or_default()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn sample(&self, row: &Row) -> Option<Sample<'_>> {
         row.is_sample.then(|| Sample {
             bytes: self.bytes(row),
@@ -188,54 +205,57 @@ impl Recording {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn field(&self, row: &Row, field: Field) -> Option<u64> {
         self.sample(row)?.word(field)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn event(&self, row: &Row) -> Option<&Event> {
         self.metadata.events.get(usize::from(row.event))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn moment(&self, row: &Row) -> Moment {
         moment(self.metadata.is_timed, row.stamp, row.position)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn off_cpu(&self, row: &Row) -> Option<OffCpu<'_>> {
-        self.event(row).filter(|event| event.is_off_cpu)?;
+        if row.is_off_cpu { self.parse_off_cpu(row) } else { None }
+    }
+
+    #[cold]
+    fn parse_off_cpu(&self, row: &Row) -> Option<OffCpu<'_>> {
         OffCpu::parse(self.sample(row)?.raw()?, self.metadata.endian)
     }
 
     /// Pid and tid.
-    #[inline]
+    #[inline(always)]
     pub fn task(&self, row: &Row) -> Option<(i32, i32)> {
-        match self.sample(row) {
-            Some(sample) => {
-                self.off_cpu(row).map_or_else(|| sample.task(), |blocked| Some((blocked.pid, blocked.tid)))
-            }
-            None => self.body(row)?.task().or_else(|| self.trailer(row).task),
-        }
+        if row.is_sample { row.task } else { self.task_of_other(row) }
     }
 
-    #[inline]
+    fn task_of_other(&self, row: &Row) -> Option<(i32, i32)> {
+        self.body(row)?.task().or_else(|| self.trailer(row).task)
+    }
+
+    #[inline(always)]
     pub fn cpu(&self, row: &Row) -> Option<u32> {
         match self.sample(row) {
             // Off-CPU totals claim CPU 0.
-            Some(_) if row.time().is_none() && self.event(row)?.is_off_cpu => None,
+            Some(_) if row.is_off_cpu && row.time().is_none() => None,
             Some(sample) => sample.cpu(),
             None => self.trailer(row).cpu,
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn mode(&self, row: &Row) -> Option<Mode> {
-        self.off_cpu(row).map_or_else(|| self.sample(row)?.mode(), |_| Some(Mode::User))
+        row.mode
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn ip(&self, row: &Row) -> Option<u64> {
         match self.off_cpu(row) {
             Some(blocked) => self.metadata.endian.u64(blocked.callchain, 8),
@@ -243,15 +263,16 @@ impl Recording {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn period(&self, row: &Row) -> Option<u64> {
         let sample = self.sample(row)?;
         if sample.layout.has(Field::Read) {
             return self.deltas.period(row);
         }
-        let recorded =
-            self.off_cpu(row).map_or_else(|| sample.word(Field::Period), |blocked| Some(blocked.period));
-        recorded.or_else(|| sample.layout.attr.fixed_period())
+        match self.off_cpu(row) {
+            Some(blocked) => Some(blocked.period),
+            None => sample.word(Field::Period).or_else(|| sample.layout.attr.fixed_period()),
+        }
     }
 
     pub fn cgroup_id(&self, row: &Row) -> Option<u64> {
@@ -261,7 +282,7 @@ impl Recording {
     }
 
     /// A tracepoint's payload. The other members of a leader's sample have none of their own.
-    #[inline]
+    #[inline(always)]
     pub fn payload(&self, row: &Row) -> Option<&[u8]> {
         self.sample(row).filter(|_| row.owner == row.event)?.raw()
     }

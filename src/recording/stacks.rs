@@ -5,7 +5,10 @@ use std::{
     ops::Range,
 };
 
-use foldhash::{HashMap, HashSet, quality::FixedState};
+use foldhash::{
+    HashMap, HashSet,
+    quality::{FixedState, RandomState},
+};
 
 use super::{
     LocationId, Resolver, Row, StackEnd,
@@ -51,7 +54,9 @@ pub struct Frame {
 
 #[derive(Default)]
 pub(super) struct Stacks {
-    by_chain: HashMap<Box<[u64]>, StackId>,
+    /// By two hashes of the chain. They are seeded at random, and 128 bits do not collide by chance.
+    by_chain: HashMap<[u64; 2], StackId>,
+    hashers: [RandomState; 2],
     all: Vec<Stack>,
     calls: Vec<Call>,
     frames: Vec<Frame>,
@@ -82,13 +87,14 @@ impl Resolver<'_> {
         words.extend([user.0, kernel.0, first.0, 0]);
         let stack = self.read_chain(row, user, &mut words).map(|end| {
             words[3] = end as u64;
-            self.stacks.by_chain.get(&words[..]).copied().unwrap_or_else(|| self.add_stack(&words, end))
+            let key = self.stacks.hashers.each_ref().map(|hasher| hasher.hash_one(&words[..]));
+            self.stacks.by_chain.get(&key).copied().unwrap_or_else(|| self.add_stack(key, &words, end))
         });
         self.stacks.words = words;
         stack
     }
 
-    fn add_stack(&mut self, words: &[u64], end: StackEnd) -> StackId {
+    fn add_stack(&mut self, key: [u64; 2], words: &[u64], end: StackEnd) -> StackId {
         let (user, kernel, mut space) = (Space(words[0]), Space(words[1]), Space(words[2]));
         let (start, mut is_return) = (self.stacks.calls.len(), false);
         for &word in &words[4..] {
@@ -107,7 +113,7 @@ impl Resolver<'_> {
         }
         let stacks = &mut self.stacks;
         stacks.all.push(Stack { calls: start..stacks.calls.len(), end, frames: [None, None] });
-        stacks.by_chain.insert(words.into(), stacks.all.len() as u32 - 1);
+        stacks.by_chain.insert(key, stacks.all.len() as u32 - 1);
         stacks.all.len() as u32 - 1
     }
 

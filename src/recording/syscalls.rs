@@ -6,7 +6,6 @@ use super::{Recording, Row, Selection};
 use crate::{
     error::Result,
     format::{
-        abi,
         record::{Kinds, kind},
         tracing::{Shape, TraceField},
     },
@@ -43,7 +42,7 @@ impl Recording {
         }
         let events = Some(roles.iter().map(Option::is_some).collect());
         let selection = Selection { events, ..Selection::of(Kinds::of(&[kind::SAMPLE, kind::LOST])) };
-        let name = |number| abi::syscall_name(self.metadata.features.machine(), number).unwrap_or_default();
+        let name = |number| self.metadata.syscall_name(number).unwrap_or_default();
         // By pid and tid: the call in progress, and how many losses there had been when it began.
         let mut open = HashMap::<(i32, i32), Option<(Span, u64)>>::default();
         let (mut executing, mut losses) = (HashMap::<i32, (i32, i32)>::default(), 0);
@@ -105,7 +104,7 @@ impl Recording {
     }
 
     pub fn syscall_name(&self, span: &Span) -> Option<&str> {
-        abi::syscall_name(self.metadata.features.machine(), span.number).or_else(|| {
+        self.metadata.syscall_name(span.number).or_else(|| {
             let event = &self.event(&span.row)?.format.as_ref()?.name;
             event.strip_prefix("sys_enter_").or(event.strip_prefix("sys_exit_"))
         })

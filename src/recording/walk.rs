@@ -301,7 +301,7 @@ impl<'a> Walker<'a> {
         self.environment.progress.check()
     }
 
-    #[inline]
+    #[inline(always)]
     fn count(&mut self, kind: u32, stamp: u64) {
         let chunk = &mut self.chunk;
         chunk.record_count += 1;
@@ -312,7 +312,7 @@ impl<'a> Walker<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn mention(&mut self, task: Option<(i32, i32)>, stamp: u64, at: usize) {
         if let Some(task) = task.filter(|_| task != self.last_task) {
             self.last_task = Some(task);
@@ -320,7 +320,7 @@ impl<'a> Walker<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_sample(&mut self, at: usize, event: u32, sample: Sample) {
         let stamp = sample.word(Field::Time).unwrap_or(0);
         self.count(kind::SAMPLE, stamp);

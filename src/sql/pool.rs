@@ -27,7 +27,7 @@ pub struct Pool {
 
 /// A sort's merge is bounded without the pool: by its sort's share, or by the runs that it may read at a time.
 fn is_merge(consumer: &MemoryConsumer) -> bool {
-    consumer.name().starts_with("ExternalSorterMerge")
+    ["ExternalSorterMerge", "SortPreservingMerge"].iter().any(|name| consumer.name().starts_with(name))
 }
 
 fn is_flexible(consumer: &MemoryConsumer) -> bool {

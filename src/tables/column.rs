@@ -4,11 +4,13 @@ use std::{borrow::Cow, sync::Arc};
 
 use datafusion::arrow::{
     array::{
-        ArrayRef, ArrowPrimitiveType, BinaryArray, BooleanArray, ListArray, ListBuilder, NullBufferBuilder,
-        PrimitiveArray, StringViewBuilder,
+        ArrayRef, ArrowPrimitiveType, BinaryArray, BooleanArray, ListArray, ListBuilder, PrimitiveArray,
+        StringViewBuilder, new_null_array,
     },
+    buffer::BooleanBuffer,
     datatypes::{DataType, Float64Type, Int64Type, TimeUnit, TimestampNanosecondType, UInt64Type},
 };
+use datafusion::common::ScalarValue;
 
 use super::key::Key;
 use crate::recording::Resolver;
@@ -68,10 +70,14 @@ impl<T, V, F: Fn(&mut Resolver, &T) -> Option<V> + Send + Sync + 'static> Getter
 pub fn primitives<P: ArrowPrimitiveType>(
     values: impl ExactSizeIterator<Item = Option<P::Native>>,
 ) -> PrimitiveArray<P> {
-    let mut nulls = NullBufferBuilder::new(values.len());
+    let (count, mut nulls) = (values.len(), None);
+    let mut note_null = |row: usize| {
+        nulls.get_or_insert_with(|| vec![u8::MAX; count.div_ceil(8)])[row / 8] &= !(1 << (row % 8));
+        P::Native::default()
+    };
     let values: Vec<_> =
-        values.inspect(|value| nulls.append(value.is_some())).map(Option::unwrap_or_default).collect();
-    PrimitiveArray::new(values.into(), nulls.finish())
+        values.enumerate().map(|(row, value)| value.unwrap_or_else(|| note_null(row))).collect();
+    PrimitiveArray::new(values.into(), nulls.map(|bits| BooleanBuffer::new(bits.into(), 0, count).into()))
 }
 
 impl<T: 'static> Column<T> {
@@ -228,9 +234,12 @@ impl<T: 'static> Column<T> {
     }
 
     pub(super) fn recording() -> Self {
-        Self::text("recording", "The recording's path, as given", |r, _| Some(r.label))
-            .by(Key::Constant)
-            .in_role(Role::Label)
+        Self::new("recording", "The recording's path, as given", DataType::Utf8View, |r, rows| {
+            let label = ScalarValue::Utf8View(Some(r.label.into())).to_array_of_size(rows.len());
+            label.unwrap_or_else(|_| new_null_array(&DataType::Utf8View, rows.len()))
+        })
+        .by(Key::Constant)
+        .in_role(Role::Label)
     }
 }
 

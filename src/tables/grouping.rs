@@ -1,5 +1,11 @@
 //! Grouping rows by their keys inside a scan, so that only one row of each group is named.
 
+use std::{
+    hash::{BuildHasher, Hasher},
+    hint::black_box,
+    ops::Range,
+};
+
 use datafusion::arrow::buffer::BooleanBuffer;
 
 use crate::recording::Row;
@@ -24,6 +30,11 @@ impl Tally {
 
     pub fn take(&mut self) -> Self {
         std::mem::replace(self, Self::empty(self.sums.len()))
+    }
+
+    pub fn slice(&self, range: Range<usize>) -> Self {
+        let sums = self.sums.iter().map(|sums| sums[range.clone()].to_vec()).collect();
+        Self { rows: self.rows[range.clone()].to_vec(), counts: self.counts[range].to_vec(), sums }
     }
 
     pub fn retain(&mut self, passes: &BooleanBuffer) {
@@ -65,10 +76,12 @@ impl Keys {
 
 /// An open-addressed table from keys to groups.
 pub struct Groups {
-    tally: Tally,
-    keys: Vec<u64>,
-    /// One more than a group's index, or 0.
-    slots: Vec<u32>,
+    summed: usize,
+    rows: Vec<Row>,
+    /// For each group, side by side since they are read together: its key, its count, its sums, and which sums are known.
+    words: Vec<u64>,
+    /// The low half of a key's hash, and one more than its group's index. Free slots are 0.
+    slots: Vec<(u32, u32)>,
     hasher: foldhash::fast::RandomState,
     rows_added: usize,
 }
@@ -76,16 +89,17 @@ pub struct Groups {
 impl Groups {
     pub fn new(summed: usize) -> Self {
         Self {
-            tally: Tally::empty(summed),
-            keys: Vec::new(),
-            slots: vec![0; 1024],
+            summed,
+            rows: Vec::new(),
+            words: Vec::new(),
+            slots: vec![(0, 0); 1024],
             hasher: Default::default(),
             rows_added: 0,
         }
     }
 
     pub fn len(&self) -> usize {
-        self.tally.rows.len()
+        self.rows.len()
     }
 
     /// Whether grouping has left clearly fewer rows than it was given.
@@ -93,54 +107,87 @@ impl Groups {
         self.len() * 4 <= self.rows_added * 3
     }
 
-    /// The slot that holds `key`, or the free one where it belongs.
-    #[inline]
-    fn slot(&self, key: &[u64]) -> usize {
-        use std::hash::{BuildHasher, Hasher};
-        let mut hasher = self.hasher.build_hasher();
-        key.iter().for_each(|&word| hasher.write_u64(word));
-        let mut slot = hasher.finish() as usize;
+    pub fn add(&mut self, tally: &Tally, keys: &Keys) {
+        const FITS_IN_CACHE: usize = 4096;
+        let (width, stride) = (keys.width, keys.width + self.summed + 2);
+        let hash = |key: &[u64]| {
+            let mut hasher = self.hasher.build_hasher();
+            key.iter().for_each(|&word| hasher.write_u64(word));
+            hasher.finish() as u32
+        };
+        let hashes: Vec<u32> = keys.words.chunks_exact(width).map(hash).collect();
+        if self.len() > FITS_IN_CACHE {
+            // Loads that depend on nothing overlap their cache misses, which those of the loop below cannot.
+            let likely =
+                hashes.iter().map(|&hash| self.slots[hash as usize & (self.slots.len() - 1)].1 as usize);
+            black_box(
+                likely
+                    .map(|group| self.words[(group * stride).saturating_sub(2)])
+                    .fold(0, |all, word| all ^ word),
+            );
+        }
+        self.rows_added += hashes.len();
+        for (index, (key, hash)) in keys.words.chunks_exact(width).zip(hashes).enumerate() {
+            let group = self.find_or_add(key, hash, stride, &tally.rows[index]);
+            let [count, sums @ .., known] = &mut self.words[group * stride + width..][..stride - width]
+            else {
+                continue;
+            };
+            *count += tally.counts[index] as u64;
+            for (place, (sum, added)) in sums.iter_mut().zip(&tally.sums).enumerate() {
+                *sum = sum.wrapping_add_signed(added[index].unwrap_or(0));
+                *known |= u64::from(added[index].is_some()) << place;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn find_or_add(&mut self, key: &[u64], hash: u32, stride: usize, row: &Row) -> usize {
+        let mut slot = hash as usize;
         loop {
             slot &= self.slots.len() - 1;
-            let Some(group) = (self.slots[slot] as usize).checked_sub(1) else { return slot };
-            if self.keys[group * key.len()..][..key.len()].iter().eq(key) {
-                return slot;
+            let Some(group) = (self.slots[slot].1 as usize).checked_sub(1) else { break };
+            if self.slots[slot].0 == hash && self.words[group * stride..].iter().zip(key).all(|(a, b)| a == b)
+            {
+                return group;
             }
             slot += 1;
         }
+        self.rows.push(*row);
+        self.words.extend_from_slice(key);
+        self.words.resize(self.len() * stride, 0);
+        self.slots[slot] = (hash, self.len() as u32);
+        if self.len() * 2 > self.slots.len() {
+            self.grow();
+        }
+        self.len() - 1
     }
 
-    pub fn add(&mut self, tally: &Tally, keys: &Keys) {
-        self.rows_added += tally.rows.len();
-        for (index, key) in keys.words.chunks_exact(keys.width).enumerate() {
-            let slot = self.slot(key);
-            if let Some(group) = (self.slots[slot] as usize).checked_sub(1) {
-                self.tally.counts[group] += tally.counts[index];
-                for (sums, added) in self.tally.sums.iter_mut().zip(&tally.sums) {
-                    sums[group] = added[index]
-                        .map(|added| added.wrapping_add(sums[group].unwrap_or(0)))
-                        .or(sums[group]);
-                }
-                continue;
+    fn grow(&mut self) {
+        let mut slots = vec![(0, 0); self.slots.len() * 4];
+        for &entry in self.slots.iter().filter(|entry| entry.1 != 0) {
+            let mut slot = entry.0 as usize & (slots.len() - 1);
+            while slots[slot].1 != 0 {
+                slot = (slot + 1) & (slots.len() - 1);
             }
-            self.keys.extend_from_slice(key);
-            self.tally.push_like(tally.rows[index], tally, index);
-            self.slots[slot] = self.len() as u32;
-            if self.len() * 2 > self.slots.len() {
-                self.grow(keys.width);
-            }
+            slots[slot] = entry;
         }
-    }
-
-    fn grow(&mut self, width: usize) {
-        self.slots = vec![0; self.slots.len() * 4];
-        for group in 0..self.len() {
-            let slot = self.slot(&self.keys[group * width..][..width]);
-            self.slots[slot] = group as u32 + 1;
-        }
+        self.slots = slots;
     }
 
     pub fn take(&mut self) -> Tally {
-        std::mem::replace(self, Self::new(self.tally.sums.len())).tally
+        let Self { summed, rows, words, .. } = std::mem::replace(self, Self::new(self.summed));
+        let stride = (words.len() / rows.len().max(1)).max(1);
+        let figures = || words.chunks_exact(stride).map(|group| &group[stride - summed - 2..]);
+        let sums = |place: usize| {
+            figures()
+                .map(|figures| (figures[summed + 1] >> place & 1 == 1).then_some(figures[1 + place] as i64))
+                .collect()
+        };
+        Tally {
+            counts: figures().map(|figures| figures[0] as i64).collect(),
+            sums: (0..summed).map(sums).collect(),
+            rows,
+        }
     }
 }

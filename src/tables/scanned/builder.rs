@@ -28,7 +28,7 @@ impl Builder<'_> {
         let mut distinct = HashMap::<Key, (Vec<Row>, UInt32Array)>::default();
         let build = |&column: &usize| {
             let Column { info, fill } = &self.columns[column];
-            if matches!(info.key, Key::Value | Key::Row) {
+            if matches!(info.key, Key::Value | Key::Row | Key::Constant) {
                 return Ok(fill(&mut self.resolver, rows));
             }
             let (firsts, indexes) =
@@ -81,16 +81,18 @@ impl Builder<'_> {
 fn first_of_each(key: Key, resolver: &mut Resolver, rows: &mut [Row]) -> (Vec<Row>, UInt32Array) {
     let (mut known, mut firsts, mut indexes) =
         (HashMap::default(), Vec::new(), Vec::with_capacity(rows.len()));
-    let mut last = None;
+    // Most keys have few values, which a small cache finds faster than the map.
+    let mut recent = [None; 256];
     key.read(resolver, rows, |row, value| {
-        let index = match last {
-            Some((previous, index)) if previous == value => index,
+        let slot = &mut recent[(value.unwrap_or(0).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize];
+        let index = match *slot {
+            Some((cached, index)) if cached == value => index,
             _ => *known.entry(value).or_insert_with(|| {
                 firsts.push(row);
                 firsts.len() as u32 - 1
             }),
         };
-        last = Some((value, index));
+        *slot = Some((value, index));
         indexes.push(index);
     });
     (firsts.into_iter().map(|row| rows[row]).collect(), indexes.into())

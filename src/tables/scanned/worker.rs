@@ -35,7 +35,8 @@ impl Stage {
         keys.retain(|key| key.0 != Key::Constant);
         keys.sort_unstable();
         keys.dedup();
-        let is_active = is_wanted && keys.len() <= Keys::MAX && keys.iter().all(|key| key.0 != Key::Row);
+        let is_active =
+            is_wanted && keys.len().max(summed) <= Keys::MAX && keys.iter().all(|key| key.0 != Key::Row);
         Self { keys, groups: Groups::new(summed), is_active }
     }
 
@@ -149,25 +150,26 @@ impl<'a> Worker<'a> {
     }
 
     fn finish(&mut self, tally: Tally, emit: Emit) -> Result<()> {
-        if tally.rows.len() <= 2 * BATCH_ROWS {
+        if self.summed.is_none() && tally.rows.len() <= 2 * BATCH_ROWS {
             return self.emit_batch(tally, emit);
         }
-        let mut part = Tally::empty(tally.sums.len());
-        for (index, row) in tally.rows.iter().enumerate() {
-            part.push_like(*row, &tally, index);
-            if part.rows.len() == BATCH_ROWS {
-                self.emit_batch(part.take(), emit)?;
-            }
+        let mut start = 0;
+        while start < tally.rows.len() {
+            let next = &tally.rows[start..tally.rows.len().min(start + BATCH_ROWS)];
+            // The rows of groups lie all over the file.
+            let count = if self.summed.is_some() {
+                self.builder.resolver.recording.revisit(next)
+            } else {
+                next.len()
+            };
+            self.emit_batch(tally.slice(start..start + count), emit)?;
+            start += count;
         }
-        self.emit_batch(part, emit)
+        Ok(())
     }
 
     fn emit_batch(&mut self, mut tally: Tally, emit: Emit) -> Result<()> {
-        let recording = self.builder.resolver.recording;
-        recording.environment.progress.check()?;
-        if self.summed.is_some() {
-            recording.revisit(&tally.rows);
-        }
+        self.builder.resolver.recording.environment.progress.check()?;
         for filter in &self.late {
             let passes = self.builder.passes(filter, &mut tally.rows)?;
             tally.retain(&passes);
