@@ -1,6 +1,7 @@
 -- Which recordings count as before a change, and which as after. `diff` and `diff_folded` build on it.
 --
 -- record: perf record, once before the change and once after
+-- needs: counterpart to compare with
 -- param: before text: a LIKE pattern for the recordings before the change; by default the first
 -- param: after text: a LIKE pattern for those after it; by default all others
 -- column: recording: The recording
@@ -17,4 +18,5 @@ from (
   from recordings
 )
 where is_after is not null
+qualify min(is_after) over () <> max(is_after) over ()
 order by is_after, recording;

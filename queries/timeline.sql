@@ -1,6 +1,7 @@
 -- Samples over time, in buckets with bars.
 --
--- record: perf record
+-- record: perf record -T
+-- needs: such samples with a time
 -- param: bucket duration: the length of a bucket; by default one that gives 10 to 50 of them
 -- param: event event: only this event
 -- param: comm text: only threads of this name
@@ -15,6 +16,7 @@ with scale as (
          greatest(1, coalesce($bucket, cast(case
            when duration < 5 * decade then decade / 10 else decade / 2 end as bigint))) as width
   from (select recording, duration, power(10.0, floor(log10(greatest(duration, 1)))) as decade from recordings)
+  where duration is not null
 ),
 counted as (
   select recording, event, elapsed / width * width as elapsed, 1 as samples, period

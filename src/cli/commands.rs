@@ -71,7 +71,7 @@ pub const COMMANDS: &[Command] = &[
         ".schema",
         "[NAME]",
         Takes::Relation,
-        "Show the columns of a table or a saved query",
+        "Show a table's or a query's columns",
         |runner, words, _| match words {
             [name, ..] => listings::schema(runner, name),
             [] => listings::tables(runner),
@@ -103,13 +103,7 @@ pub const COMMANDS: &[Command] = &[
         runner.open(words.iter().map(|word| expand_home(word)).collect())?;
         if runner.is_interactive { super::shell::greet(runner) } else { Ok(()) }
     }),
-    command(
-        ".format",
-        "[NAME]",
-        Takes::Format,
-        "Print as table, vertical, csv, tsv, json, jsonl or markdown",
-        set_format,
-    ),
+    command(".format", "[NAME]", Takes::Format, "table vertical csv tsv json jsonl markdown", set_format),
     command("\\x", "[on|off]", Takes::Switch, "Switch between table and vertical", |runner, words, _| {
         let is_on = switch(words, runner.format == Some(Format::Vertical))?;
         set_format(runner, &[if is_on { "vertical" } else { "table" }.into()], None)
@@ -129,19 +123,13 @@ pub const COMMANDS: &[Command] = &[
             Ok(())
         },
     ),
-    command(
-        ".export",
-        "FILE",
-        Takes::File,
-        "Write the last query's rows to a file, by its extension",
-        |runner, words, _| {
-            let last = runner
-                .last
-                .clone()
-                .ok_or_else(|| Error::new("there is no query to export yet; run one first"))?;
-            runner.run(&last, Some(&expand_home(&words[0])))
-        },
-    ),
+    command(".export", "FILE", Takes::File, "Write the last query's rows to a file", |runner, words, _| {
+        let last = runner
+            .last
+            .clone()
+            .ok_or_else(|| Error::new("there is no query to export yet; run one first"))?;
+        runner.run(&last, Some(&expand_home(&words[0])))
+    }),
     command(".timer", "[on|off]", Takes::Switch, "Show how long each statement takes", |runner, words, _| {
         runner.is_timed = switch(words, runner.is_timed)?;
         Ok(())
@@ -157,14 +145,7 @@ pub const COMMANDS: &[Command] = &[
         runner.session.arguments.retain(|name, _| !words.iter().any(|word| word.eq_ignore_ascii_case(name)));
         Ok(())
     }),
-    command(
-        ".edit",
-        "[NAME]",
-        Takes::Query,
-        "Edit the last query, or a copy of a saved one, in $EDITOR and run it",
-        edit,
-    )
-    .or("\\e"),
+    command(".edit", "[NAME]", Takes::Query, "Edit the last or a saved query, and run it", edit).or("\\e"),
     command(".quit", "", Takes::Nothing, "Leave; Ctrl-D does too", |runner, _, _| {
         runner.wants_to_quit = true;
         Ok(())
@@ -175,6 +156,17 @@ pub const COMMANDS: &[Command] = &[
 pub fn find(name: &str) -> Option<&'static Command> {
     let name = if name.eq_ignore_ascii_case(".exit") { ".quit".into() } else { name.to_lowercase() };
     COMMANDS.iter().find(|command| command.name == name || command.alias == Some(&name))
+}
+
+/// The command that SHOW TABLES or DESCRIBE stands for.
+pub fn spelled_in_sql(statement: &Statement) -> Option<Statement> {
+    let lower = statement.text.to_lowercase();
+    let text = match lower.split_whitespace().collect::<Vec<_>>()[..] {
+        ["show", "tables"] => ".tables".into(),
+        ["describe" | "desc", name] if !name.starts_with(['(', '\'']) => format!(".schema {name}"),
+        _ => return None,
+    };
+    Some(Statement { text, is_command: true, ..statement.clone() })
 }
 
 pub fn run(runner: &mut Runner, statement: &Statement, output: Option<&Path>) -> Result<()> {
@@ -209,7 +201,7 @@ pub fn run(runner: &mut Runner, statement: &Statement, output: Option<&Path>) ->
     })
 }
 
-fn expand_home(word: &str) -> PathBuf {
+pub fn expand_home(word: &str) -> PathBuf {
     word.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest))).unwrap_or(word.into())
 }
 

@@ -9,7 +9,11 @@ use std::{
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::{error::Error, output::escape, progress::Progress};
+use crate::{
+    error::Error,
+    output::{escape, wrap},
+    progress::Progress,
+};
 
 /// Work that ends sooner shows no bar.
 const PATIENCE: Duration = Duration::from_millis(300);
@@ -44,7 +48,11 @@ fn labelled(label: &str, colour: u8, text: &str) {
     } else {
         format!("{label}:")
     };
-    _ = writeln!(io::stderr(), "{label} {}", escape_lines(text));
+    let (first, rest) = text.split_once('\n').map_or((text, None), |(first, rest)| (first, Some(rest)));
+    let width = terminal_size::terminal_size_of(io::stderr())
+        .map_or(usize::MAX, |(width, _)| usize::from(width.0).saturating_sub(9).max(40));
+    let lines = wrap(&escape(first), width).into_iter().chain(rest.map(escape_lines));
+    _ = writeln!(io::stderr(), "{label} {}", lines.collect::<Vec<_>>().join("\n"));
 }
 
 pub fn error(error: &Error) {

@@ -81,8 +81,7 @@ pub fn help(runner: &mut Runner) -> Result<()> {
         ]
     };
     let rows: Vec<_> = COMMANDS.iter().map(row).collect();
-    let tips = "SQL ends with ; and Tab completes. Select from a saved query like from a table, as in \
-        select * from hotspots(comm => 'cc1') limit 10; and from a file by its path, as in 'names.csv'.";
+    let tips = "SQL ends with ; and Tab completes. FROM takes a table, a saved query as in hotspots(comm => 'cc1'), or a file as in 'names.csv'.";
     print(runner, ["command", "help"], &rows, &format!("{}\n{}", aligned(&rows), paragraph(tips)))
 }
 

@@ -29,11 +29,18 @@ use crate::{
 const STACK_BYTES: usize = 128 << 20;
 
 pub fn main() -> ! {
+    allow_huge_pages(false);
     let args = Args::read();
     let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || exit(run(args)));
     exit(worker.map_err(Error::from).and_then(|worker| {
         worker.join().map_err(|_| Error::new("stopped by an internal fault; please report it"))
     }))
+}
+
+/// Huge pages speed up long work, but clearing them would take much of a short run.
+fn allow_huge_pages(is_allowed: bool) {
+    // SAFETY: this option of prctl takes only numbers.
+    unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, libc::c_ulong::from(!is_allowed), 0, 0, 0) };
 }
 
 /// Ends at once: threads that still scan for a finished query need not be waited for.

@@ -118,6 +118,9 @@ impl Runner {
             Arc::new(crate::symbols::SymbolStore::new(environment.symbols.options().clone()));
         let catalog = Catalog::open(&paths, environment)?;
         drop(meter);
+        super::allow_huge_pages(
+            catalog.members.iter().map(|member| member.kept_and_lost().0).sum::<u64>() > 100_000,
+        );
         for member in catalog.members.iter() {
             match member.damage() {
                 Some(damage) if self.is_strict => {
@@ -167,6 +170,9 @@ impl Runner {
     pub fn run(&mut self, task: &Task, output: Option<&Path>) -> Result<()> {
         match task {
             _ if self.wants_to_quit => Ok(()),
+            Task::Statement(statement) if let Some(command) = commands::spelled_in_sql(statement) => {
+                commands::run(self, &command, output)
+            }
             Task::Statement(statement) if statement.is_command => commands::run(self, statement, output),
             _ => {
                 let started = Instant::now();
@@ -195,6 +201,7 @@ impl Runner {
         let (rows, count) = match outcome {
             Outcome::Done => return Ok(()),
             Outcome::Copy { mut rows, path, format } => {
+                let path = commands::expand_home(&path.to_string_lossy());
                 let named =
                     format.map(|name| Format::of_file(Path::new(&format!(".{name}")), None)).transpose();
                 let format = named
@@ -204,7 +211,7 @@ impl Runner {
                 (rows, count)
             }
             Outcome::Rows(mut rows) => {
-                self.last = Some(task.clone());
+                self.last = task.may_give_rows().then(|| task.clone()).or(self.last.take());
                 let count = self.deliver(&mut rows, output, meter)?;
                 (rows, count)
             }

@@ -114,3 +114,18 @@ pub fn hex(bytes: &[u8]) -> String {
 pub fn section(bytes: &[u8], offset: u64, length: u64) -> Option<&[u8]> {
     bytes.get(offset.try_into().ok()?..)?.get(..length.try_into().ok()?)
 }
+
+/// Asks the CPU for the bytes some way after `at`. Each record's size tells where the next one starts,
+/// so a walk would otherwise wait for memory at every record.
+#[inline(always)]
+pub fn prefetch_after(bytes: &[u8], at: usize) {
+    let ahead = [2048, 2048 + 64].map(|distance| bytes.as_ptr().wrapping_add(at + distance));
+    #[cfg(target_arch = "x86_64")]
+    for address in ahead {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: every x86-64 has the instruction, and it neither faults nor reads, whatever the address.
+        unsafe { _mm_prefetch(address.cast(), _MM_HINT_T0) };
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = ahead;
+}

@@ -13,6 +13,7 @@ pub const COMPRESSED_KINDS: Kinds = Kinds::of(&[kind::COMPRESSED, kind::COMPRESS
 /// Stack dumps that barely change reach a few hundred to one; zstd's own limit is some 30,000.
 const MAX_RATIO: u64 = 2000;
 const FREE_BYTES: u64 = 128 << 20;
+const MAX_PAYLOAD: usize = 256 << 20;
 const STEP: usize = 256 << 10;
 
 pub struct Inflater {
@@ -39,34 +40,37 @@ impl Inflater {
         let Some(payload) = payload else { return Ok(false) };
         self.allowance += payload.len() as u64 * MAX_RATIO;
         let mut input = InBuffer::around(payload);
+        // Nothing is written until the whole payload has proved sound.
         loop {
             self.pending.reserve(STEP);
             let filled = self.pending.len();
-            let is_sound =
-                self.decoder.run(&mut input, &mut OutBuffer::around_pos(&mut self.pending, filled)).is_ok();
-            let has_more = input.pos() < payload.len() || self.pending.len() == self.pending.capacity();
-
-            let mut whole = 0;
-            while let Some(inner) = Record::at(&self.pending, whole, record.endian) {
-                whole += inner.bytes.len();
+            if self.decoder.run(&mut input, &mut OutBuffer::around_pos(&mut self.pending, filled)).is_err() {
+                return Ok(false);
             }
-            let Some(allowance) = self.allowance.checked_sub(whole as u64) else {
+            let Some(allowance) = self
+                .allowance
+                .checked_sub((self.pending.len() - filled) as u64)
+                .filter(|_| self.pending.len() <= MAX_PAYLOAD)
+            else {
                 fail!(
                     "its compressed records expand past the limit of {MAX_RATIO} to 1; record again without -z"
                 );
             };
             self.allowance = allowance;
-            out.write_all(&self.pending[..whole]).map_err(unwritten)?;
-            self.pending.drain(..whole);
-
-            let next_size = record.endian.u16(&self.pending, 6);
-            if !is_sound || next_size.is_some_and(|size| (size as usize) < HEADER_SIZE) {
-                return Ok(false);
-            }
-            if !has_more {
-                return Ok(true);
+            if input.pos() == payload.len() && self.pending.len() < self.pending.capacity() {
+                break;
             }
         }
+        let mut whole = 0;
+        while let Some(inner) = Record::at(&self.pending, whole, record.endian) {
+            whole += inner.bytes.len();
+        }
+        if record.endian.u16(&self.pending, whole + 6).is_some_and(|size| (size as usize) < HEADER_SIZE) {
+            return Ok(false);
+        }
+        out.write_all(&self.pending[..whole]).map_err(unwritten)?;
+        self.pending.drain(..whole);
+        Ok(true)
     }
 
     /// The bytes of a record that the stream began and never finished.

@@ -199,6 +199,24 @@ impl DataSource {
         self.is_hitm() && self.loaded_from_remote_cache()
     }
 
+    /// Whether another core's cache served a load.
+    pub fn is_contended(self) -> bool {
+        self.local_hitm() || self.remote_hitm() || self.local_peer() || self.remote_peer()
+    }
+
+    pub fn served_by(self) -> Option<&'static str> {
+        let is_plain_hit = self.is_load() && self.hit()? && !self.local_hitm() && !self.remote_hitm();
+        self.level().filter(|_| is_plain_hit).map(Level::name)
+    }
+
+    pub fn store_result(self) -> Option<&'static str> {
+        match self.level() {
+            _ if !self.is_store() => None,
+            None => Some("unknown"),
+            Some(level) => (level == Level::L1).then_some(if self.hit()? { "hit" } else { "miss" }),
+        }
+    }
+
     #[inline]
     pub fn local_peer(self) -> bool {
         self.is_peer() && self.loaded_from_local_cache()

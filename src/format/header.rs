@@ -75,7 +75,7 @@ impl<'a> Header<'a> {
         let mut header = Self { endian, attrs, records: start..file.len(), is_directory, ..Self::default() };
 
         let Some(data) = section(file, data_offset, data_size) else {
-            header.shortfall = Some("the file is cut short");
+            header.shortfall = Some("the file is cut short, so event names and tracepoint formats are lost");
             return Some(header);
         };
         let end = start + data.len();

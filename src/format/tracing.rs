@@ -62,6 +62,8 @@ pub struct TraceField {
     size: usize,
     item_size: usize,
     is_signed: bool,
+    /// The `syscalls` events store each argument as a whole register, whose upper half an `int` leaves undefined.
+    is_int_in_word: bool,
     endian: Endian,
 }
 
@@ -175,6 +177,9 @@ impl TraceField {
             (false, 1 | 2 | 4 | 8) => Shape::SignedList,
             _ => Shape::Bytes,
         };
+        let is_int_in_word = is_scalar
+            && size == 8
+            && ["int", "pid_t", "clockid_t", "key_t", "mqd_t", "timer_t", "__s32"].contains(&item);
         let c_type =
             format!("{}{}", c_type.trim(), length.map(|length| format!("[{length}]")).unwrap_or_default());
         let field = Self {
@@ -187,6 +192,7 @@ impl TraceField {
             size,
             item_size,
             is_signed,
+            is_int_in_word,
             endian,
         };
         (!name.is_empty()).then_some(field)
@@ -235,8 +241,12 @@ impl TraceField {
             8 => self.endian.u64(bytes, at)?,
             _ => return None,
         };
-        let unused_bits = 64 - 8 * self.item_size;
-        Some(if self.is_signed { ((value << unused_bits) as i64 >> unused_bits) as u64 } else { value })
+        let unused_bits = if self.is_int_in_word { 32 } else { 64 - 8 * self.item_size };
+        Some(if self.is_signed || self.is_int_in_word {
+            ((value << unused_bits) as i64 >> unused_bits) as u64
+        } else {
+            value
+        })
     }
 
     /// The value as `trace` shows it.

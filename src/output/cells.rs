@@ -45,15 +45,18 @@ impl Reading {
     /// Units appear only on a terminal, since scripts read tables too.
     pub fn of(field: &Field, style: &Style) -> Self {
         let name = field.name().to_lowercase();
-        let aggregated = |call: &&str| name.strip_prefix(call)?.strip_prefix('(')?.strip_suffix(')');
-        let bare = ["sum", "avg", "min", "max", "median"].iter().find_map(aggregated).unwrap_or(&name);
+        let is_share = if name.contains('(') {
+            name.starts_with("percent(") && name.ends_with(')')
+        } else {
+            name.split('_').any(|word| word == "percent")
+        };
         match field.data_type() {
             DataType::Int64 | DataType::Float64
-                if style.width.is_some() && style.durations.iter().any(|known| known == bare) =>
+                if style.width.is_some() && style.durations.contains(field.name()) =>
             {
                 Self::Duration
             }
-            DataType::Float64 if name.contains("percent") => Self::Percentage,
+            DataType::Float64 if is_share => Self::Percentage,
             _ => Self::Plain,
         }
     }
@@ -64,7 +67,9 @@ impl Reading {
 fn rounded(value: f64) -> String {
     let exact = format!("{value:?}");
     match value.abs() {
-        _ if exact.split_once('.').is_none_or(|(_, decimals)| decimals.len() <= 9) => exact,
+        _ if exact.split_once('.').is_none_or(|(_, decimals)| decimals.len() <= 9 && exact.len() < 17) => {
+            exact
+        }
         ..1e-6 => format!("{value:.3e}"),
         size => format!("{value:.*}", (3.0 - size.log10().floor()).clamp(2.0, 9.0) as usize),
     }

@@ -80,6 +80,9 @@ impl<'a> Table<'a> {
         layout::add_headings(&mut columns);
         self.measure(&mut columns);
 
+        if self.is_short && layout::fitting(&columns, room) < columns.len() {
+            self.number_rows_if_alike(&mut columns);
+        }
         let mut panels = Vec::new();
         loop {
             let rest = columns.split_off(layout::fitting(&columns, room));
@@ -96,6 +99,15 @@ impl<'a> Table<'a> {
                 return panels;
             }
             columns = if layout::fitting(&next, room) > 1 { next } else { next.split_off(1) };
+        }
+    }
+
+    /// Panels repeat the first column, which must tell the rows apart.
+    fn number_rows_if_alike(&mut self, columns: &mut Vec<Column>) {
+        if foldhash::HashSet::from_iter(&self.waiting[columns[0].index]).len() < self.rows {
+            let (index, width) = (self.waiting.len(), self.rows.to_string().len());
+            self.waiting.push((1..=self.rows).map(|row| Some(row.to_string())).collect());
+            columns.insert(0, Column { index, name: "#".into(), width, is_number: true, heading: None });
         }
     }
 

@@ -6,13 +6,13 @@
 
 use foldhash::HashMap;
 
-use super::{Recording, Resolver, Row, Selection, dso::DsoKind, resolver::Space};
+use super::{LocationId, Recording, Resolver, Row, Selection, dso::DsoKind, resolver::Space};
 use crate::{
     format::{
         record::{Body, Kinds, Mode, kind},
         sample::{Field, Sample, context},
     },
-    symbols::unwind::{Cursor, StackDump, Stop},
+    symbols::unwind::{Cursor, Step, Stop},
 };
 
 /// The kernel's default for `perf_event_max_stack`.
@@ -91,7 +91,8 @@ impl Resolver<'_> {
         }
         words.extend(endian.words(recorded.unwrap_or_default()));
         let mut end = StackEnd::Complete;
-        if let Some(deferred) = recording.deferred_chain(row) {
+        let is_deferred = words[start..].iter().nth_back(1) == Some(&context::USER_DEFERRED);
+        if let Some(deferred) = is_deferred.then(|| recording.deferred_chain(row)).flatten() {
             words.pop();
             words.extend(endian.words(deferred.unwrap_or_default()));
             end = if deferred.is_some() { end } else { StackEnd::DeferredMissing };
@@ -131,42 +132,71 @@ impl Resolver<'_> {
                 .find(|(mask, _)| sample.layout.attr.user_registers & 0x1_ffff_ffff == *mask)
                 .map(|known| known.1)
         });
-        let Some(mut cursor) = Cursor::new(machine, registers) else {
+        let Some(mut cursor) = Cursor::new(machine, registers, sample.user_stack().unwrap_or_default())
+        else {
             return Some(StackEnd::OtherArchitecture);
         };
-        let stack = StackDump { start: cursor.sp, bytes: sample.user_stack().unwrap_or_default() };
         for _ in 0..MAX_UNWOUND {
             let location = self.locate(space, cursor.pc.wrapping_sub(cursor.is_return_address.into()));
-            let placed = self
-                .in_binary(location)
-                .map(|(binary, address)| (binary, address.wrapping_add(cursor.is_return_address.into())));
-            let is_signal = placed.is_some_and(|(binary, address)| binary.is_signal_return(address));
-            if cursor.is_return_address && self.map(location).is_none() {
+            if cursor.is_return_address && !self.map(location).is_some_and(|map| map.is_executable) {
                 return Some(StackEnd::UnwindFailed);
             }
-            if !cursor.is_return_address || is_signal {
+            let key = (location, cursor.is_return_address);
+            if !self.stacks.steps.contains_key(&key) {
+                let step = self.step_from(location, cursor.is_return_address);
+                self.stacks.steps.insert(key, step);
+            }
+            let step = self.stacks.steps[&key].as_ref();
+            if !cursor.is_return_address || matches!(step, Some(Step::ThroughSignal)) {
                 words.push(context::USER);
             }
             words.push(cursor.pc);
-            let before = (cursor.pc, cursor.sp);
-            let step = match placed.and_then(|(binary, address)| Some((binary.unwind_tables()?, address))) {
-                _ if is_signal => cursor.step_through_signal(&stack),
-                Some((tables, address)) => {
-                    tables.step(address, &mut cursor, &stack, &mut self.stacks.unwind_cache)
-                }
-                None if self.dso(location).is_some_and(|dso| matches!(dso.kind, DsoKind::Jit(_))) => {
-                    cursor.step_by_frame_pointer(&stack)
-                }
+            match step.map(|step| cursor.step(step)) {
+                Some(Ok(())) => {}
                 None => return Some(StackEnd::NoUnwindTables),
-            };
-            match step {
-                Ok(()) if (cursor.pc, cursor.sp) != before => {}
-                Err(Stop::Root) => return Some(StackEnd::Complete),
-                Err(Stop::PastDump) => return Some(StackEnd::DumpTooSmall),
-                Ok(()) | Err(Stop::Failed) => return Some(StackEnd::UnwindFailed),
+                Some(Err(Stop::Root)) => return Some(StackEnd::Complete),
+                Some(Err(Stop::PastDump)) => return Some(StackEnd::DumpTooSmall),
+                Some(Err(Stop::Failed)) => return Some(StackEnd::UnwindFailed),
             }
         }
         Some(StackEnd::UnwindFailed)
+    }
+
+    fn step_from(&mut self, location: LocationId, is_return: bool) -> Option<Step> {
+        if matches!(self.dso(location)?.kind, DsoKind::Jit(_)) {
+            return Some(Step::ByFramePointer);
+        }
+        let (binary, address) = self.in_binary(location)?;
+        Some(match binary.unwind_rule(address)? {
+            _ if binary.is_signal_return(address.wrapping_add(is_return.into())) => Step::ThroughSignal,
+            Some(rule) => Step::ByRule(rule),
+            None if self.symbol(location).is_some_and(|name| name.ends_with("@plt")) => Step::FromStub,
+            None => Step::ByFramePointer,
+        })
+    }
+
+    /// The space of a sample's user frames. While the kernel works on an exec, they are still the old program's.
+    pub(super) fn space_of_user_frames(&mut self, row: &Row) -> Space {
+        let space = self.user_space(row);
+        let is_in_kernel = self.recording.mode(row) == Some(Mode::Kernel);
+        let Some(old) = is_in_kernel.then(|| self.task(row)?.space_before_exec).flatten() else {
+            return space;
+        };
+        let Some(sample) = self.recording.sample(row) else { return space };
+        let mut chain = sample
+            .endian()
+            .words(sample.callchain().unwrap_or_default())
+            .skip_while(|&word| word != context::USER);
+        let machine = self.recording.metadata.features.machine();
+        let ip = chain
+            .nth(1)
+            .or_else(|| Some(Cursor::new(machine, sample.registers(Field::UserRegisters)?, &[])?.pc));
+        let location = ip.map(|ip| self.locate(space, ip));
+        if location.is_some_and(|location| self.map(location).is_none()) {
+            Space(old.0.into())
+        } else {
+            space
+        }
     }
 }
 

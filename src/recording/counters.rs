@@ -58,6 +58,9 @@ impl Recording {
             }
             match self.record(&row).and_then(StatRecord::parse) {
                 Some(StatRecord::Threads(list)) => threads = list,
+                // perf's own events, such as duration_time, have no id, and it records no value for them.
+                Some(StatRecord::Reading { reading, .. })
+                    if reading.id == Some(0) && layouts.all().len() > 1 => {}
                 Some(StatRecord::Reading { cpu, thread_index, reading: total }) => {
                     let reading = match totals.insert((total.id, cpu, thread_index), total) {
                         Some(before) => growth(before, total),

@@ -24,6 +24,7 @@ use crate::{
 };
 
 const KERNEL: &str = "[kernel.kallsyms]";
+const PROT_WRITE: u32 = 2;
 const MAP_SHARED: u32 = 1;
 const MAP_HUGETLB: u32 = 0x40000;
 
@@ -73,6 +74,8 @@ pub struct Maps {
     /// The symbol that locates the kernel, and its address.
     reference: (String, Option<u64>),
     jit_dumps: HashMap<i32, String>,
+    /// The addresses at which any process ever had memory in common with others, merged and in order.
+    common: Vec<Range<u64>>,
     /// By pid, the generated code that a jitdump file describes.
     pub(super) dumped_code: HashMap<i32, u32>,
 }
@@ -194,6 +197,29 @@ impl Maps {
             linker.link(dso, dump.map(|(_, path)| path.as_str()));
         }
         self.dso_indexes = HashMap::default();
+        let mut common: Vec<_> =
+            self.all.iter().filter(|map| self.is_common(map)).map(|map| map.range.clone()).collect();
+        common.sort_unstable_by_key(|range| range.start);
+        common.dedup_by(|later, kept| {
+            let overlaps = later.start <= kept.end;
+            kept.end = if overlaps { kept.end.max(later.end) } else { kept.end };
+            overlaps
+        });
+        self.common = common;
+    }
+
+    /// Whether others that map the same see the same memory. A private mapping shares its pages only until they are written.
+    pub(super) fn is_common(&self, map: &Map) -> bool {
+        let is_read_only =
+            map.access.map_or(map.is_executable, |(protection, _)| protection & PROT_WRITE == 0);
+        let is_file = map.dso.is_some_and(|dso| self.dsos[dso as usize].kind == DsoKind::File);
+        map.is_shared() == Some(true) || (is_read_only && is_file)
+    }
+
+    #[inline]
+    pub(super) fn may_be_common(&self, address: u64) -> bool {
+        let after = self.common.partition_point(|range| range.start <= address);
+        self.common[..after].last().is_some_and(|range| address < range.end)
     }
 
     pub fn dso_of(&self, map: u32) -> Option<&Dso> {

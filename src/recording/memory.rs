@@ -66,43 +66,31 @@ impl Resolver<'_> {
     #[inline]
     pub fn memory_id(&mut self, row: &Row) -> Option<u64> {
         let address = self.data_address(row)?;
-        let page = address & !(PAGE - 1);
-        let is_guest = matches!(self.recording.mode(row), Some(Mode::GuestKernel | Mode::GuestUser));
-        let threads = &self.recording.tasks.threads;
-        let process = |thread: Option<u32>| thread.map(|thread| threads[thread as usize].process);
-        let (space, process) =
-            self.task(row).map(|task| (task.space, process(task.thread))).unwrap_or_default();
-        let key = (page | u64::from(is_guest), space, process);
-        let base = self.pages.get(&key).copied().unwrap_or_else(|| {
-            let base = self.page_id(row, page, process.filter(|_| page >> 63 == 0 || is_guest));
-            *self.pages.entry(key).or_insert(base)
+        let common =
+            if self.recording.maps.may_be_common(address) { self.common_memory(row, address) } else { None };
+        let (identity, offset) = common.unwrap_or_else(|| {
+            let is_guest = matches!(self.recording.mode(row), Some(Mode::GuestKernel | Mode::GuestUser));
+            let threads = &self.recording.tasks.threads;
+            let thread =
+                self.task(row).and_then(|task| task.thread).filter(|_| address >> 63 == 0 || is_guest);
+            (
+                (address >> 62, thread.map_or(u64::MAX, |thread| threads[thread as usize].process.into()), 0),
+                address,
+            )
         });
-        Some(base.wrapping_add(address - page) & HASH_MASK)
+        Some((FixedState::default().hash_one(identity) & !(PAGE - 1)).wrapping_add(offset) & HASH_MASK)
     }
 
-    /// `owner` is the process whose page it is unless the mapping shares it.
-    #[inline(never)]
-    fn page_id(&mut self, row: &Row, address: u64, owner: Option<u32>) -> u64 {
-        const PROT_WRITE: u32 = 2;
-        let map = self.locate_data(row, address).and_then(|page| self.map(page));
-        let maps = &self.recording.maps;
-        let file = map.and_then(|map| {
-            let dso = &maps.dsos[map.dso? as usize];
-            // A private mapping shares its pages only until they are written.
-            let is_read_only =
-                map.access.map_or(map.is_executable, |(protection, _)| protection & PROT_WRITE == 0);
-            let is_common = map.is_shared() == Some(true) || (is_read_only && dso.kind == DsoKind::File);
-            let identity = match map.inode {
-                Some([device, inode, _]) => [1, device, inode],
-                None if dso.kind == DsoKind::File => [2, map.dso?.into(), 0],
-                // Shared anonymous memory without an inode is common only to those who inherited the mapping.
-                None => [3, map.pid as u64, map.range.start],
-            };
-            is_common
-                .then(|| (identity, (address - map.range.start.min(address)).wrapping_add(map.page_offset)))
-        });
-        let (identity, offset) =
-            file.unwrap_or(([0, owner.map_or(u64::MAX, u64::from), address >> 62], address));
-        (FixedState::default().hash_one(identity) & !(PAGE - 1)).wrapping_add(offset)
+    /// What identifies the shared object at `address`, and the offset into it. Kinds 0 to 3 are private memory.
+    fn common_memory(&mut self, row: &Row, address: u64) -> Option<((u64, u64, u64), u64)> {
+        let page = self.locate_data(row, address & !(PAGE - 1))?;
+        let map = self.map(page).filter(|map| self.recording.maps.is_common(map))?;
+        let identity = match map.inode {
+            Some([device, inode, _]) => (4, device, inode),
+            None if self.dso(page)?.kind == DsoKind::File => (5, map.dso?.into(), 0),
+            // Shared anonymous memory without an inode is common only to those who inherited the mapping.
+            None => (6, map.pid as u64, map.range.start),
+        };
+        Some((identity, address.wrapping_sub(map.range.start).wrapping_add(map.page_offset)))
     }
 }

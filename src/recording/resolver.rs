@@ -93,8 +93,6 @@ pub struct Resolver<'a> {
     seen_dsos: HashSet<u32>,
     unloaded: Vec<&'a Binary>,
     pub(super) stacks: Stacks,
-    /// The memory id of each page, by its address, space and process.
-    pub(super) pages: HashMap<(u64, Version, Option<u32>), u64>,
 }
 
 impl<'a> Resolver<'a> {
@@ -116,7 +114,6 @@ impl<'a> Resolver<'a> {
             seen_dsos: HashSet::default(),
             unloaded: Vec::new(),
             stacks: Stacks::default(),
-            pages: HashMap::default(),
         }
     }
 
@@ -127,7 +124,7 @@ impl<'a> Resolver<'a> {
     }
 
     pub fn is_full(&self) -> bool {
-        self.by_address.len() + self.pages.len() + self.stacks.size() / 4 > CAPACITY
+        self.by_address.len() + self.stacks.size() / 4 > CAPACITY
     }
 
     /// Forgets addresses and stacks if there are too many. Their ids become invalid.
@@ -135,7 +132,6 @@ impl<'a> Resolver<'a> {
         if self.is_full() {
             self.by_address.clear();
             self.by_map.clear();
-            self.pages.clear();
             self.locations.clear();
             self.stacks = Stacks::default();
         }

@@ -30,6 +30,8 @@ pub struct Slice {
     /// What the scheduler charged it.
     pub cpu_time: Option<u64>,
     cpu_losses: u64,
+    /// No other record mentions its tid. A recording of some processes sees such tasks arrive, but never leave.
+    is_stranger: bool,
 }
 
 /// A task leaving a CPU.
@@ -204,19 +206,20 @@ impl Tracker<'_> {
 
     fn arrive(&mut self, tid: i32, cpu: Option<u32>, row: &Row) -> Result<()> {
         self.on_cpu.extend(cpu.map(|cpu| (cpu, tid)));
-        // A recording of some processes sees others arrive, but never leave.
-        if self.recording.tasks.state((-1, tid), self.recording.moment(row)).thread.is_none() {
-            return Ok(());
-        }
-        let mut slice =
-            Slice { start: row.time(), cpu_losses: self.losses_on(cpu), ..Slice::unseen(tid, cpu, *row) };
+        let is_stranger = self.recording.tasks.state((-1, tid), self.recording.moment(row)).thread.is_none();
+        let mut slice = Slice {
+            is_stranger,
+            start: row.time(),
+            cpu_losses: self.losses_on(cpu),
+            ..Slice::unseen(tid, cpu, *row)
+        };
         let task = self.task(key(tid, cpu));
         let (ready, waker, left) = (task.ready.take(), task.waker.take(), task.left.take());
         if task.running.is_none() && tid != 0 {
             slice.delay = row.time().zip(ready).and_then(|(now, ready)| now.checked_sub(ready));
             (slice.waker, slice.previous) = (waker, left);
         }
-        let unfinished = task.running.replace(slice);
+        let unfinished = task.running.replace(slice).filter(|slice| !slice.is_stranger);
         let unfinished =
             unfinished.map(|slice| Slice { cpu_time: task.cpu_time.take().map(|sum| sum.0), ..slice });
         unfinished.map_or(Ok(()), &mut self.emit)
@@ -237,8 +240,8 @@ impl Tracker<'_> {
                     ..begun
                 };
             }
-            Some(unfinished) => (self.emit)(unfinished)?,
-            None => {}
+            Some(unfinished) if !unfinished.is_stranger => (self.emit)(unfinished)?,
+            _ => {}
         }
         (self.emit)(Slice { end: Some(departure), cpu_time, ..slice })
     }
@@ -246,7 +249,10 @@ impl Tracker<'_> {
     fn finish(self) -> Result<()> {
         let unfinished = self.tasks.into_iter().filter_map(|((tid, _), task)| {
             let charged = task.cpu_time.map(|(_, row)| Slice::unseen(tid, None, row));
-            Some(Slice { cpu_time: task.cpu_time.map(|sum| sum.0), ..task.running.or(charged)? })
+            Some(Slice {
+                cpu_time: task.cpu_time.map(|sum| sum.0),
+                ..task.running.filter(|slice| !slice.is_stranger).or(charged)?
+            })
         });
         let mut unfinished: Vec<_> = unfinished.collect();
         unfinished.sort_by_key(|slice| (slice.seen.position, slice.tid));
@@ -268,6 +274,7 @@ impl Slice {
             previous: None,
             cpu_time: None,
             cpu_losses: 0,
+            is_stranger: false,
         }
     }
 }

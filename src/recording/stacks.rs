@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     format::{record::Mode, sample::context},
-    symbols::unwind::UnwindCache,
+    symbols::unwind::Step,
 };
 
 pub type StackId = u32;
@@ -63,7 +63,8 @@ pub(super) struct Stacks {
     words: Vec<u64>,
     functions: HashSet<(Option<NameId>, Option<NameId>)>,
     dso_names: HashMap<u32, NameId>,
-    pub unwind_cache: UnwindCache,
+    /// By location, and whether it lies before a return address.
+    pub steps: HashMap<(LocationId, bool), Option<Step>>,
 }
 
 impl Stacks {
@@ -75,7 +76,23 @@ impl Stacks {
 impl Resolver<'_> {
     /// The sample's stack, if it recorded one.
     pub fn stack(&mut self, row: &Row) -> Option<StackId> {
-        let (user, kernel) = (self.user_space(row), self.kernel_space(row));
+        let (key, end) = self.read_stack(row)?;
+        Some(self.stacks.by_chain.get(&key).copied().unwrap_or_else(|| self.add_stack(key, end)))
+    }
+
+    /// The same for many. Lookups that follow one another overlap their cache misses.
+    pub fn stacks(&mut self, rows: &[Row]) -> Vec<Option<StackId>> {
+        let keys: Vec<_> = rows.iter().map(|row| Some(self.read_stack(row)?.0)).collect();
+        let known: Vec<_> = keys.iter().map(|key| self.stacks.by_chain.get(key.as_ref()?).copied()).collect();
+        let complete = |((known, key), row): ((Option<_>, Option<_>), _)| {
+            known.or_else(|| self.stacks.by_chain.get(&key?).copied().or_else(|| self.stack(row)))
+        };
+        known.into_iter().zip(keys).zip(rows).map(complete).collect()
+    }
+
+    /// Leaves the chain in `words`, after its spaces and its end, and returns its key.
+    fn read_stack(&mut self, row: &Row) -> Option<([u64; 2], StackEnd)> {
+        let (user, kernel) = (self.space_of_user_frames(row), self.kernel_space(row));
         // A chain without a first marker is in the sample's own mode.
         let first = match self.recording.mode(row) {
             Some(Mode::User) => user,
@@ -88,13 +105,14 @@ impl Resolver<'_> {
         let stack = self.read_chain(row, user, &mut words).map(|end| {
             words[3] = end as u64;
             let key = self.stacks.hashers.each_ref().map(|hasher| hasher.hash_one(&words[..]));
-            self.stacks.by_chain.get(&key).copied().unwrap_or_else(|| self.add_stack(key, &words, end))
+            (key, end)
         });
         self.stacks.words = words;
         stack
     }
 
-    fn add_stack(&mut self, key: [u64; 2], words: &[u64], end: StackEnd) -> StackId {
+    fn add_stack(&mut self, key: [u64; 2], end: StackEnd) -> StackId {
+        let words = std::mem::take(&mut self.stacks.words);
         let (user, kernel, mut space) = (Space(words[0]), Space(words[1]), Space(words[2]));
         let (start, mut is_return) = (self.stacks.calls.len(), false);
         for &word in &words[4..] {
@@ -112,6 +130,7 @@ impl Resolver<'_> {
             is_return = word < context::LOWEST;
         }
         let stacks = &mut self.stacks;
+        stacks.words = words;
         stacks.all.push(Stack { calls: start..stacks.calls.len(), end, frames: [None, None] });
         stacks.by_chain.insert(key, stacks.all.len() as u32 - 1);
         stacks.all.len() as u32 - 1

@@ -73,8 +73,9 @@ impl Recording {
                 None
             };
             match open.get_mut(&caller.unwrap_or(task)).and_then(Option::take) {
-                // rt_sigreturn restores registers, so its exit has no number.
+                // rt_sigreturn restores registers, so its exit has no number, and the interrupted call's result.
                 Some((entry, losses_then)) if entry.number == number || number == -1 => {
+                    let result = result.filter(|_| !name(entry.number).ends_with("sigreturn"));
                     return emit(Span { end: row.time().filter(|_| losses_then == losses), result, ..entry });
                 }
                 Some((unfinished, _)) => emit(unfinished)?,

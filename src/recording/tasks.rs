@@ -60,6 +60,8 @@ pub struct Process {
     pub ppid: Option<i32>,
     pub main_thread: u32,
     pub(super) spaces: Timeline<Version>,
+    /// At each exec, the space that it ended.
+    ended_spaces: Timeline<Version>,
 }
 
 /// A COMM record.
@@ -77,6 +79,7 @@ pub struct TaskState {
     pub name: Option<u32>,
     pub process_name: Option<u32>,
     pub(super) space: Version,
+    pub(super) space_before_exec: Option<Version>,
     pub(super) valid: Range<Moment>,
 }
 
@@ -137,7 +140,9 @@ impl Tasks {
         self.threads[thread as usize].names.set(at, self.namings.len() as u32);
         self.namings.push(Naming { time, thread, name: name.into(), is_exec });
         if is_exec {
-            self.process_of(thread).spaces.set(at, Version::default());
+            let process = self.process_of(thread);
+            process.spaces.latest().into_iter().for_each(|old| process.ended_spaces.set(at, old));
+            process.spaces.set(at, Version::default());
             // When another thread calls exec, the main thread exits and its tid lives on.
             self.threads[thread as usize].end_time = None;
         }
@@ -198,6 +203,7 @@ impl Tasks {
             thread: Some(index),
             name: thread.names.at(at, &mut valid),
             process_name: self.threads[process.main_thread as usize].names.at(at, &mut valid),
+            space_before_exec: process.ended_spaces.at(at, &mut valid),
             space: process.spaces.at(at, &mut valid).unwrap_or_default(),
             valid,
         }

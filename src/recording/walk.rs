@@ -17,7 +17,7 @@ use super::{
 use crate::{
     error::Result,
     format::{
-        bytes::Endian,
+        bytes::{Endian, prefetch_after},
         record::{Kinds, Record, kind, real_time},
         sample::{Field, Sample},
     },
@@ -79,6 +79,7 @@ impl Chunk {
     ) -> impl Iterator<Item = (usize, Record<'a>)> + use<'a> {
         let (bytes, mut next) = (&segment[..self.range.end], self.range.start);
         std::iter::from_fn(move || {
+            prefetch_after(bytes, next);
             let (at, record) = (next, Record::at(bytes, next, endian)?);
             next = at.saturating_add(record.stride());
             Some((at, record))
@@ -251,6 +252,7 @@ impl<'a> Walker<'a> {
         let (mut at, mut lost_at) = (range.start, None);
         self.chunk.range = at..at;
         while at < range.end {
+            prefetch_after(bytes, at);
             let sample = Record::at(bytes, at, endian).filter(|record| record.kind == kind::SAMPLE);
             let sample = sample.and_then(|record| events.sample(record));
             let is_exact = |(_, sample): &(_, Sample)| {

@@ -12,6 +12,29 @@ use crate::error::{Error, suggestion};
 
 const SHOWN_AROUND: usize = 60;
 
+const WINDOW_FUNCTIONS: [&str; 8] =
+    ["row_number", "rank", "dense_rank", "percent_rank", "cume_dist", "ntile", "lag", "lead"];
+/// What shows in DataFusion's message, a word to point at, and our message.
+const UNSUPPORTED: [(&str, &str, &str); 5] = [
+    (
+        "OuterReferenceColumn(",
+        "unnest",
+        "this cannot refer to an outer table; put unnest in the select list, or use the table frames",
+    ),
+    (
+        "WindowFunction(",
+        "over",
+        "a window function cannot stand here; filter on it with QUALIFY, or in an outer select",
+    ),
+    ("InSubquery(", "in", "IN (SELECT …) works only in WHERE; use a left join"),
+    (
+        "ScalarSubquery(",
+        "select",
+        "this subquery cannot refer to the outer row; use a join, or an aggregate such as max",
+    ),
+    ("null_aware", "not", "this NOT IN cannot refer to the outer row; use NOT EXISTS"),
+];
+
 pub struct Fault {
     error: Error,
     span: Option<Span>,
@@ -47,11 +70,19 @@ impl Fault {
                 true => tokens.last().map(|last| Span::new(last.span.end, last.span.end)),
                 false => tokens.iter().find(|token| is_word(&token.token)).map(|token| token.span),
             });
+        let is_quoted = |token: &Token| {
+            is_word(token) && matches!(token, Token::Word(word) if word.quote_style == Some('"'))
+        };
+        let advice = if message.contains("no column") && tokens.iter().any(|token| is_quoted(&token.token)) {
+            " (text goes in single quotes)"
+        } else {
+            ""
+        };
         let first = tokens.iter().find(|token| !super::script::is_space(token)).map(|token| token.span);
         let line = statement.line + span.or(first).map_or(0, |span| span.start.line as usize - 1);
         let place = statement.file.as_ref().map(|file| format!("{file}:{line}: ")).unwrap_or_default();
         Error::new(format!(
-            "{place}{message}{}",
+            "{place}{message}{advice}{}",
             span.and_then(|span| caret(&statement.text, span)).unwrap_or_default()
         ))
     }
@@ -130,11 +161,7 @@ fn column_fault(error: &SchemaError) -> Option<Fault> {
                 Some(_) => "; check the table's name before it".into(),
                 None => suggestion(&field.name, names),
             };
-            let hint = if hint.is_empty() {
-                " (.schema TABLE lists them; text goes in single quotes)".into()
-            } else {
-                hint
-            };
+            let hint = if hint.is_empty() { " (.schema TABLE lists them)".into() } else { hint };
             (&field.name, format!("there is no column {}{hint}", field.flat_name()))
         }
         SchemaError::AmbiguousReference { field } => {
@@ -148,7 +175,13 @@ fn column_fault(error: &SchemaError) -> Option<Fault> {
 /// One of DataFusion's or the parser's messages, in the words of the docs.
 fn reworded(message: &str) -> Fault {
     let quoted = |marker: &str| Some(message.split_once(marker)?.1.split('\'').next()?.to_owned());
-    let (message, word) = if let Some(name) = quoted("Invalid function '") {
+    let known = UNSUPPORTED.iter().find(|(sign, ..)| message.contains(sign));
+    let (message, word) = if let Some((_, word, plain)) = known {
+        ((*plain).into(), Some((*word).into()))
+    } else if let Some(name) = quoted("Invalid function '").filter(|name| WINDOW_FUNCTIONS.contains(&&**name))
+    {
+        (format!("{name} needs a window; add OVER (…)"), Some(name))
+    } else if let Some(name) = quoted("Invalid function '") {
         let nearest =
             quoted("Did you mean '").map(|nearest| suggestion(&name, [nearest])).unwrap_or_default();
         (format!("there is no function {name} (.functions lists them){nearest}"), Some(name))
@@ -178,6 +211,7 @@ fn reworded(message: &str) -> Fault {
         .split_once(", Column: ")
         .and_then(|(line, column)| Some(Location::new(line.parse().ok()?, column.parse().ok()?)));
     let types = [
+        ("Array overflow", " overflow"),
         ("Utf8View", "TEXT"),
         ("LargeUtf8", "TEXT"),
         ("Utf8", "TEXT"),

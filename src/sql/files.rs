@@ -1,11 +1,12 @@
-//! CSV, JSON and Parquet files that a statement names by their paths.
+//! CSV and Parquet files that a statement names by their paths.
 
 use std::{path::Path, sync::Arc};
 
 use datafusion::{
+    arrow::{array::AsArray, datatypes::DataType},
     catalog::TableProvider,
-    common::Column,
-    prelude::{CsvReadOptions, Expr, JsonReadOptions, ParquetReadOptions, SessionContext},
+    functions_aggregate::expr_fn::bool_and,
+    prelude::{CsvReadOptions, DataFrame, Expr, ParquetReadOptions, SessionContext, ident, try_cast},
 };
 
 use crate::error::{Error, Result, fail};
@@ -26,15 +27,13 @@ pub async fn open(context: &SessionContext, path: &Path) -> Result<Arc<dyn Table
     let rows = match &*extension {
         "csv" => context.read_csv(&*location, delimited(b',')).await,
         "tsv" => context.read_csv(&*location, delimited(b'\t')).await,
-        "jsonl" | "ndjson" => {
-            context.read_json(&*location, JsonReadOptions::default().file_extension("")).await
-        }
         "parquet" => context.read_parquet(&*location, ParquetReadOptions::new().file_extension("")).await,
         _ => fail!(
-            "{location} is not a .csv, .tsv, .jsonl or .parquet file; open a recording on the command line or with .open"
+            "{location} is not a .csv, .tsv or .parquet file; open a recording on the command line or with .open"
         ),
     };
     let rows = rows.map_err(|error| Error::file("read", path, Error::from(error)))?;
+    let addresses = if extension == "parquet" { Vec::new() } else { addresses(&rows).await? };
     // Names without quotes are read in lower case, so a header such as `PID` would otherwise need them.
     let names: Vec<_> = rows
         .schema()
@@ -44,7 +43,37 @@ pub async fn open(context: &SessionContext, path: &Path) -> Result<Arc<dyn Table
         .collect();
     let columns = names.iter().map(|(name, lower)| {
         let is_unique = names.iter().filter(|(_, other)| other == lower).count() == 1;
-        Expr::Column(Column::new_unqualified(name)).alias(if is_unique { lower } else { name })
+        let values = if addresses.contains(name) { as_unsigned(name) } else { ident(name) };
+        values.alias(if is_unique { lower } else { name })
     });
     Ok(rows.select(columns)?.into_view())
+}
+
+fn as_unsigned(column: &str) -> Expr {
+    try_cast(ident(column), DataType::UInt64)
+}
+
+/// The columns that were taken for text only because their numbers need all 64 bits.
+async fn addresses(rows: &DataFrame) -> Result<Vec<String>> {
+    let texts: Vec<_> = rows
+        .schema()
+        .fields()
+        .iter()
+        .filter(|field| field.data_type().is_string())
+        .map(|field| field.name())
+        .collect();
+    if texts.is_empty() {
+        return Ok(Vec::new());
+    }
+    let is_number = |name: &&String| bool_and(ident(*name).is_null().or(as_unsigned(name).is_not_null()));
+    let verdicts =
+        rows.clone().aggregate(Vec::new(), texts.iter().map(is_number).collect())?.collect().await?;
+    let verdicts =
+        verdicts.iter().flat_map(|batch| batch.columns()).map(|verdict| verdict.as_boolean().has_true());
+    Ok(texts
+        .into_iter()
+        .zip(verdicts)
+        .filter(|(_, is_number)| *is_number)
+        .map(|(name, _)| name.clone())
+        .collect())
 }

@@ -11,12 +11,14 @@ mod memory;
 pub mod parameters;
 mod planner;
 mod pool;
+mod refusals;
 mod relations;
 pub mod saved;
 pub mod script;
 mod session;
 mod syntax;
 mod tokens;
+mod using;
 
 pub use session::{Outcome, Rows, Session, Settings};
 
@@ -33,6 +35,9 @@ fn engine(threads: usize) -> SessionStateBuilder {
     options.sql_parser.enable_subquery_sort_elimination = false;
     // Scans choose their own partitions, and dealing out an ordered one would shuffle its rows.
     options.optimizer.enable_round_robin_repartition = false;
+    // Sharing one hash table is cheaper than dealing out the wide side of a join.
+    options.optimizer.hash_join_single_partition_threshold_rows = 1 << 23;
+    options.optimizer.hash_join_single_partition_threshold = 1 << 28;
     let mut builder = SessionStateBuilder::new().with_config(config).with_default_features();
     builder.expr_planners().get_or_insert_default().insert(0, Arc::new(arithmetic::UnsignedArithmetic));
     builder

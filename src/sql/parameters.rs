@@ -131,7 +131,7 @@ fn inferred(value: &str) -> Vec<Token> {
         value
             .parse::<f64>()
             .ok()
-            .filter(|value| value.is_finite())
+            .filter(|parsed| parsed.is_finite() && value.contains('.'))
             .map(|value| number(format_args!("{value:?}")))
     };
     match (
@@ -148,6 +148,7 @@ fn inferred(value: &str) -> Vec<Token> {
 #[derive(Default)]
 pub struct Bindings {
     values: BTreeMap<String, Vec<Token>>,
+    typed: Arguments,
     /// Choices that were made for the user.
     pub notes: Vec<String>,
 }
@@ -156,9 +157,16 @@ impl Bindings {
     pub fn new(declared: &[Parameter], arguments: &Arguments, catalog: &Catalog) -> Result<Self> {
         let mut bindings = Self {
             values: arguments.iter().map(|(name, value)| (name.clone(), inferred(value))).collect(),
+            typed: arguments.clone(),
             notes: Vec::new(),
         };
         for Parameter { name, kind, default, .. } in declared {
+            bindings.typed.extend(
+                default
+                    .clone()
+                    .filter(|_| !arguments.contains_key(name))
+                    .map(|default| (name.clone(), default)),
+            );
             let tokens = match arguments.get(name).or(default.as_ref()) {
                 // A default event that was not recorded gives an empty result, with advice on what to record.
                 Some(value) if *kind == Type::Event && !arguments.contains_key(name) => {
@@ -192,14 +200,19 @@ impl Bindings {
         })
     }
 
-    pub fn tokens(&self, placeholder: &str) -> Result<Vec<Token>, String> {
+    /// With `as_typed`, the value's text, to be passed on to a saved query.
+    pub fn tokens(&self, placeholder: &str, as_typed: bool) -> Result<Vec<Token>, String> {
         let name = placeholder.trim_start_matches('$').to_lowercase();
-        self.values.get(&name).cloned().ok_or_else(|| {
-            format!(
-                "{placeholder} has no value; give one with -p {name}=VALUE or .set {name}=VALUE{}",
-                suggestion(&name, self.values.keys())
-            )
-        })
+        let passed_on =
+            || self.typed.get(&name).map_or_else(|| vec![Token::make_keyword("NULL")], |value| text(value));
+        self.values.get(&name).map(|tokens| if as_typed { passed_on() } else { tokens.clone() }).ok_or_else(
+            || {
+                format!(
+                    "{placeholder} has no value; give one with -p {name}=VALUE or .set {name}=VALUE{}",
+                    suggestion(&name, self.values.keys())
+                )
+            },
+        )
     }
 }
 

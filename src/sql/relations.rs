@@ -7,8 +7,8 @@ use datafusion::{
     sql::{
         parser::Statement,
         sqlparser::ast::{
-            self, Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, Select, Spanned, TableAlias,
-            TableFactor, VisitMut, VisitorMut, With,
+            self, Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, Select, SelectItem, Spanned,
+            TableAlias, TableFactor, Value, VisitMut, VisitorMut, With,
         },
     },
 };
@@ -16,10 +16,11 @@ use datafusion::{
 use super::{
     diagnose::Fault,
     parameters::{Arguments, Bindings},
+    refusals,
     saved::SavedQuery,
     session::Session,
     syntax::{self, normalized},
-    tokens,
+    tokens, using,
 };
 use crate::error::suggestion;
 
@@ -58,6 +59,20 @@ impl Sources {
         self.durations.extend(durations.map(|(name, _)| name.to_owned()));
     }
 
+    /// `duration / 1e6 as duration` is in nanoseconds no longer, and `max(delay) as worst` is.
+    fn follow_aliases(&mut self, select: &Select) {
+        let verdict = |item: &SelectItem| match item {
+            SelectItem::ExprWithAlias { expr, alias } => {
+                Some((normalized(alias), syntax::is_duration(expr, &self.durations)))
+            }
+            _ => None,
+        };
+        for (name, is_duration) in select.projection.iter().filter_map(verdict).collect::<Vec<_>>() {
+            self.durations.retain(|known| *known != name);
+            self.durations.extend(is_duration.then_some(name));
+        }
+    }
+
     fn lack(&mut self, what: &str, query: &SavedQuery) {
         self.missing = Some(format!(
             "the recording has no {what}; record with {}",
@@ -84,7 +99,6 @@ impl<'a> Rewriter<'a> {
     }
 
     fn begin(&mut self, query: SavedQuery) {
-        self.sources.add_columns(query.columns.iter().map(|(name, doc)| (&**name, &**doc)));
         match &query.needs {
             Some(table) if self.session.catalog.table(table).is_some() => {
                 self.sources.tables.push(table.clone())
@@ -93,6 +107,12 @@ impl<'a> Rewriter<'a> {
             None => {}
         }
         self.expanding.push(query);
+    }
+
+    /// Ends the innermost saved query, whose comment has the last word on its columns.
+    pub fn end(&mut self) {
+        let columns = self.expanding.pop().unwrap_or_default().columns;
+        self.sources.add_columns(columns.iter().map(|(name, doc)| (&**name, &**doc)));
     }
 
     pub fn rewrite(&mut self, node: &mut impl VisitMut) -> Result<(), Fault> {
@@ -122,14 +142,15 @@ impl<'a> Rewriter<'a> {
             return Ok(());
         }
         let subquery = if let Some(query) = self.session.library.find(&full_name) {
-            let given = args.iter().flat_map(|args| &args.args).map(argument).collect::<Option<Arguments>>();
+            let given = args.iter().flat_map(|args| &args.args).map(argument).collect::<Option<Vec<_>>>();
             let given = given.ok_or_else(|| {
                 Fault::at(
                     span,
                     format!("give a saved query its parameters by name, as in {full_name}(name => 'value')"),
                 )
             })?;
-            self.expand(query?, given).map_err(|fault| fault.or_at(span))?
+            self.expand(query?, given.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
+                .map_err(|fault| fault.or_at(span))?
         } else if let Some(empty) = self.unrecorded(&full_name) {
             empty?
         } else if parts.len() == 1 && last.quote_style.is_some() && last.value.contains(['.', '/']) {
@@ -154,10 +175,15 @@ impl<'a> Rewriter<'a> {
         let hint =
             in_system.map_or_else(|| suggestion(name, &tables), |table| format!("; did you mean {table}?"));
         match parts {
-            [system, event] if !["csv", "parquet", "tsv", "json", "jsonl"].contains(&&*normalized(event)) => {
+            [system, event] if !["csv", "parquet", "tsv"].contains(&&*normalized(event)) => {
                 let event = format!("{}:{}", system.value, event.value);
+                let doubt = if self.session.catalog.is_damaged() {
+                    ", or a killed perf or a cut file has lost its format"
+                } else {
+                    ""
+                };
                 format!(
-                    "the tracepoint {event} was not recorded; record it with perf record -e {event}{hint}"
+                    "the tracepoint {event} was not recorded{doubt}; record it with perf record -e {event}{hint}"
                 )
             }
             [_, _] => format!("there is no table {name}; put a file's path in single quotes"),
@@ -183,7 +209,7 @@ impl<'a> Rewriter<'a> {
         let outer = std::mem::replace(&mut self.arguments, arguments);
         self.begin(query);
         self.rewrite(&mut subquery)?;
-        self.expanding.pop();
+        self.end();
         self.arguments = outer;
         Ok(subquery)
     }
@@ -236,23 +262,13 @@ fn select(text: &str, bindings: &Bindings) -> Result<Box<Query>, Fault> {
     Err(Fault::new("a saved query must be a select"))
 }
 
-/// `name => value`, as text.
-fn argument(argument: &FunctionArg) -> Option<(String, String)> {
-    let (name, value) = match argument {
-        FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. } => (name, value),
-        FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::BinaryOp {
-            left,
-            op: ast::BinaryOperator::Eq,
-            right,
-        })) => {
-            let Expr::Identifier(name) = &**left else { return None };
-            (name, &**right)
-        }
-        _ => return None,
-    };
+/// `name => value`, with the value as text, or `None` for NULL.
+fn argument(argument: &FunctionArg) -> Option<(String, Option<String>)> {
+    let FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. } = argument else { return None };
     let text = match value {
-        Expr::Value(literal) => literal.value.clone().into_string().unwrap_or_else(|| literal.to_string()),
-        other => other.to_string().trim_matches(['(', ')']).into(),
+        Expr::Value(literal) if literal.value == Value::Null => None,
+        Expr::Value(literal) => literal.value.clone().into_string().or_else(|| Some(literal.to_string())),
+        other => Some(other.to_string()),
     };
     Some((name.value.to_lowercase(), text))
 }
@@ -261,6 +277,7 @@ impl VisitorMut for Rewriter<'_> {
     type Break = Fault;
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Fault> {
+        flow(refusals::check_set_operations(&query.body))?;
         let (mut with, visible) = (query.with.take(), self.visible.len());
         flow(with.as_mut().map_or(Ok(()), |with| self.enter(with)))?;
         self.scopes.push((with, visible));
@@ -276,12 +293,32 @@ impl VisitorMut for Rewriter<'_> {
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Fault> {
         syntax::name_columns(select);
-        syntax::qualify_using_columns(select);
         ControlFlow::Continue(())
     }
 
+    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Fault> {
+        self.sources.follow_aliases(select);
+        syntax::inline_windows(select);
+        flow(using::resolve(select))
+    }
+
+    fn pre_visit_statement(&mut self, statement: &mut ast::Statement) -> ControlFlow<Fault> {
+        // All that a user creates is temporary.
+        match statement {
+            ast::Statement::CreateTable(table) => table.temporary = false,
+            ast::Statement::CreateView(view) => view.temporary = false,
+            _ => {}
+        }
+        flow(refusals::check_statement(statement))
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Fault> {
+        syntax::regroup_as_in_c(expr);
+        flow(refusals::check_disjunction(expr))
+    }
+
     fn post_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Fault> {
-        flow(self.resolve(factor))
+        flow(refusals::check_relation(factor).and_then(|()| self.resolve(factor)))
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Fault> {

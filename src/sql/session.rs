@@ -231,8 +231,12 @@ impl Session {
         match inner {
             Parsed::Statement(inner) => rewriter.rewrite(inner)?,
             Parsed::CopyTo(_) => return Err(Fault::new("explain the select that COPY writes instead")),
+            Parsed::CreateExternalTable(_) => {
+                return Err(Fault::new("name the file after FROM instead, as in FROM 'names.csv'"));
+            }
             _ => {}
         }
+        rewriter.end();
         let Rewriter { files, notes, sources, .. } = rewriter;
         self.notes.extend(bindings.notes.into_iter().chain(notes));
         let Some(stream) = self.run(parsed, &files).await? else { return Ok(Outcome::Done) };
@@ -305,7 +309,8 @@ impl Session {
                     .all(|batch| batch.num_rows() == 0),
             };
             if is_empty {
-                return Ok(Some(format!("the recording has no {name}; record with {recipe}")));
+                let doubt = if self.catalog.is_damaged() { ", perhaps because it is damaged" } else { "" };
+                return Ok(Some(format!("the recording has no {name}{doubt}; record with {recipe}")));
             }
         }
         Ok(rows.sources.missing.clone())

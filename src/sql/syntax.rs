@@ -3,11 +3,11 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, CastKind, DataType, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident,
-    JoinConstraint, JoinOperator, Query, Select, SelectItem, TableFactor, UnaryOperator, Value, VisitMut,
-    VisitorMut,
+    BinaryOperator, CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments,
+    Ident, NamedWindowDefinition, NamedWindowExpr, Select, SelectItem, UnaryOperator, Value, WindowType,
+    visit_expressions_mut,
 };
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 /// DataFusion makes these unsigned, but only addresses and bit fields are.
 const COUNTING_FUNCTIONS: [&str; 10] = [
@@ -47,62 +47,79 @@ pub fn name_columns(select: &mut Select) {
     }
 }
 
-/// DataFusion calls a USING column ambiguous in WHERE, so it gets the name of a side whose rows are all kept.
-pub fn qualify_using_columns(select: &mut Select) {
-    let name_of = |relation: &TableFactor| match relation {
-        TableFactor::Table { alias: Some(alias), .. } | TableFactor::Derived { alias: Some(alias), .. } => {
-            Some(alias.name.clone())
-        }
-        TableFactor::Table { name, .. } => name.0.last()?.as_ident().cloned(),
-        _ => None,
-    };
-    let mut qualifier = Qualifier::default();
-    for from in &select.from {
-        for (place, join) in from.joins.iter().enumerate() {
-            let (side, constraint) = match &join.join_operator {
-                JoinOperator::Left(constraint) | JoinOperator::LeftOuter(constraint) if place == 0 => {
-                    (&from.relation, constraint)
-                }
-                JoinOperator::Join(constraint) | JoinOperator::Inner(constraint) => {
-                    (&join.relation, constraint)
-                }
-                _ => continue,
-            };
-            let (JoinConstraint::Using(columns), Some(side)) = (constraint, name_of(side)) else { continue };
-            let columns = columns.iter().filter_map(|column| column.0.last()?.as_ident());
-            qualifier.sides.extend(columns.map(|column| (normalized(column), side.clone())));
-        }
-    }
-    _ = select.selection.visit(&mut qualifier);
-}
-
-#[derive(Default)]
-struct Qualifier {
-    sides: HashMap<String, Ident>,
-    /// A subquery has columns of its own.
-    subqueries: usize,
-}
-
-impl VisitorMut for Qualifier {
-    type Break = ();
-
-    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
-        self.subqueries += 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
-        self.subqueries -= 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
-        if let (Expr::Identifier(column), 0) = (&*expr, self.subqueries)
-            && let Some(side) = self.sides.get(&normalized(column))
+/// Writes each named window out where it is used. DataFusion would look for a subquery's in the outer select.
+pub fn inline_windows(select: &mut Select) {
+    let definitions = &select.named_window;
+    _ = visit_expressions_mut(&mut select.projection, |expr| {
+        if let Expr::Function(Function { over: Some(window), .. }) = expr
+            && let WindowType::NamedWindow(name) = window
+            && let Some(NamedWindowDefinition(_, NamedWindowExpr::WindowSpec(spec))) =
+                definitions.iter().find(|definition| normalized(&definition.0) == normalized(name))
         {
-            *expr = Expr::CompoundIdentifier(vec![side.clone(), column.clone()]);
+            *window = WindowType::WindowSpec(spec.clone());
         }
-        ControlFlow::Continue(())
+        ControlFlow::<()>::Continue(())
+    });
+}
+
+/// How tightly C binds an operator on bits.
+fn strength(op: &BinaryOperator) -> Option<usize> {
+    use BinaryOperator::*;
+    [BitwiseOr, BitwiseXor, BitwiseAnd].iter().position(|known| known == op).or(matches!(
+        op,
+        PGBitwiseShiftLeft | PGBitwiseShiftRight
+    )
+    .then_some(3))
+}
+
+/// The parser binds `&` tighter than a shift, so that `x >> 4 & 15` would shift by `4 & 15`.
+pub fn regroup_as_in_c(expr: &mut Expr) {
+    fn flatten(expr: Expr, operands: &mut Vec<Expr>, operators: &mut Vec<BinaryOperator>) {
+        match expr {
+            Expr::BinaryOp { left, op, right } if strength(&op).is_some() => {
+                flatten(*left, operands, operators);
+                operators.push(op);
+                flatten(*right, operands, operators);
+            }
+            operand => operands.push(operand),
+        }
+    }
+    if !matches!(expr, Expr::BinaryOp { op, .. } if strength(op).is_some()) {
+        return;
+    }
+    let (mut operands, mut operators) = (Vec::new(), Vec::new());
+    flatten(std::mem::replace(expr, Expr::value(Value::Null)), &mut operands, &mut operators);
+    while let Some((at, _)) =
+        operators.iter().enumerate().min_by_key(|(_, op)| std::cmp::Reverse(strength(op)))
+    {
+        let (left, right) = (Box::new(operands.remove(at)), Box::new(operands.remove(at)));
+        operands.insert(at, Expr::BinaryOp { left, op: operators.remove(at), right });
+    }
+    *expr = operands.remove(0);
+}
+
+/// Whether `expr` is still in the unit of the columns `durations`.
+pub fn is_duration(expr: &Expr, durations: &[String]) -> bool {
+    use BinaryOperator::*;
+    let keeps_unit = |expr| is_duration(expr, durations);
+    match expr {
+        Expr::Identifier(name) => durations.contains(&normalized(name)),
+        Expr::CompoundIdentifier(parts) => {
+            parts.last().is_some_and(|name| durations.contains(&normalized(name)))
+        }
+        Expr::Nested(inner) => keeps_unit(inner),
+        Expr::BinaryOp { left, op: Plus | Minus, right } => keeps_unit(left) && keeps_unit(right),
+        // The start of a bucket: `elapsed / 1ms * 1ms`.
+        Expr::BinaryOp { left, op: Multiply, right } => {
+            matches!(&**left, Expr::BinaryOp { left, op: Divide, right: width } if width == right && keeps_unit(left))
+        }
+        Expr::Function(Function { name, args: FunctionArguments::List(list), .. }) => {
+            let keeps = ["sum", "avg", "min", "max", "median", "percentile_cont", "power_of_two"]
+                .contains(&&*name.to_string().to_lowercase());
+            keeps
+                && matches!(list.args.first(), Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(first))) if keeps_unit(first))
+        }
+        _ => false,
     }
 }
 

@@ -34,6 +34,12 @@ pub fn parse(text: &str, bindings: &Bindings, is_shown: bool) -> Result<Statemen
             Token::Number(digits, _) => Some(digits.clone()),
             _ => None,
         };
+        let earlier = || {
+            rewritten.iter().rev().filter(|token| !is_space(token)).map(|token: &TokenWithSpan| &token.token)
+        };
+        // A saved query's argument stays as it was typed, since `1s` and `1000000000` are different times.
+        let is_argument = || earlier().next() == Some(&Token::RArrow);
+        let follows_table = || matches!(earlier().nth(1), Some(Token::Word(word)) if matches!(word.keyword, Keyword::FROM | Keyword::JOIN));
         let replacement = match (token, written) {
             (_, Some(mut written)) => {
                 // The tokenizer ends a number before `_000`, `XFF` or `ms`, which would then be its alias.
@@ -43,10 +49,12 @@ pub fn parse(text: &str, bindings: &Bindings, is_shown: bool) -> Result<Statemen
                     written += &rest.to_string();
                     span.end = rest.span.end;
                 }
-                number(&written, span)?
+                if is_argument() { vec![Token::SingleQuotedString(written)] } else { number(&written, span)? }
             }
+            // perf's own spelling of a tracepoint.
+            (Token::Colon, _) if follows_table() => vec![Token::Period],
             (Token::Placeholder(name), _) => {
-                bindings.tokens(&name).map_err(|message| Fault::at(span, message))?
+                bindings.tokens(&name, is_argument()).map_err(|message| Fault::at(span, message))?
             }
             (other, _) => vec![other],
         };

@@ -8,13 +8,14 @@ use std::{
 use foldhash::HashMap;
 
 use super::{
+    cfi::{Rule, UnwindTables},
     dwarf::{DebugInfo, SourceFrame},
     elf::Elf,
     kernel::{self, KernelIdentity, KernelLists, SymbolList},
     plt,
     search::{Files, Provenance, Search, SymbolOptions, same_build},
     table::{Symbol, SymbolTable},
-    unwind::{self, UnwindTables},
+    unwind,
 };
 
 /// What identifies a binary. Recordings that agree on it share one [`Binary`].
@@ -76,6 +77,13 @@ impl SymbolStore {
 
     pub fn options(&self) -> &SymbolOptions {
         &self.options
+    }
+
+    /// Whether a query has asked a binary that has no symbols.
+    pub fn has_missed_any(&self) -> bool {
+        locked(&self.binaries)
+            .values()
+            .any(|binary| binary.loaded.get().is_some() && binary.table().is_empty())
     }
 
     /// The binary of this origin, which may be at one of `places`.
@@ -322,11 +330,13 @@ impl Binary {
             .is_some_and(unwind::is_signal_return)
     }
 
-    pub fn unwind_tables(&self) -> Option<&UnwindTables> {
+    /// How to unwind from `address`. The outer `None` means that the binary's code was not found.
+    pub fn unwind_rule(&self, address: u64) -> Option<Option<Rule>> {
         let files = &self.loaded().files;
-        self.unwind_tables
-            .get_or_init(|| UnwindTables::load(files.runtime.as_ref()?, files.dwarf.as_ref()))
-            .as_ref()
+        let tables = self
+            .unwind_tables
+            .get_or_init(|| Some(UnwindTables::load(files.runtime.as_ref()?, files.dwarf.as_ref())));
+        tables.as_ref().map(|tables| tables.rule_at(address))
     }
 
     pub fn symbol_file(&self) -> Option<PathBuf> {

@@ -2,6 +2,7 @@
 
 mod binary;
 mod blob;
+mod cfi;
 mod debuginfod;
 mod demangle;
 mod dwarf;

@@ -11,7 +11,7 @@ use super::{
 /// Adds the stubs of `elf` to `table`, which must be finished before and again after.
 pub fn add_stubs(elf: &Elf, table: &mut SymbolTable) -> Option<()> {
     let file = elf.object()?;
-    let symbols = file.dynamic_symbol_table()?;
+    let symbols = file.dynamic_symbol_table();
     let stubs = match elf.architecture {
         Architecture::X86_64 => decoded_stubs(&file),
         _ => counted_stubs(&file)?,
@@ -19,14 +19,27 @@ pub fn add_stubs(elf: &Elf, table: &mut SymbolTable) -> Option<()> {
     let wanted: HashMap<u64, usize> =
         stubs.iter().enumerate().map(|(index, stub)| (stub.slot, index)).collect();
     let (mut names, mut named) = (Vec::new(), Vec::new());
-    for (slot, relocation) in file.dynamic_relocations()? {
+    let dynamic = file
+        .dynamic_relocations()
+        .into_iter()
+        .flatten()
+        .map(|(slot, it)| (slot, it.target(), it.addend() as u64));
+    // A static program has only the relocations of its ifuncs: a slot, a type and an addend each.
+    let ifuncs = file
+        .section_by_name(".rela.plt")
+        .filter(|_| symbols.is_none() && file.is_64() && file.is_little_endian());
+    let words = ifuncs.and_then(|section| section.data().ok()).unwrap_or_default().as_chunks().0;
+    let ifuncs = words.as_chunks().0.iter().map(|&[slot, _, addend]| {
+        (u64::from_le_bytes(slot), RelocationTarget::Absolute, u64::from_le_bytes(addend))
+    });
+    for (slot, target, addend) in dynamic.chain(ifuncs) {
         let Some(&index) = wanted.get(&slot) else { continue };
-        let name = match relocation.target() {
+        let name = match target {
             RelocationTarget::Symbol(index) => {
-                symbols.symbol_by_index(index).and_then(|symbol| symbol.name_bytes()).ok()
+                symbols.as_ref().and_then(|symbols| symbols.symbol_by_index(index).ok()?.name_bytes().ok())
             }
             // The slot of an ifunc is filled by calling the resolver that the addend points at.
-            _ => table.at(relocation.addend() as u64).map(|resolver| resolver.raw_name()),
+            _ => table.at(addend).map(|resolver| resolver.raw_name()),
         };
         if let Some(name) = name.filter(|name| !name.is_empty()) {
             named.push((&stubs[index], names.len() as u32));
@@ -73,7 +86,7 @@ fn decoded_stubs(file: &object::File) -> Vec<Stub> {
     for name in [".plt", ".plt.sec", ".plt.got", ".iplt"] {
         let Some(section) = file.section_by_name(name) else { continue };
         let code = section.data().unwrap_or_default();
-        let size = if name == ".plt.got" && code.get(6..8) == Some(&[0x66, 0x90]) { 8 } else { 16 };
+        let size = if code.get(6..8) == Some(&[0x66, 0x90]) { 8 } else { 16 };
         stubs.extend(code.chunks_exact(size).enumerate().filter_map(|(index, stub)| {
             let address = section.address().wrapping_add((index * size) as u64);
             let prefix = if stub.starts_with(&ENDBR64) { 4 } else { 0 };

@@ -2,8 +2,9 @@
 
 use std::{
     fs,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
 use object::{Architecture, Object};
@@ -100,9 +101,14 @@ impl Provenance {
                 "belongs to this machine, but the recording is from another and has no build id for it",
             );
         }
-        let modified = fs::metadata(&elf.path).and_then(|file| file.modified()).ok();
+        // Unlike the time of modification, this one also moves when a file is renamed into place.
+        let changed = |file: fs::Metadata| {
+            SystemTime::UNIX_EPOCH
+                .checked_add(Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec() as u32))
+        };
+        let modified = fs::metadata(&elf.path).ok().and_then(changed);
         let is_newer = self.written.zip(modified).is_some_and(|(written, modified)| modified > written);
-        is_newer.then_some("changed after the recording, which has no build id for it")
+        is_newer.then_some("changed after the recording, which has no build id for it (--symfs / trusts it)")
     }
 }
 

@@ -1,46 +1,72 @@
-//! One step up a recorded stack, by a binary's call frame information. Works for x86-64 and aarch64 on any host.
+//! One step up a recorded stack, for x86-64 and aarch64 on any host.
+//!
+//! All general registers are followed, since the dynamic linker and functions that realign their stack
+//! keep their frame address in others than the stack and frame pointers.
 
-use framehop::{
-    ExplicitModuleSectionInfo, FrameAddress, Module, Unwinder,
-    aarch64::{CacheAarch64, PtrAuthMask, UnwindRegsAarch64, UnwinderAarch64},
-    x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64},
-};
+use gimli::{EvaluationResult, Location, Value};
 
-use super::{blob::Blob, elf::Elf};
+use super::cfi::{Recipe, Rule};
 use crate::format::sample::Registers;
 
-/// User addresses have 48 bits; pointer authentication fills the rest.
-const AARCH64_ADDRESS_MASK: u64 = u64::MAX >> 16;
+const REGISTERS: usize = 32;
+const MAX_OPERATIONS: u32 = 256;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Architecture {
-    X86_64,
-    Aarch64,
+/// Registers go by their DWARF numbers.
+struct Architecture {
+    sp: usize,
+    fp: usize,
+    /// Without one, a call pushes the return address.
+    link: Option<usize>,
+    /// Pointer authentication fills the other bits.
+    address_mask: u64,
+    /// For each register and last the pc: its number in a sample, and its place in a signal frame.
+    in_sample: &'static [u32],
+    in_signal_frame: &'static [u32],
+    signal_frame_offset: u64,
 }
 
-#[derive(Clone, Copy)]
-pub struct Cursor {
-    architecture: Architecture,
-    pub pc: u64,
-    /// Whether `pc` follows a call, as opposed to being an interrupted instruction.
-    pub is_return_address: bool,
-    pub sp: u64,
-    fp: u64,
-    lr: u64,
+const X86_64: Architecture = Architecture {
+    sp: 7,
+    fp: 6,
+    link: None,
+    address_mask: u64::MAX,
+    in_sample: &[0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23, 8],
+    in_signal_frame: &[13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16],
+    signal_frame_offset: 40,
+};
+
+const IN_ORDER: &[u32] = &[
+    0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28,
+    29, 30, 31, 32,
+];
+
+const AARCH64: Architecture = Architecture {
+    sp: 31,
+    fp: 29,
+    link: Some(30),
+    address_mask: u64::MAX >> 16,
+    in_sample: IN_ORDER,
+    in_signal_frame: IN_ORDER,
+    signal_frame_offset: 312,
+};
+
+/// Whether `code` is the trampoline that returns from a signal handler.
+pub(super) fn is_signal_return(code: &[u8]) -> bool {
+    // mov $15, %rax; syscall
+    const ON_X86_64: &[u8] = &[0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05];
+    // mov x8, #139; svc #0
+    const ON_AARCH64: &[u8] = &[0x68, 0x11, 0x80, 0xd2, 0x01, 0, 0, 0xd4];
+    code.starts_with(ON_X86_64) || code.starts_with(ON_AARCH64)
 }
 
-/// The copy of the stack in a sample.
-pub struct StackDump<'a> {
-    pub start: u64,
-    pub bytes: &'a [u8],
-}
-
-impl StackDump<'_> {
-    fn word(&self, address: u64) -> Result<u64, Stop> {
-        let offset = address.checked_sub(self.start).ok_or(Stop::Failed)?;
-        let word = usize::try_from(offset).ok().and_then(|offset| self.bytes.get(offset..)?.first_chunk());
-        word.map(|word| u64::from_le_bytes(*word)).ok_or(Stop::PastDump)
-    }
+/// How to get from an address to its caller.
+pub enum Step {
+    ByRule(Rule),
+    ThroughSignal,
+    /// A PLT stub, which has touched neither the stack nor the link register.
+    FromStub,
+    /// For code without call frame information.
+    ByFramePointer,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,162 +77,133 @@ pub enum Stop {
     Failed,
 }
 
-impl Cursor {
-    pub fn new(machine: Option<&str>, registers: Registers) -> Option<Self> {
-        let (architecture, [pc, sp, fp, lr]) = match machine.filter(|_| registers.is_64_bit)? {
-            "x86_64" => (Architecture::X86_64, [8, 7, 6, 8]),
-            "aarch64" => (Architecture::Aarch64, [32, 31, 29, 30]),
+pub struct Cursor<'a> {
+    architecture: &'static Architecture,
+    pub pc: u64,
+    /// Whether `pc` follows a call, as opposed to being an interrupted instruction.
+    pub is_return_address: bool,
+    registers: [Option<u64>; REGISTERS],
+    /// The copy of the stack, and the address at which it starts.
+    dump: (&'a [u8], u64),
+}
+
+impl<'a> Cursor<'a> {
+    pub fn new(machine: Option<&str>, sampled: Registers, dump: &'a [u8]) -> Option<Self> {
+        let architecture = match machine.filter(|_| sampled.is_64_bit)? {
+            "x86_64" => &X86_64,
+            "aarch64" => &AARCH64,
             _ => return None,
         };
-        let (fp, lr) = (registers.get(fp).unwrap_or(0), registers.get(lr).unwrap_or(0));
+        let (pc, numbers) = architecture.in_sample.split_last()?;
+        let registers: [_; REGISTERS] = std::array::from_fn(|register| sampled.get(*numbers.get(register)?));
         Some(Self {
             architecture,
-            pc: registers.get(pc)?,
+            pc: sampled.get(*pc)?,
             is_return_address: false,
-            sp: registers.get(sp)?,
-            fp,
-            lr,
+            dump: (dump, registers[architecture.sp]?),
+            registers,
         })
     }
 
-    /// Follows the frame pointer, for generated code that has no tables.
-    pub fn step_by_frame_pointer(&mut self, stack: &StackDump) -> Result<(), Stop> {
-        if self.fp < self.sp {
-            return Err(Stop::Failed);
-        }
-        let (pc, fp) = (stack.word(self.fp.saturating_add(8))?, stack.word(self.fp)?);
-        *self = Self { pc, is_return_address: true, sp: self.fp.saturating_add(16), fp, ..*self };
-        Ok(())
+    fn word(&self, address: u64) -> Result<u64, Stop> {
+        let offset = address.checked_sub(self.dump.1).ok_or(Stop::Failed)?;
+        let word = usize::try_from(offset).ok().and_then(|offset| self.dump.0.get(offset..)?.first_chunk());
+        word.map(|word| u64::from_le_bytes(*word)).ok_or(Stop::PastDump)
     }
 
-    /// Restores the registers that the kernel saved in the signal frame at the stack pointer.
-    pub fn step_through_signal(&mut self, stack: &StackDump) -> Result<(), Stop> {
-        let (first_register, [pc, sp, fp, lr]) = match self.architecture {
-            Architecture::X86_64 => (40, [16, 15, 10, 16]),
-            Architecture::Aarch64 => (312, [32, 31, 29, 30]),
-        };
-        let saved = |register: u64| stack.word(self.sp.saturating_add(first_register + 8 * register));
-        *self = Self {
-            pc: saved(pc)?,
-            is_return_address: false,
-            sp: saved(sp)?,
-            fp: saved(fp)?,
-            lr: saved(lr)?,
-            ..*self
-        };
-        Ok(())
-    }
-}
-
-/// Whether `code` is the trampoline that returns from a signal handler.
-pub(super) fn is_signal_return(code: &[u8]) -> bool {
-    // mov $15, %rax; syscall
-    const X86_64: &[u8] = &[0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05];
-    // mov x8, #139; svc #0
-    const AARCH64: &[u8] = &[0x68, 0x11, 0x80, 0xd2, 0x01, 0, 0, 0xd4];
-    code.starts_with(X86_64) || code.starts_with(AARCH64)
-}
-
-enum Tables {
-    X86_64(UnwinderX86_64<Blob>),
-    Aarch64(UnwinderAarch64<Blob>),
-}
-
-pub struct UnwindTables {
-    tables: Tables,
-}
-
-/// Rules that were looked up before. One per thread.
-#[derive(Default)]
-pub struct UnwindCache {
-    x86_64: Option<CacheX86_64>,
-    aarch64: Option<CacheAarch64>,
-}
-
-impl UnwindTables {
-    pub fn load(runtime: &Elf, debug: Option<&Elf>) -> Option<Self> {
-        let start = runtime.segments.iter().map(|segment| segment.addresses.start).min()?;
-        let end = runtime.segments.iter().map(|segment| segment.addresses.end).max()?;
-        let placed = |name| {
-            let (address, bytes) = runtime.section(name)?;
-            Some((address..address.checked_add(bytes.len() as u64)?, bytes))
-        };
-        let ((eh_frame_svma, eh_frame), (eh_frame_hdr_svma, eh_frame_hdr)) =
-            (placed(".eh_frame").unzip(), placed(".eh_frame_hdr").unzip());
-        let debug_frame = debug.unwrap_or(runtime).section(".debug_frame").map(|section| section.1);
-        // Code built without unwind tables still has an .eh_frame for the C runtime's few functions.
-        let eh_frame = eh_frame
-            .filter(|eh| debug_frame.as_ref().is_none_or(|debug| debug.len() < eh.len() || eh.len() > 512));
-        let sections = ExplicitModuleSectionInfo {
-            base_svma: start,
-            text_svma: placed(".text").map(|text| text.0),
-            got_svma: placed(".got").map(|got| got.0),
-            eh_frame_svma,
-            eh_frame,
-            eh_frame_hdr_svma,
-            eh_frame_hdr,
-            debug_frame,
-            ..Default::default()
-        };
-        // The module sits at its link-time addresses, so one set of tables serves every process.
-        let module = Module::new(String::new(), start..end, start, sections);
-        fn with<U: Unwinder>(mut unwinder: U, module: U::Module) -> U {
-            unwinder.add_module(module);
-            unwinder
-        }
-        let tables = match runtime.architecture {
-            object::Architecture::X86_64 => Tables::X86_64(with(UnwinderX86_64::new(), module)),
-            object::Architecture::Aarch64 => Tables::Aarch64(with(UnwinderAarch64::new(), module)),
-            _ => return None,
-        };
-        Some(Self { tables })
+    /// x86-64 gives the pc the number after its last register.
+    fn register(&self, number: usize) -> Result<u64, Stop> {
+        let is_pc = number + 1 == self.architecture.in_sample.len();
+        if is_pc { Ok(self.pc) } else { self.registers.get(number).copied().flatten().ok_or(Stop::Failed) }
     }
 
-    /// Moves `cursor`, whose pc is `address` in this binary, to the caller.
-    pub fn step(
-        &self,
-        address: u64,
-        cursor: &mut Cursor,
-        stack: &StackDump,
-        cache: &mut UnwindCache,
-    ) -> Result<(), Stop> {
-        let frame = match cursor.is_return_address {
-            true => FrameAddress::from_return_address(address).ok_or(Stop::Failed)?,
-            false => FrameAddress::from_instruction_pointer(address),
-        };
-        let mut read = |address| stack.word(address).map_err(drop);
-        let (caller, sp, fp, lr) = match (&self.tables, cursor.architecture) {
-            (Tables::X86_64(unwinder), Architecture::X86_64) => {
-                let mut registers = UnwindRegsX86_64::new(address, cursor.sp, cursor.fp);
-                let caller = unwinder.unwind_frame(
-                    frame,
-                    &mut registers,
-                    cache.x86_64.get_or_insert_default(),
-                    &mut read,
-                );
-                (caller, registers.sp(), registers.bp(), 0)
+    /// Moves to the caller.
+    pub fn step(&mut self, step: &Step) -> Result<(), Stop> {
+        let Architecture { sp, fp, link, address_mask, .. } = *self.architecture;
+        let before = (self.pc, self.register(sp)?);
+        let (pc, caller_sp) = match (step, link) {
+            (Step::ThroughSignal, _) => return self.leave_signal_frame(before.1),
+            (Step::ByRule(rule), _) => self.follow(rule)?,
+            (Step::FromStub, Some(link)) => (self.register(link)?, before.1),
+            (Step::FromStub, None) => (self.word(before.1)?, before.1.wrapping_add(8)),
+            (Step::ByFramePointer, _) => {
+                // A frame pointer that is none leads anywhere, so the end of the dump proves nothing.
+                let frame = self.register(fp).ok().filter(|&frame| frame >= before.1).ok_or(Stop::Failed)?;
+                let [caller_fp, pc] = [0, 8].map(|offset| self.word(frame.wrapping_add(offset)).ok());
+                self.registers[fp] = caller_fp;
+                (pc.filter(|&pc| pc != 0).ok_or(Stop::Failed)?, frame.wrapping_add(16))
             }
-            (Tables::Aarch64(unwinder), Architecture::Aarch64) => {
-                let mask = PtrAuthMask(AARCH64_ADDRESS_MASK);
-                let mut registers =
-                    UnwindRegsAarch64::new_with_ptr_auth_mask(mask, cursor.lr, cursor.sp, cursor.fp);
-                let caller = unwinder.unwind_frame(
-                    frame,
-                    &mut registers,
-                    cache.aarch64.get_or_insert_default(),
-                    &mut read,
-                );
-                (caller, registers.sp(), registers.fp(), registers.lr())
-            }
-            _ => return Err(Stop::Failed),
         };
-        let pc = match caller {
-            Ok(Some(pc)) if pc != 0 => pc,
-            Ok(_) | Err(framehop::Error::ReturnAddressIsNull) => return Err(Stop::Root),
-            Err(framehop::Error::CouldNotReadStack(at)) if at >= stack.start => return Err(Stop::PastDump),
-            Err(_) => return Err(Stop::Failed),
-        };
-        *cursor = Cursor { pc, is_return_address: true, sp, fp, lr, ..*cursor };
+        (self.pc, self.registers[sp], self.is_return_address) = (pc & address_mask, Some(caller_sp), true);
+        match self.pc {
+            0 => Err(Stop::Root),
+            pc if (pc, caller_sp) == before => Err(Stop::Failed),
+            _ => Ok(()),
+        }
+    }
+
+    fn leave_signal_frame(&mut self, frame: u64) -> Result<(), Stop> {
+        let Architecture { in_signal_frame, signal_frame_offset, .. } = *self.architecture;
+        let saved = |place: &u32| self.word(frame.wrapping_add(signal_frame_offset + 8 * u64::from(*place)));
+        let (pc, places) = in_signal_frame.split_last().ok_or(Stop::Failed)?;
+        let registers = std::array::from_fn(|register| saved(places.get(register)?).ok());
+        (self.pc, self.registers, self.is_return_address) = (saved(pc)?, registers, false);
         Ok(())
+    }
+
+    /// Restores the caller's registers, and returns its pc and stack pointer.
+    fn follow(&mut self, rule: &Rule) -> Result<(u64, u64), Stop> {
+        let frame = self.evaluate(&rule.frame_address, None)?;
+        // Only the innermost function can still have its return address in the link register.
+        let link = self.architecture.link.filter(|_| !self.is_return_address);
+        let (mut restored, mut pc) =
+            (self.registers, link.map_or(Err(Stop::Failed), |link| self.register(link)));
+        restored[self.architecture.sp] = Some(frame);
+        for (register, recipe, is_in_memory) in &rule.registers {
+            let value = match self.evaluate(recipe, Some(frame)) {
+                // An epilogue has already popped what lies below the stack pointer.
+                Ok(place) if *is_in_memory && place < self.dump.1 && *register != rule.return_register => {
+                    continue;
+                }
+                Ok(place) if *is_in_memory => self.word(place),
+                other => other,
+            };
+            if *register == rule.return_register {
+                pc = if matches!(recipe, Recipe::Lost) { Err(Stop::Root) } else { value };
+            }
+            restored.get_mut(usize::from(*register)).into_iter().for_each(|register| *register = value.ok());
+        }
+        self.registers = restored;
+        Ok((pc?, self.register(self.architecture.sp)?))
+    }
+
+    fn evaluate(&self, recipe: &Recipe, frame: Option<u64>) -> Result<u64, Stop> {
+        let mut evaluation = match recipe {
+            Recipe::Lost => return Err(Stop::Failed),
+            Recipe::Sum(Some(register), offset) => {
+                return Ok(self.register((*register).into())?.wrapping_add_signed(*offset));
+            }
+            Recipe::Sum(None, offset) => return Ok(frame.ok_or(Stop::Failed)?.wrapping_add_signed(*offset)),
+            Recipe::Computed(expression, encoding) => expression.clone().evaluation(*encoding),
+        };
+        evaluation.set_max_iterations(MAX_OPERATIONS);
+        frame.into_iter().for_each(|frame| evaluation.set_initial_value(frame));
+        let mut state = evaluation.evaluate();
+        loop {
+            state = match state {
+                Ok(EvaluationResult::RequiresMemory { address, size: 8, .. }) => {
+                    evaluation.resume_with_memory(Value::Generic(self.word(address)?))
+                }
+                Ok(EvaluationResult::RequiresRegister { register, .. }) => {
+                    evaluation.resume_with_register(Value::Generic(self.register(register.0.into())?))
+                }
+                Ok(EvaluationResult::Complete) => break,
+                _ => return Err(Stop::Failed),
+            };
+        }
+        match evaluation.as_result().first().map(|piece| &piece.location) {
+            Some(Location::Address { address }) => Ok(*address),
+            _ => Err(Stop::Failed),
+        }
     }
 }

@@ -52,14 +52,12 @@ impl Catalog {
         };
         let sources = opened.into_iter().collect::<Result<Vec<_>>>()?.concat();
         // A file keeps the name that the user typed; an archived recording of that name gives way.
-        let is_raw = |source: &Source| matches!(source, Source::Raw(_));
-        let mut taken =
-            sources.iter().filter(|(_, source)| is_raw(source)).map(|(name, _)| name.clone()).collect();
-        let member = |(slot, (name, source)): (u64, (String, Source))| Member {
-            name: if is_raw(&source) { name } else { unused_name(&name, &mut taken) },
-            slot,
-            source,
-        };
+        let (mut taken, mut sources) = (HashSet::default(), sources);
+        for is_raw in [true, false] {
+            let of_kind = sources.iter_mut().filter(|(_, source)| matches!(source, Source::Raw(_)) == is_raw);
+            of_kind.for_each(|(name, _)| *name = unused_name(name, &mut taken));
+        }
+        let member = |(slot, (name, source))| Member { name, slot, source };
         Ok(Self::new((0..).zip(sources).map(member).collect()))
     }
 
@@ -100,6 +98,10 @@ impl Catalog {
         let exact =
             |member| if let RowCount::Exact(rows) = table.row_count(member) { Some(rows) } else { None };
         self.members.iter().map(exact).sum()
+    }
+
+    pub fn is_damaged(&self) -> bool {
+        self.members.iter().any(|member| member.damage().is_some())
     }
 
     /// Whether no file has changed since it was opened.

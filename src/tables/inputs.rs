@@ -29,8 +29,11 @@ pub fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
             fail!("{pattern}: no file matches this pattern");
         }
     }
-    let mut seen = foldhash::HashSet::default();
-    found.retain(|path| seen.insert(path.clone()));
+    // Overlapping folders and patterns find a file once. One that is named twice opens twice, as for a diff with itself.
+    let (mut seen, named) = (foldhash::HashSet::default(), foldhash::HashSet::from_iter(paths));
+    found.retain(|path| {
+        seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())) || named.contains(path)
+    });
     Ok(found)
 }
 

@@ -62,11 +62,13 @@ impl Key {
             Self::DataSource => each!(|row| recording.field(row, Field::DataSource)),
             Self::Location => each!(|row| r.location(row).map(u64::from)),
             Self::Data => each!(|row| r.data_location(row).map(u64::from)),
-            Self::Stack => each!(|row| {
-                let stack = stack_of(r, row);
-                row.item = stack.map_or(0, |stack| stack + 1);
-                stack.map(u64::from)
-            }),
+            Self::Stack if rows.iter().all(|row| row.item == 0) => {
+                for (index, (stack, row)) in r.stacks(rows).into_iter().zip(rows).enumerate() {
+                    row.item = stack.map_or(0, |stack| stack + 1);
+                    put(index, stack.map(u64::from));
+                }
+            }
+            Self::Stack => each!(|row| stack_of(r, row).map(u64::from)),
             Self::Frame => each!(|row| {
                 let frame = r.frame(row.item);
                 let level = if frame.is_inlined { u64::from(frame.level) + 1 } else { 0 };

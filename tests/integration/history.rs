@@ -141,3 +141,13 @@ fn trace_has_start_up_first_and_closing_last() {
         assert!(plan.contains("time order") && !plan.contains("SortExec"), "{plan}");
     }
 }
+
+#[test]
+fn a_sample_inside_execve_has_the_old_programs_user_frames() {
+    let mut writer = with_demo(&[event("cycles", field::CALLCHAIN)]);
+    writer.exec(5, APP, "new");
+    writer
+        .sample(Sample { chain: &[KERNEL, KERNEL_START, USER, demo::SORT], ..sample(6, APP, KERNEL_START) });
+    writer.sample(Sample { chain: &[USER, demo::SORT], ..sample(7, APP, demo::SORT) });
+    Place::with(&writer).gives("select fold(stack) from samples", &["sort;[kernel.kallsyms]", "[unknown]"]);
+}

@@ -74,6 +74,7 @@ fn diff_finds_a_slowdown_and_not_noise() {
     let grown = "select symbol, abs(delta - 15) < 3 from diff where significant and delta > 0";
     assert_eq!(place.rows_of(&["before", "after"], grown), ["search,true"]);
     assert_eq!(place.rows_of(&["after", "before", "again", "-p", "after=after"], grown), ["search,true"]);
+    place.run(&["before", "-q", "diff"]).ok().says("counterpart");
     let gate = source_path("examples/regression.sql");
     place.run(&["before", "again", "-f", &gate]).ok();
     place.run(&["before", "after", "-f", &gate]).fails(1, "search");

@@ -174,6 +174,7 @@ fn tables_fit_the_screen() {
          select * exclude (dso_path, source_file, file_offset, sample_id, stack_id) from samples limit 2;
          select * from c2c;
          select * from syscall_summary;
+         select max(duration) as worst, count(duration) as duration, percentile_cont(result, 1) from syscall_spans;
          select problem, advice from health where advice is not null;
          .tables",
     );

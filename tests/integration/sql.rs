@@ -120,3 +120,64 @@ fn files_join_by_their_path() {
     place.run(&["-c", "copy (select 10 as pid, 'x' as note) to 'notes.parquet'"]).ok();
     place.gives("select team, note, count(*) from samples join 'Teams.CSV' using (comm) join 'notes.parquet' using (pid) group by 1, 2", &["storage,x,2"]);
 }
+
+#[test]
+fn shifts_bind_tighter_than_masks() {
+    Place::with(&plain(1)).gives(
+        "select 0x1234 >> 4 & 0xf, 0xf0 & 1 << 4, 1 | 6 ^ 3 & 2, 256 >> 2 >> 1, 0x1234 >> (4 & 1), 6 & 1 = 0",
+        &["3,16,5,32,4660,true"],
+    );
+}
+
+#[test]
+fn a_using_column_comes_from_the_side_that_has_a_row() {
+    let place = Place::with(&plain(1));
+    let (left, right) = ("(select 1 as k, 'z' as x) z", "(select 2 as k, 'a' as y) a");
+    place.gives(
+        &format!("select k, count(*) from {left} full join {right} using (k) group by k order by k"),
+        &["1,1", "2,1"],
+    );
+    place.gives(&format!("select * from {left} left join {right} using (k) where k = 1"), &["1,z,"]);
+    place.gives(&format!("select k, z.k from {left} right join {right} using (k)"), &["2,"]);
+    place.gives(
+        &format!("select * from {left} full join {right} using (k) join (select 2 as k, 7 as n) using (k)"),
+        &["2,,a,7"],
+    );
+}
+
+#[test]
+fn what_the_engine_would_get_wrong_is_refused() {
+    let place = Place::with(&plain(1));
+    for (sql, advice) in [
+        ("create temp table t as select 1; delete from t where false", "do not change"),
+        ("select 1 except all select 1", "ALL"),
+        ("select * from samples tablesample (10 percent)", "random()"),
+        ("select 1 from samples where tid not in (select ppid from threads) or cpu = 1", "NOT EXISTS"),
+        ("select * from samples, unnest(stack)", "frames"),
+    ] {
+        place.run(&["-c", sql]).fails(1, advice);
+    }
+}
+
+#[test]
+fn saved_queries_take_units_and_stand_in_subqueries() {
+    let place = Place::with(&everything(1));
+    let late = place.rows_of(&["-p", "since=5us"], "select count(*) from trace");
+    assert_ne!(late, place.rows("select count(*) from trace(since => null)"));
+    assert_eq!(place.rows("select count(*) from trace(since => 5us)"), late);
+    assert_eq!(place.rows_of(&["-p", "s=5us"], "select count(*) from trace(since => $s)"), late);
+    place.gives(
+        "select (select max(total_percent) <= 100 from inclusive), count(*) from sched:sched_switch",
+        &["true,120"],
+    );
+}
+
+#[test]
+fn addresses_survive_a_round_trip_through_csv() {
+    let place = Place::with(&everything(1));
+    place.run(&["-c", "select distinct ip, event from samples", "-o", "ips.csv"]).ok();
+    place.gives(
+        "select count(*), max(ip & 0xff) from samples join 'ips.csv' using (ip, event) where mode = 'kernel'",
+        &["480,0"],
+    );
+}

@@ -175,3 +175,15 @@ fn debuginfod_is_asked_only_with_its_flag() {
     );
     assert_eq!(place.names_in(".cache/debuginfod_client"), ["f7c43887bb169734f0701108d4b8ad0f45d35b03"]);
 }
+
+#[test]
+fn without_a_build_id_a_file_that_was_moved_into_place_names_nothing() {
+    let (place, mut writer) = (Place::new(), Writer::new(&[event("cycles", 0)]));
+    ["app", "newer"].into_iter().for_each(|name| place.put(name, demo_bytes()));
+    writer.mmap(0, 10, Mapping { build_id: &[], ..demo::code(place.path("app").to_str().unwrap()) });
+    writer.sample(sample(5, APP, demo::SORT));
+    place.put("perf.data", writer.file());
+    place.gives("select dso, symbol from samples", &["app,sort"]);
+    place.sh("sleep 0.05; mv newer app").ok();
+    place.gives("select dso, symbol from samples", &["app,"]);
+}

@@ -116,7 +116,7 @@ fn spans_pair_entries_with_exits() {
         (23, child, 57, Some(0)),
         (25, APP, 57, Some(20)),
         (30, child, 15, None),
-        (31, child, -1, Some(0)),
+        (31, child, -1, Some(-4)),
         (35, child, 231, None),
         (40, thread, 59, None),
         (48, APP, 59, Some(0)),
@@ -134,7 +134,7 @@ fn spans_pair_entries_with_exits() {
         "read,,,5,,",
         "close,10,4,-9,EBADF,7",
         "fork,20,5,20,,7",
-        "rt_sigreturn,30,1,0,,7",
+        "rt_sigreturn,30,1,,,7",
         "execve,40,8,0,,7",
         "exit_group,35,,,,7",
     ];
@@ -158,4 +158,23 @@ fn off_cpu_samples_take_their_fields_from_the_payload() {
     let place = Place::with(&writer);
     place.gives("select time, tid, period, symbol from samples", &["50,10,700,sort", ",10,700,sort"]);
     place.gives("select stack, blocked from off_cpu", &["app;run;sort,1400"]);
+}
+
+#[test]
+fn an_int_argument_in_a_whole_register_keeps_its_sign() {
+    let mut writer = Writer::new(&[]);
+    let event = writer.tracepoint("syscalls:sys_enter_openat", &[("int dfd", 8), ("int offset", 4)], "\"\"");
+    writer.hit(event, 1, APP, writer.bytes().words(&[0xffff_ff9c]).halves(&[3]));
+    Place::with(&writer).gives("select dfd, field_offset from syscalls.sys_enter_openat", &["-100,3"]);
+}
+
+#[test]
+fn a_slice_needs_no_task_record_under_its_kernel_tid() {
+    let mut writer = plain(0);
+    let switch = add_sched_switch(&mut writer);
+    // The sample has the tid of the thread's own pid namespace.
+    [(10, (0, 0), 0, 4010), (25, APP, 4010, 0)].into_iter().for_each(|(time, task, from, to)| {
+        writer.hit(switch, time, task, switch_payload(&writer, from, 1, to))
+    });
+    Place::with(&writer).gives("select comm, duration from sched_slices where tid = 4010", &["app,15"]);
 }

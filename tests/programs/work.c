@@ -43,12 +43,22 @@ FUNCTION void use_kernel(void) {
     close(zero);
 }
 
+// Its frame address is a DWARF expression, and not a register plus an offset.
+FUNCTION void realign(int size) {
+    _Alignas(64) volatile char aligned[64];
+    volatile char varying[size];
+    aligned[0] = varying[0] = 1;
+    spin(1000000 + aligned[0] + varying[0]);
+    sink++;
+}
+
 FUNCTION void on_signal(int number) { spin(2000000 + number); sink++; }
 
 FUNCTION void *worker(void *name) {
     for (int round = 0; round < 10 * scale; round++) {
         if (round == 4) prctl(PR_SET_NAME, name);
         recurse(round % 6);
+        realign(round + 1);
         use_libc();
         use_kernel();
         raise(SIGUSR1);

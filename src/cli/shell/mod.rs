@@ -52,7 +52,7 @@ pub fn run(runner: &mut Runner) -> Result<()> {
     signals::cancel_on_interrupt();
     report(runner, greet);
 
-    let mut pending = String::new();
+    let (mut pending, mut has_explained_names) = (String::new(), false);
     while !runner.wants_to_quit {
         runner.progress().restart();
         editor.set_helper(Some(Assistant::new(runner, &pending)));
@@ -67,6 +67,9 @@ pub fn run(runner: &mut Runner) -> Result<()> {
         };
         // People type these without the dot, and would be left at a continuation prompt.
         let bare = line.trim().trim_end_matches(';').to_lowercase();
+        if [".quit", "\\q"].contains(&&*bare) {
+            break;
+        }
         let is_bare_command = pending.is_empty() && ["help", "quit", "exit"].contains(&&*bare);
         pending += &if is_bare_command { format!(".{bare}") } else { line };
         let (statements, is_open) = script::split(&pending, None);
@@ -79,6 +82,10 @@ pub fn run(runner: &mut Runner) -> Result<()> {
         }
         let tasks: Vec<_> = statements.into_iter().map(Task::Statement).collect();
         report(runner, |runner| batch::run(runner, &tasks, None));
+        if !has_explained_names && runner.session.settings.environment.symbols.has_missed_any() {
+            console::note("some code has no symbols; .run health says why, and what to do");
+            has_explained_names = true;
+        }
     }
     Ok(())
 }

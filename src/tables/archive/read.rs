@@ -76,7 +76,7 @@ impl Archived {
     ) -> Result<()> {
         let path = table_file(&self.folder, table, self.slot);
         let damaged = |cause: Error| {
-            Error::file("read", &path, format!("{cause}; restore the file, or archive the recording again"))
+            Error::file("read", &path, format!("{cause}; restore the file, or start a new archive"))
         };
         let open = || -> Result<_> {
             let builder = ParquetRecordBatchReaderBuilder::try_new(File::open(&path)?)?;

@@ -7,7 +7,9 @@ use crate::{
 type C = Column<Slice>;
 
 fn task<'r>(r: &'r mut Resolver, slice: &Slice) -> &'r TaskState {
-    r.task_at((-1, slice.tid), &slice.seen)
+    // In a pid namespace, a tracepoint's fields and its sample give one thread different numbers.
+    let sampled = slice.end.and_then(|end| r.recording.task(&end.row)).filter(|task| task.1 > 0);
+    r.task_at(sampled.unwrap_or((-1, slice.tid)), &slice.seen)
 }
 
 /// sched_switch names the task itself, which helps where no COMM record does.

@@ -136,6 +136,15 @@ fn c_stacks_hold_perfs_frames() {
 }
 
 #[test]
+fn dumps_unwind_without_frame_pointers() {
+    let plain = "cc -O2 -g -pthread -o work $PROGRAMS/work.c";
+    // Only .debug_frame describes the program, and with LD_BIND_NOT every call goes through the dynamic linker.
+    for variant in ["", "-static -fno-asynchronous-unwind-tables", "-Wl,-z,lazy; export LD_BIND_NOT=1"] {
+        check_stacks(&format!("{plain} {variant}"), "dwarf,32768");
+    }
+}
+
+#[test]
 fn cpp_stacks_hold_perfs_frames() {
     ["fp", "dwarf"].into_iter().for_each(|call_graph| check_stacks(CPP, call_graph));
 }
