@@ -23,15 +23,15 @@ const TREE: &str = "cc -O1 -g -fno-omit-frame-pointer -pthread -o tree $SOURCE/t
 /// Each recording, and the command that makes it as `new`.
 fn recipe(name: &str) -> String {
     let sampled = |milliseconds| {
-        format!("{TREE} && $PERF record -q -m 2048 -g -e cpu-clock -c 20000 -o new ./tree {milliseconds}")
+        format!("{TREE} && $PERF record -q -m 16384 -g -e cpu-clock -c 20000 -o new ./tree {milliseconds}")
     };
     match name {
         "tiny.data" => format!("{TREE} && $PERF record -q -e cpu-clock -o new ./tree 10"),
-        "200k.data" => sampled(2_000),
-        "2m.data" => sampled(20_000),
-        "20m.data" => sampled(200_000),
+        "200k.data" => sampled(2_050),
+        "2m.data" => sampled(20_500),
+        "20m.data" => sampled(205_000),
         "dwarf.data" => "cc -O2 -g -pthread -o work $SOURCE/tests/programs/work.c && \
-            $PERF record -q -m 8192 --call-graph dwarf -e cpu-clock -c 100000 -o new ./work 17"
+            $PERF record -q -m 8192 --call-graph dwarf -e cpu-clock -c 100000 -o new ./work 22"
             .into(),
         "calls.data" => "cc -O2 -o calls $SOURCE/tests/programs/calls.c && $PERF record -q -m 65536 -e 'raw_syscalls:*' -o new ./calls 2000000".into(),
         "cargo.data" => "$PERF record -q -g -e cpu-clock -F 4000 -o new \
@@ -64,7 +64,7 @@ fn jobs() -> Vec<(&'static str, &'static str, &'static str, Option<String>)> {
             "`folded`, DWARF with inlined frames",
             "dwarf.data",
             "-q folded",
-            perf("$PERF script --inline -F ip,sym -i $FILE"),
+            perf("$PERF script --inline -F period,ip,sym -i $FILE"),
         ),
         ("`c2c`", "memory.data", "-q c2c", perf("$PERF c2c report --stdio -i $FILE")),
         (

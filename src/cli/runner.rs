@@ -25,7 +25,7 @@ use crate::{
         saved::SavedQuery,
         script::{self, Statement},
     },
-    tables::{Catalog, Source},
+    tables::{Catalog, Member, Source},
 };
 
 /// How often waiting work looks for a cancellation.
@@ -118,9 +118,9 @@ impl Runner {
             Arc::new(crate::symbols::SymbolStore::new(environment.symbols.options().clone()));
         let catalog = Catalog::open(&paths, environment)?;
         drop(meter);
-        super::allow_huge_pages(
-            catalog.members.iter().map(|member| member.kept_and_lost().0).sum::<u64>() > 100_000,
-        );
+        let size =
+            |member: &Member| if let Source::Raw(recording) = &member.source { recording.size() } else { 0 };
+        super::allow_huge_pages(catalog.members.iter().map(size).sum::<u64>() > 8 << 20);
         for member in catalog.members.iter() {
             match member.damage() {
                 Some(damage) if self.is_strict => {

@@ -3,7 +3,6 @@
 use std::{ops::Range, rc::Rc};
 
 use foldhash::{HashMap, HashSet};
-use rayon::prelude::*;
 
 use super::{
     Recording, Row,
@@ -15,7 +14,7 @@ use super::{
 };
 use crate::{
     format::record::Mode,
-    symbols::{Binary, Placement, layers::Version},
+    symbols::{Binary, Detail, Placement, layers::Version},
 };
 
 /// Beyond this many cached items a resolver asks to be replaced, so that memory stays bounded.
@@ -91,7 +90,8 @@ pub struct Resolver<'a> {
     name_ids: HashMap<Rc<str>, NameId>,
     symbol_names: HashMap<(u32, u32), NameId>,
     seen_dsos: HashSet<u32>,
-    unloaded: Vec<&'a Binary>,
+    /// What to load of each binary, beside the scan, as soon as an address lies in it.
+    pub foreseen: Option<Detail>,
     pub(super) stacks: Stacks,
 }
 
@@ -112,7 +112,7 @@ impl<'a> Resolver<'a> {
             name_ids: HashMap::default(),
             symbol_names: HashMap::default(),
             seen_dsos: HashSet::default(),
-            unloaded: Vec::new(),
+            foreseen: None,
             stacks: Stacks::default(),
         }
     }
@@ -239,8 +239,11 @@ impl<'a> Resolver<'a> {
         let id = self.intern_location(map, epoch, address);
         self.by_address.insert((space, address), id);
         let index = map.and_then(|map| maps.all[map as usize].dso).filter(|_| space.0 & Space::DATA == 0);
-        if index.is_some_and(|index| self.seen_dsos.insert(index)) {
-            self.unloaded.extend(dso.and_then(|dso| dso.binary.as_deref()));
+        if let Some(detail) =
+            self.foreseen.filter(|_| index.is_some_and(|index| self.seen_dsos.insert(index)))
+            && let Some(binary) = dso.and_then(|dso| dso.binary.clone())
+        {
+            rayon::spawn(move || binary.prepare(detail));
         }
         id
     }
@@ -306,15 +309,6 @@ impl<'a> Resolver<'a> {
     }
 
     fn find_function(&mut self, location: LocationId) -> Option<Function> {
-        // Binaries that were seen will be asked for next, so load them side by side.
-        if self.unloaded.len() > 1 {
-            let progress = &self.recording.environment.progress;
-            self.unloaded
-                .par_drain(..)
-                .with_max_len(1)
-                .filter(|_| progress.check().is_ok())
-                .for_each(Binary::prepare);
-        }
         let (map, dso) = (self.map(location)?, self.dso(location)?);
         let Location { address, epoch, .. } = self.locations[location as usize];
         let mut generated = |name, start| {

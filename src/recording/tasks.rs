@@ -153,7 +153,13 @@ impl Tasks {
         let task = (fork.pid, fork.tid);
         let parent =
             (fork.ptid != -1 && fork.ptid != fork.tid).then(|| self.mention((fork.ppid, fork.ptid), at));
-        let child = if is_synthesized { self.mention(task, at) } else { self.begin(task, at) };
+        // A task that starts while perf lists the existing ones gets both kinds of FORK.
+        let is_listed = |&known: &u32| {
+            let known = &self.threads[known as usize];
+            known.parent.is_some() && known.parent == parent && known.start_time.or(known.end_time).is_none()
+        };
+        let known = self.current(task).filter(|known| is_synthesized || is_listed(known));
+        let child = known.unwrap_or_else(|| self.begin(task, at));
         let is_process = fork.pid == fork.tid && fork.pid != fork.ppid;
         if is_process {
             self.process_of(child).ppid = Some(fork.ppid);

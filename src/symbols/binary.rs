@@ -139,6 +139,14 @@ struct Loaded {
     status: String,
 }
 
+/// How much of a binary is needed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Detail {
+    Symbols,
+    /// Its DWARF too.
+    Sources,
+}
+
 /// A recorded address, and the mapping that holds it.
 #[derive(Clone, Copy)]
 pub struct Placement {
@@ -153,9 +161,12 @@ impl Binary {
         self.loaded.get_or_init(|| self.load())
     }
 
-    /// Loads the symbols now.
-    pub fn prepare(&self) {
+    /// Loads now what a later call would.
+    pub fn prepare(&self, detail: Detail) {
         self.loaded();
+        if detail == Detail::Sources {
+            self.with_debug_info(|_| ());
+        }
     }
 
     fn load(&self) -> Loaded {

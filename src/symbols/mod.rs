@@ -17,7 +17,7 @@ mod table;
 pub mod unwind;
 mod variables;
 
-pub use binary::{Binary, Origin, Placement, SymbolStore};
+pub use binary::{Binary, Detail, Origin, Placement, SymbolStore};
 pub use dwarf::SourceFrame;
 pub use kernel::{KernelIdentity, ThisMachine};
 pub use search::{Provenance, SymbolOptions};

@@ -13,7 +13,7 @@ use datafusion::arrow::{
 use datafusion::common::ScalarValue;
 
 use super::key::Key;
-use crate::recording::Resolver;
+use crate::{recording::Resolver, symbols::Detail};
 
 /// How a column's values depend on which recordings are open together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,6 +38,7 @@ pub struct ColumnInfo {
     pub(super) is_per_item: bool,
     /// Whether it is a time, or rises among rows of equal time.
     pub(super) is_rising: bool,
+    pub(super) detail: Option<Detail>,
 }
 
 /// The SQL name of a type.
@@ -101,6 +102,7 @@ impl<T: 'static> Column<T> {
             is_costly: false,
             is_per_item: false,
             is_rising: false,
+            detail: None,
         };
         Self { info, fill: Box::new(fill) }
     }
@@ -205,6 +207,12 @@ impl<T: 'static> Column<T> {
     pub fn by(mut self, key: Key) -> Self {
         self.info.key = key;
         self.info.is_costly = matches!(key, Key::Location | Key::Stack | Key::Frame | Key::Data);
+        self
+    }
+
+    /// Declares what it reads of binaries, so that they load while the scan goes on.
+    pub fn reading(mut self, detail: Detail) -> Self {
+        self.info.detail = Some(detail);
         self
     }
 

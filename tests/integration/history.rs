@@ -46,6 +46,13 @@ fn a_synthesized_fork_replaces_no_maps() {
 }
 
 #[test]
+fn a_task_that_starts_during_start_up_is_one_task() {
+    let mut writer = writer();
+    [0, 5].into_iter().for_each(|time| writer.fork(time, APP, (10, 11)));
+    Place::with(&writer).gives("select start_time from threads where tid = 11", &["5"]);
+}
+
+#[test]
 fn a_later_map_splits_an_earlier_one() {
     let mut writer = writer();
     writer.mmap(1, 10, mapping(0x1000, 0x3000, "/wide"));

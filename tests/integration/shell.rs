@@ -61,9 +61,8 @@ fn it_opens_with_a_summary_and_keeps_private_history() {
     let mut shell = Shell::on(&place, "");
     let banner = shell.expect(PROMPT);
     assert!(["testhost", "120 cycles", ".run c2c"].iter().all(|words| banner.contains(words)), "{banner}");
-    shell.keys("select 'a;\r");
-    shell.expect("...> ");
-    shell.keys("b' as x, 6 *\r");
+    shell.keys("select 'a;\rb' as x, 6 *\r");
+    shell.expect("...> b'");
     shell.expect("...> ");
     shell.shows("7 as y;", "a;\\nb  42");
     shell.keys("\x04");

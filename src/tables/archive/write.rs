@@ -142,7 +142,7 @@ fn describe(member: &Member, digest: String) -> Entry {
     }
 }
 
-/// Plain threads, not rayon's: a scan waits for helpers that load symbols on rayon's.
+/// Plain threads, so that rayon's stay free to load symbols.
 fn write_members(staging: &Path, members: &[Member], threads: usize) -> Result<Vec<BTreeMap<String, u64>>> {
     let share = members.len().div_ceil(threads).max(1);
     let each = threads.div_ceil(members.len().max(1));

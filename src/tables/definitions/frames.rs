@@ -2,6 +2,7 @@ use super::common;
 use crate::{
     format::sample::Field,
     recording::{Resolver, Row, Source},
+    symbols::Detail,
     tables::{
         column::Column,
         key::Key,
@@ -27,7 +28,7 @@ pub fn table() -> Table {
     });
     rows.items = Some(Items::Frames);
     let per_frame = [
-        C::int("depth", "0 is the leaf", |r, row| Some(r.frame(row.item).depth)),
+        C::int("depth", "0 is the leaf", |r, row| Some(r.frame(row.item).depth)).reading(Detail::Sources),
         C::unsigned("ip", "The instruction, or for a caller the return address", |r, row| {
             Some(r.frame_ip(r.frame(row.item)))
         })
@@ -41,7 +42,9 @@ pub fn table() -> Table {
             r.function(frame.location).file_address?.checked_add(frame.is_return.into())
         })
         .by(Key::Frame),
-        C::text("symbol", "The function", |r, row| Some(r.name(r.frame(row.item).name?))).by(Key::Frame),
+        C::text("symbol", "The function", |r, row| Some(r.name(r.frame(row.item).name?)))
+            .reading(Detail::Symbols)
+            .by(Key::Frame),
         C::flag(
             "inlined",
             "Whether it was inlined into the next frame. `where not inlined` skips the debug information",
@@ -51,8 +54,10 @@ pub fn table() -> Table {
         C::text("source_file", "The file of the instruction or call", |r, row| {
             source(r, row)?.file.map(|file| r.name(file))
         })
+        .reading(Detail::Sources)
         .by(Key::Frame),
         C::int("source_line", "The line of the instruction or call", |r, row| source(r, row)?.line)
+            .reading(Detail::Sources)
             .by(Key::Frame),
         C::int("call_depth", "The depth without inlined frames, which share that of their host", |r, row| {
             Some(r.frame(row.item).call_depth)

@@ -2,6 +2,7 @@ use super::common;
 use crate::{
     format::sample::Field,
     recording::{Row, StackEnd},
+    symbols::Detail,
     tables::{
         column::Column,
         key::{Key, stack_of},
@@ -76,20 +77,24 @@ fn code_columns() -> [C; 7] {
         }),
         C::unsigned("dso_address", "The instruction's address as objdump shows it", |r, row| {
             r.location(row).and_then(|at| r.function(at).file_address)
-        }),
+        })
+        .reading(Detail::Symbols),
         C::text("symbol", "The function in the symbol table, never an inlined one", |r, row| {
             r.location(row).and_then(|at| r.symbol(at))
-        }),
+        })
+        .reading(Detail::Symbols),
         C::int("symbol_offset", "Bytes from the start of the function", |r, row| {
             r.location(row).and_then(|at| r.function(at).offset)
         }),
         C::text("source_file", "The instruction's source file", |r, row| {
             let file = r.location(row).and_then(|at| r.source(at, 0))?.file?;
             Some(r.name(file))
-        }),
+        })
+        .reading(Detail::Sources),
         C::int("source_line", "The instruction's source line", |r, row| {
             r.location(row).and_then(|at| r.source(at, 0))?.line
-        }),
+        })
+        .reading(Detail::Sources),
     ]
 }
 
@@ -106,7 +111,8 @@ fn stack_columns() -> [C; 4] {
                 }
                 Some(())
             },
-        ),
+        )
+        .reading(Detail::Sources),
         C::id("stack_id", "Equal for a recording's samples with the same chain of addresses", |r, row| {
             stack_of(r, row).map(|stack| r.stack_hash(stack))
         }),

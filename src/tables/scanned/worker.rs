@@ -68,7 +68,7 @@ pub struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(table: &'a Scanned, job: &'a Job, resolver: Resolver<'a>) -> Self {
+    pub fn new(table: &'a Scanned, job: &'a Job, mut resolver: Resolver<'a>) -> Self {
         let info = |column: &usize| &table.columns[*column].info;
         let is_late =
             |filter: &&Filter| filter.columns.iter().map(info).any(|info| info.is_costly || info.is_per_item);
@@ -81,6 +81,7 @@ impl<'a> Worker<'a> {
         let items_key =
             table.rows.items.map(|items| (if items == Items::Frames { Key::Stack } else { Key::Row }, None));
         let sample_keys = needed.iter().filter(|column| !info(column).is_per_item).map(key).chain(items_key);
+        resolver.foreseen = needed.iter().filter_map(|column| info(column).detail).max();
         let sums = summed.map_or(0, <[_]>::len);
         Self {
             job,

@@ -18,7 +18,7 @@ fn the_tree_equals_perf_report_tasks() {
         };
         // perf lists the idle task even where no record mentions it, and its ppid is the creating tid.
         let theirs: Vec<_> = report.lines().filter_map(row).filter(|row| row[1] != "0").collect();
-        let sql = "select t.pid, t.tid, coalesce(ptid, -1), trim(tree) from tasks t join threads using (thread_id) where t.tid > 0 and (t.comm is not null or subtree_size > 1) order by tree_order";
+        let sql = "select t.pid, t.tid, coalesce(ptid, -1), trim(tree) from tasks t join threads using (thread_id) where t.tid > 0 order by tree_order";
         assert!(theirs.len() >= 3);
         assert_eq!(lab.cells(file, sql), theirs, "{file}");
     }
