@@ -73,6 +73,12 @@ impl<'a> Table<'a> {
         let mut columns: Vec<_> = self.schema.fields().iter().enumerate().map(column).collect();
         self.measure(&mut columns);
         let Some(room) = self.style.width else { return vec![columns] };
+        // The indented name says all that the bare one does, and must not be what finds no room.
+        let place_of = |name| columns.iter().position(|column: &Column| column.name == name);
+        if let Some((bare, indented)) = place_of("comm").zip(place_of("tree")) {
+            columns.swap(bare, indented);
+            self.notes.push(format!("{} is in tree", columns.remove(indented).name));
+        }
         self.is_short = is_complete && self.rows <= SHORT_ROWS;
         if is_complete && self.rows > 0 {
             self.set_aside_uniform(&mut columns, room);
@@ -124,10 +130,16 @@ impl<'a> Table<'a> {
                 aside.map(|column| format!("recording is {}", first_cell(&column).unwrap_or("NULL"))),
             );
         }
-        if layout::fitting(columns, room) < columns.len() {
-            let empty = columns.extract_if(1.., |column| is_uniform(column) && first_cell(column).is_none());
-            let names: Vec<_> = empty.map(|column| column.name).collect();
-            self.notes.extend((!names.is_empty()).then(|| format!("all NULL: {}", names.join(", "))));
+        for blank in [None, Some("0")] {
+            if layout::fitting(columns, room) < columns.len() {
+                let empty =
+                    columns.extract_if(1.., |column| is_uniform(column) && first_cell(column) == blank);
+                let names: Vec<_> = empty.map(|column| column.name).collect();
+                self.notes.extend(
+                    (!names.is_empty())
+                        .then(|| format!("all {}: {}", blank.unwrap_or("NULL"), names.join(", "))),
+                );
+            }
         }
     }
 

@@ -114,6 +114,7 @@ pub fn split(text: &str, file: Option<&str>) -> (Vec<Statement>, bool) {
 
 pub fn decode(bytes: Vec<u8>, name: &str) -> Result<String> {
     let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    let text = text.map(|text| text.replace("\r\n", "\n").replace('\r', "\n"));
     text.ok_or_else(|| Error::new(format!("{name} is not UTF-8 text; save the SQL as UTF-8")))
 }
 

@@ -61,7 +61,7 @@ impl JitCode {
         Self::new(
             String::from_utf8_lossy(bytes)
                 .trim_start_matches('\u{feff}')
-                .lines()
+                .split(['\n', '\r'])
                 .filter_map(function)
                 .collect(),
             false,

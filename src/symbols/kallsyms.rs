@@ -22,7 +22,7 @@ impl Kallsyms {
         let mut list = Self::default();
         list.core.add_pool(text.clone());
         let mut start = 0;
-        for end in memchr::memchr_iter(b'\n', &text).chain([text.len()]) {
+        for end in memchr::memchr2_iter(b'\n', b'\r', &text).chain([text.len()]) {
             list.add_line(&text, start, end, reference);
             start = end + 1;
         }

@@ -45,7 +45,7 @@ pub struct Symbol<'a> {
 impl<'a> Symbol<'a> {
     pub fn raw_name(&self) -> &'a [u8] {
         let line = &self.text[..memchr::memchr3(0, b'\n', b'\t', self.text).unwrap_or(self.text.len())];
-        line.trim_ascii_end()
+        line.split(|&byte| byte == b'\r').next().unwrap_or_default().trim_ascii_end()
     }
 
     pub fn name(&self) -> String {

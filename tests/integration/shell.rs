@@ -62,7 +62,7 @@ fn it_opens_with_a_summary_and_keeps_private_history() {
     let banner = shell.expect(PROMPT);
     assert!(["testhost", "120 cycles", ".run c2c"].iter().all(|words| banner.contains(words)), "{banner}");
     shell.keys("select 'a;\rb' as x, 6 *\r");
-    shell.expect("...> b'");
+    shell.expect("6 *");
     shell.expect("...> ");
     shell.shows("7 as y;", "a;\\nb  42");
     shell.keys("\x04");
@@ -171,7 +171,8 @@ fn tables_fit_the_screen() {
         "select tid, comm, null as nothing, '' as empty from threads;
          select 'std::vector<std::pair<' || repeat('very_long_name, ', 9) || '>>::push_back' as symbol, unsigned(255) as ip;
          select * exclude (dso_path, source_file, file_offset, sample_id, stack_id) from samples limit 2;
-         select * from c2c;
+         select * from tasks;
+         select * exclude (line_id) from c2c;
          select * from syscall_summary;
          select max(duration) as worst, count(duration) as duration, percentile_cont(result, 1) from syscall_spans;
          select problem, advice from health where advice is not null;

@@ -49,7 +49,7 @@ fn columns_are_named_as_written() {
 #[test]
 fn steps_run_in_the_order_given() {
     let place = Place::with(&plain(2));
-    place.put("two.sql", "\u{feff}-- a comment; with a semicolon\r\n\r\nSELECT 'a;b' AS x; /* ; */ select\r\n 2 as x\r\n;;\r\n.format jsonl\r\nselect n from v");
+    place.put("two.sql", "\u{feff}-- a comment; with a semicolon\rSELECT 'a;b' AS x; /* ; */ select\r\n 2 as x\r\n;;\r\n.format jsonl\r\nselect n from v");
     let outcome = place.run(&[
         "--format",
         "csv",
