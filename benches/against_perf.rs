@@ -22,16 +22,19 @@ const TREE: &str = "cc -O1 -g -fno-omit-frame-pointer -pthread -o tree $SOURCE/t
 
 /// Each recording, and the command that makes it as `new`.
 fn recipe(name: &str) -> String {
-    let sampled = |milliseconds| {
-        format!("{TREE} && $PERF record -q -m 16384 -g -e cpu-clock -c 20000 -o new ./tree {milliseconds}")
+    // The kernel may throttle, so the size and not the time ends these. A sample takes about 114 bytes.
+    let sampled = |kilobytes| {
+        format!(
+            "{TREE} && ($PERF record -q -m 1024 -g -e cpu-clock -c 20000 --max-size {kilobytes}K -o new ./tree 9999999; test -s new)"
+        )
     };
     match name {
         "tiny.data" => format!("{TREE} && $PERF record -q -e cpu-clock -o new ./tree 10"),
-        "200k.data" => sampled(2_050),
-        "2m.data" => sampled(20_500),
-        "20m.data" => sampled(205_000),
+        "200k.data" => sampled(22_000),
+        "2m.data" => sampled(223_000),
+        "20m.data" => sampled(2_230_000),
         "dwarf.data" => "cc -O2 -g -pthread -o work $SOURCE/tests/programs/work.c && \
-            $PERF record -q -m 8192 --call-graph dwarf -e cpu-clock -c 100000 -o new ./work 22"
+            $PERF record -q -m 8192 --call-graph dwarf -e cpu-clock -c 100000 -o new ./work 12"
             .into(),
         "calls.data" => "cc -O2 -o calls $SOURCE/tests/programs/calls.c && $PERF record -q -m 65536 -e 'raw_syscalls:*' -o new ./calls 2000000".into(),
         "cargo.data" => "$PERF record -q -g -e cpu-clock -F 4000 -o new \

@@ -32,7 +32,8 @@
 -- column: line_id: The line in `c2c_detail` and `mem_accesses`
 -- column: recording: The recording
 with contended as (
-  select line_id, recording, min(data_symbol) as data_symbol from mem_accesses where contended group by 1, 2
+  select line_id, recording, min(data_symbol) as data_symbol, min(data_node) as data_node
+  from mem_accesses where contended group by 1, 2
 ),
 lines as (
   select line_id, min(cacheline) as cacheline, count(*) as records,
@@ -53,10 +54,9 @@ lines as (
          count(*) filter (where store_result = 'miss') as stores_miss,
          count(*) filter (where store_result = 'unknown') as stores_unknown,
          sharing(thread_id, line_offset, is_store) as sharing,
-         min(data_node) as data_node,
+         min(c.recording) as recording, min(c.data_symbol) as data_symbol, min(c.data_node) as data_node,
          nullif(count(distinct phys_addr - line_offset), 0) as physical_lines
-  from mem_accesses
-  where line_id in (select line_id from contended)
+  from contended c join mem_accesses using (line_id)
   group by line_id
 ),
 scored as (
@@ -65,7 +65,7 @@ scored as (
               when 'remote' then remote_hitm
               when 'peer' then local_peer + remote_peer
               else local_hitm + remote_hitm end as score
-  from lines join contended using (line_id) join (select recording, arch from recordings) using (recording)
+  from lines join (select recording, arch from recordings) using (recording)
 )
 select cacheline, records, loads, stores, local_hitm, remote_hitm,
        percent(score, sum(score) over (partition by recording)) as hitm_percent,

@@ -6,6 +6,7 @@
 pub mod cli;
 pub mod error;
 pub mod format;
+mod names;
 pub mod output;
 pub mod progress;
 pub mod recording;

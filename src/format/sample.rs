@@ -330,7 +330,6 @@ pub mod context {
     pub const KERNEL: u64 = -128i64 as u64;
     pub const USER: u64 = -512i64 as u64;
     pub const USER_DEFERRED: u64 = -640i64 as u64;
-    pub const GUEST_USER: u64 = -2560i64 as u64;
     pub const LOWEST: u64 = -4095i64 as u64;
 }
 

@@ -25,8 +25,6 @@ pub struct Format {
     /// The event's own fields, without the common ones.
     pub fields: Vec<TraceField>,
     pub is_malformed: bool,
-    /// The payload length that the fields need.
-    pub size: usize,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -119,9 +117,7 @@ impl Format {
                 None => is_malformed = true,
             }
         }
-        let readable = fields.iter().filter(|field| field.is_readable());
-        let size = readable.map(|field| field.offset + field.size).max().unwrap_or(0);
-        Some((id, Arc::new(Self { system: system.into(), name: name.into(), fields, is_malformed, size })))
+        Some((id, Arc::new(Self { system: system.into(), name: name.into(), fields, is_malformed })))
     }
 
     pub fn field(&self, name: &str) -> Option<&TraceField> {
@@ -212,11 +208,6 @@ impl TraceField {
         };
         let location = self.endian.u32(payload, self.offset)? as usize;
         payload.get(base + (location & 0xffff)..)?.get(..location >> 16)
-    }
-
-    /// Whether the payload holds a value that another field points to.
-    pub fn is_indirect(&self) -> bool {
-        matches!(self.placement, Placement::Located | Placement::Relative)
     }
 
     /// A scalar's value, sign-extended if it is signed.

@@ -9,7 +9,7 @@ use std::{
 
 use crate::{
     error::{Error, Result, fail},
-    format::header,
+    recording::is_recording_file,
     scratch::Scratch,
 };
 
@@ -36,10 +36,7 @@ impl Export {
         let target = if existing.is_some() { path.canonicalize().map_err(unwritable)? } else { path.into() };
         if existing.is_some() {
             File::options().append(true).open(&target).map_err(unwritable)?;
-            let mut magic = Vec::new();
-            _ = File::open(&target)
-                .and_then(|file| io::Read::read_to_end(&mut io::Read::take(file, 8), &mut magic));
-            if header::byte_order(&magic).is_ok() {
+            if is_recording_file(&target).unwrap_or(false) {
                 fail!(
                     "{} is a recording, which an export never overwrites; choose another name",
                     path.display()

@@ -128,12 +128,7 @@ pub fn writer<'a>(
 fn with_unique_names(schema: &Schema) -> SchemaRef {
     let mut taken = foldhash::HashSet::default();
     let fields = schema.fields().iter().map(|field| {
-        let mut names = std::iter::once(field.name().clone())
-            .chain((2..).map(|number| format!("{}_{number}", field.name())));
-        (**field)
-            .clone()
-            .with_name(names.find(|name| taken.insert(name.clone())).unwrap_or_default())
-            .with_nullable(true)
+        (**field).clone().with_name(crate::names::claim(field.name(), '_', &mut taken)).with_nullable(true)
     });
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }

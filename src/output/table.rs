@@ -130,16 +130,10 @@ impl<'a> Table<'a> {
                 aside.map(|column| format!("recording is {}", first_cell(&column).unwrap_or("NULL"))),
             );
         }
-        for blank in [None, Some("0")] {
-            if layout::fitting(columns, room) < columns.len() {
-                let empty =
-                    columns.extract_if(1.., |column| is_uniform(column) && first_cell(column) == blank);
-                let names: Vec<_> = empty.map(|column| column.name).collect();
-                self.notes.extend(
-                    (!names.is_empty())
-                        .then(|| format!("all {}: {}", blank.unwrap_or("NULL"), names.join(", "))),
-                );
-            }
+        if layout::fitting(columns, room) < columns.len() {
+            let empty = columns.extract_if(1.., |column| is_uniform(column) && first_cell(column).is_none());
+            let names: Vec<_> = empty.map(|column| column.name).collect();
+            self.notes.extend((!names.is_empty()).then(|| format!("all NULL: {}", names.join(", "))));
         }
     }
 

@@ -78,6 +78,13 @@ pub fn is_recording_folder(path: &Path) -> bool {
     path.join("data").is_file() && (path.join("data.0").is_file() || path.join("kcore_dir").is_dir())
 }
 
+/// Whether the file starts like a recording.
+pub fn is_recording_file(path: &Path) -> io::Result<bool> {
+    let mut magic = Vec::new();
+    File::open(path)?.take(8).read_to_end(&mut magic)?;
+    Ok(header::byte_order(&magic).is_ok())
+}
+
 fn map(file: &File) -> io::Result<Mmap> {
     // SAFETY: the map is only read, as plain bytes with checked offsets. Each query first checks that the
     // file is unchanged; one that is cut during a query raises SIGBUS, which the command reports.

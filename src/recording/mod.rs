@@ -33,7 +33,7 @@ use foldhash::HashMap;
 
 pub use chain::StackEnd;
 pub use damage::Damage;
-pub use data::{Stamp, is_recording_folder};
+pub use data::{Stamp, is_recording_file, is_recording_folder};
 pub use order::{Batch, Untimed};
 pub use resolver::{LocationId, Resolver, Source};
 pub use row::{Row, Selection};

@@ -16,6 +16,7 @@ mod relations;
 pub mod saved;
 pub mod script;
 mod session;
+mod sources;
 mod syntax;
 mod tokens;
 mod using;

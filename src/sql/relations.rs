@@ -7,8 +7,8 @@ use datafusion::{
     sql::{
         parser::Statement,
         sqlparser::ast::{
-            self, Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, Select, SelectItem, Spanned,
-            TableAlias, TableFactor, Value, VisitMut, VisitorMut, With,
+            self, Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, Select, Spanned, TableAlias,
+            TableFactor, Value, VisitMut, VisitorMut, With,
         },
     },
 };
@@ -19,6 +19,7 @@ use super::{
     refusals,
     saved::SavedQuery,
     session::Session,
+    sources::Sources,
     syntax::{self, normalized},
     tokens, using,
 };
@@ -41,44 +42,6 @@ pub struct Rewriter<'a> {
     pub files: Vec<PathBuf>,
     pub notes: Vec<String>,
     pub sources: Sources,
-}
-
-/// What a statement reads.
-#[derive(Default)]
-pub struct Sources {
-    pub tables: Vec<String>,
-    /// What a saved query may have lacked if it gives no rows, and how to record that.
-    pub missing: Option<String>,
-    /// The columns that are lengths of time: those whose doc says so.
-    pub durations: Vec<String>,
-}
-
-impl Sources {
-    fn add_columns<'a>(&mut self, columns: impl Iterator<Item = (&'a str, &'a str)>) {
-        let durations = columns.filter(|(name, doc)| doc.starts_with("Nanoseconds") && *name != "time");
-        self.durations.extend(durations.map(|(name, _)| name.to_owned()));
-    }
-
-    /// `duration / 1e6 as duration` is in nanoseconds no longer, and `max(delay) as worst` is.
-    fn follow_aliases(&mut self, select: &Select) {
-        let verdict = |item: &SelectItem| match item {
-            SelectItem::ExprWithAlias { expr, alias } => {
-                Some((normalized(alias), syntax::is_duration(expr, &self.durations)))
-            }
-            _ => None,
-        };
-        for (name, is_duration) in select.projection.iter().filter_map(verdict).collect::<Vec<_>>() {
-            self.durations.retain(|known| *known != name);
-            self.durations.extend(is_duration.then_some(name));
-        }
-    }
-
-    fn lack(&mut self, what: &str, query: &SavedQuery) {
-        self.missing = Some(format!(
-            "the recording has no {what}; record with {}",
-            query.record.as_deref().unwrap_or("perf record -e")
-        ));
-    }
 }
 
 fn alias(name: Ident) -> TableAlias {

@@ -19,9 +19,10 @@ use super::{
     diagnose::Fault,
     explain, files, functions, memory,
     parameters::{Arguments, Bindings},
-    relations::{Rewriter, Sources},
+    relations::Rewriter,
     saved::{Library, SavedQuery},
     script::Statement,
+    sources::Sources,
     tokens,
 };
 use crate::{

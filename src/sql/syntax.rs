@@ -39,8 +39,7 @@ pub fn name_columns(select: &mut Select) {
             _ => continue,
         };
         let text = expr.to_string();
-        let mut names = std::iter::once(text.clone()).chain((2..).map(|number| format!("{text}_{number}")));
-        let name = names.find(|name| taken.insert(name.clone())).unwrap_or_default();
+        let name = crate::names::claim(&text, '_', &mut taken);
         if !is_column || name != text {
             *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::with_quote('"', name) };
         }
@@ -96,31 +95,6 @@ pub fn regroup_as_in_c(expr: &mut Expr) {
         operands.insert(at, Expr::BinaryOp { left, op: operators.remove(at), right });
     }
     *expr = operands.remove(0);
-}
-
-/// Whether `expr` is still in the unit of the columns `durations`.
-pub fn is_duration(expr: &Expr, durations: &[String]) -> bool {
-    use BinaryOperator::*;
-    let keeps_unit = |expr| is_duration(expr, durations);
-    match expr {
-        Expr::Identifier(name) => durations.contains(&normalized(name)),
-        Expr::CompoundIdentifier(parts) => {
-            parts.last().is_some_and(|name| durations.contains(&normalized(name)))
-        }
-        Expr::Nested(inner) => keeps_unit(inner),
-        Expr::BinaryOp { left, op: Plus | Minus, right } => keeps_unit(left) && keeps_unit(right),
-        // The start of a bucket: `elapsed / 1ms * 1ms`.
-        Expr::BinaryOp { left, op: Multiply, right } => {
-            matches!(&**left, Expr::BinaryOp { left, op: Divide, right: width } if width == right && keeps_unit(left))
-        }
-        Expr::Function(Function { name, args: FunctionArguments::List(list), .. }) => {
-            let keeps = ["sum", "avg", "min", "max", "median", "percentile_cont", "power_of_two"]
-                .contains(&&*name.to_string().to_lowercase());
-            keeps
-                && matches!(list.args.first(), Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(first))) if keeps_unit(first))
-        }
-        _ => false,
-    }
 }
 
 fn cast(expr: &mut Expr, data_type: DataType) {

@@ -3,9 +3,12 @@
 //! All general registers are followed, since the dynamic linker and functions that realign their stack
 //! keep their frame address in others than the stack and frame pointers.
 
-use gimli::{EvaluationResult, Location, Value};
+use gimli::{Evaluation, EvaluationResult, Location, Value};
 
-use super::cfi::{Recipe, Rule};
+use super::{
+    cfi::{Recipe, Rule},
+    dwarf::Section,
+};
 use crate::format::sample::Registers;
 
 const REGISTERS: usize = 32;
@@ -83,6 +86,7 @@ pub struct Cursor<'a> {
     /// Whether `pc` follows a call, as opposed to being an interrupted instruction.
     pub is_return_address: bool,
     registers: [Option<u64>; REGISTERS],
+    changes: Vec<(usize, Option<u64>)>,
     /// The copy of the stack, and the address at which it starts.
     dump: (&'a [u8], u64),
 }
@@ -100,6 +104,7 @@ impl<'a> Cursor<'a> {
             architecture,
             pc: sampled.get(*pc)?,
             is_return_address: false,
+            changes: Vec::with_capacity(16),
             dump: (dump, registers[architecture.sp]?),
             registers,
         })
@@ -156,9 +161,10 @@ impl<'a> Cursor<'a> {
         let frame = self.evaluate(&rule.frame_address, None)?;
         // Only the innermost function can still have its return address in the link register.
         let link = self.architecture.link.filter(|_| !self.is_return_address);
-        let (mut restored, mut pc) =
-            (self.registers, link.map_or(Err(Stop::Failed), |link| self.register(link)));
-        restored[self.architecture.sp] = Some(frame);
+        let mut pc = link.map_or(Err(Stop::Failed), |link| self.register(link));
+        // Every recipe reads the callee's registers, so none changes until all are worked out.
+        self.changes.clear();
+        self.changes.push((self.architecture.sp, Some(frame)));
         for (register, recipe, is_in_memory) in &rule.registers {
             let value = match self.evaluate(recipe, Some(frame)) {
                 // An epilogue has already popped what lies below the stack pointer.
@@ -171,21 +177,30 @@ impl<'a> Cursor<'a> {
             if *register == rule.return_register {
                 pc = if matches!(recipe, Recipe::Lost) { Err(Stop::Root) } else { value };
             }
-            restored.get_mut(usize::from(*register)).into_iter().for_each(|register| *register = value.ok());
+            self.changes.push(((*register).into(), value.ok()));
         }
-        self.registers = restored;
+        for &(register, value) in self.changes.iter().filter(|change| change.0 < REGISTERS) {
+            self.registers[register] = value;
+        }
         Ok((pc?, self.register(self.architecture.sp)?))
     }
 
+    #[inline]
     fn evaluate(&self, recipe: &Recipe, frame: Option<u64>) -> Result<u64, Stop> {
-        let mut evaluation = match recipe {
-            Recipe::Lost => return Err(Stop::Failed),
+        match recipe {
+            Recipe::Lost => Err(Stop::Failed),
             Recipe::Sum(Some(register), offset) => {
-                return Ok(self.register((*register).into())?.wrapping_add_signed(*offset));
+                Ok(self.register((*register).into())?.wrapping_add_signed(*offset))
             }
-            Recipe::Sum(None, offset) => return Ok(frame.ok_or(Stop::Failed)?.wrapping_add_signed(*offset)),
-            Recipe::Computed(expression, encoding) => expression.clone().evaluation(*encoding),
-        };
+            Recipe::Sum(None, offset) => Ok(frame.ok_or(Stop::Failed)?.wrapping_add_signed(*offset)),
+            Recipe::Computed(expression, encoding) => {
+                self.compute(expression.clone().evaluation(*encoding), frame)
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn compute(&self, mut evaluation: Evaluation<Section>, frame: Option<u64>) -> Result<u64, Stop> {
         evaluation.set_max_iterations(MAX_OPERATIONS);
         frame.into_iter().for_each(|frame| evaluation.set_initial_value(frame));
         let mut state = evaluation.evaluate();

@@ -14,19 +14,13 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
+    names,
     recording::{Environment, Recording},
 };
 
 pub struct Catalog {
     pub members: Arc<[Member]>,
     pub tables: Vec<Arc<Table>>,
-}
-
-/// `name`, or `name~2`, `name~3` and so on if it is taken.
-pub(super) fn unused_name(name: &str, taken: &mut HashSet<String>) -> String {
-    let mut candidates =
-        std::iter::once(name.to_owned()).chain((2..).map(|number| format!("{name}~{number}")));
-    candidates.find(|candidate| taken.insert(candidate.clone())).unwrap_or_default()
 }
 
 impl Catalog {
@@ -55,7 +49,7 @@ impl Catalog {
         let (mut taken, mut sources) = (HashSet::default(), sources);
         for is_raw in [true, false] {
             let of_kind = sources.iter_mut().filter(|(_, source)| matches!(source, Source::Raw(_)) == is_raw);
-            of_kind.for_each(|(name, _)| *name = unused_name(name, &mut taken));
+            of_kind.for_each(|(name, _)| *name = names::claim(name, '~', &mut taken));
         }
         let member = |(slot, (name, source))| Member { name, slot, source };
         Ok(Self::new((0..).zip(sources).map(member).collect()))

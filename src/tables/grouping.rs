@@ -19,8 +19,10 @@ pub struct Tally {
 }
 
 pub fn retain<T>(items: &mut Vec<T>, passes: &BooleanBuffer) {
-    let mut passes = passes.iter();
-    items.retain(|_| passes.next() == Some(true));
+    if passes.count_set_bits() < passes.len() {
+        let mut passes = passes.iter();
+        items.retain(|_| passes.next() == Some(true));
+    }
 }
 
 impl Tally {

@@ -1,16 +1,14 @@
 //! From the paths that a user names to recordings and archives: files, folders and patterns.
 
 use std::{
-    fs::{self, File},
-    io::Read,
+    fs,
     path::{Path, PathBuf},
 };
 
 use super::archive;
 use crate::{
     error::{Error, Result, fail},
-    format::header,
-    recording::is_recording_folder,
+    recording::{is_recording_file, is_recording_folder},
 };
 
 pub fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
@@ -70,17 +68,11 @@ fn search(folder: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
                 search(&path, found)?;
             }
         } else if path.is_dir()
-            || (path.is_file() && (is_named || may_be_recording(&path)))
+            || (path.is_file() && (is_named || is_recording_file(&path).unwrap_or(true)))
             || (is_named && !path.exists())
         {
             found.push(path);
         }
     }
     Ok(())
-}
-
-fn may_be_recording(path: &Path) -> bool {
-    let mut magic = Vec::new();
-    File::open(path).and_then(|file| file.take(8).read_to_end(&mut magic)).is_err()
-        || header::byte_order(&magic).is_ok()
 }

@@ -41,7 +41,10 @@ struct Uses(HashMap<(i64, i64), bool>);
 
 impl Uses {
     fn add(&mut self, offset: i64, thread: i64, is_store: bool) {
-        *self.0.entry((offset, thread)).or_default() |= is_store;
+        match self.0.get_mut(&(offset, thread)) {
+            Some(has_stored) => *has_stored |= is_store,
+            None => _ = self.0.insert((offset, thread), is_store),
+        }
     }
 }
 

@@ -24,9 +24,10 @@ use rayon::prelude::*;
 use super::{Entry, KERNEL_SYMBOLS, is_archive, manifest, table_file};
 use crate::{
     error::{Error, Result, fail},
+    names,
     scratch::Scratch,
     tables::{
-        catalog::{Catalog, unused_name},
+        catalog::Catalog,
         job::Job,
         member::{Member, Source},
         table::Emit,
@@ -88,7 +89,7 @@ pub fn add(folder: &Path, members: &[Member], threads: usize) -> Result<Vec<Outc
             continue;
         }
         let stored = Member {
-            name: unused_name(&name, &mut taken),
+            name: names::claim(&name, '~', &mut taken),
             slot: entries.len() as u64,
             source: member.source.clone(),
         };
