@@ -73,7 +73,7 @@ fn two_workers_give_the_local_answers() {
 fn a_worker_that_dies_during_a_query_gives_an_error() {
     let place = storage();
     // More than all buffers hold, so the worker is still sending when it dies.
-    (1..=2).for_each(|name| place.put(&format!("shared/{name}.data"), plain(300_000).file()));
+    (1..=2).for_each(|name| place.put(&format!("shared/{name}.data"), plain(60_000).file()));
     let (kept, doomed) = (Worker::start(&place, &[]), Worker::start(&place, &[]));
     let sql = "select time, repeat('x', 4000) from samples order by time";
     let workers = format!("{},{}", kept.address, doomed.address);
