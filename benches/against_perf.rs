@@ -18,6 +18,7 @@ const RUNS: usize = 7;
 const SECONDS_PER_COMMAND: f64 = 12.0;
 
 const REPORT: &str = "$PERF report --stdio --no-children -g none --no-inline";
+const INLINED: &str = "$PERF script --inline -F period,ip,sym -i $FILE";
 const TREE: &str = "cc -O1 -g -fno-omit-frame-pointer -pthread -o tree $SOURCE/tests/programs/tree.c";
 
 /// Each recording, and the command that makes it as `new`.
@@ -35,6 +36,9 @@ fn recipe(name: &str) -> String {
         "20m.data" => sampled(2_230_000),
         "dwarf.data" => "cc -O2 -g -pthread -o work $SOURCE/tests/programs/work.c && \
             $PERF record -q -m 8192 --call-graph dwarf -e cpu-clock -c 100000 -o new ./work 12"
+            .into(),
+        "dwarf-rust.data" => "rustc -O -g -o inlined $SOURCE/tests/programs/work.rs && \
+            $PERF record -q -m 8192 --call-graph dwarf -e cpu-clock -c 100000 -o new sh -c 'for n in $(seq 19); do ./inlined; done'"
             .into(),
         "calls.data" => "cc -O2 -o calls $SOURCE/tests/programs/calls.c && $PERF record -q -m 65536 -e 'raw_syscalls:*' -o new ./calls 2000000".into(),
         "cargo.data" => "$PERF record -q -g -e cpu-clock -F 4000 -o new \
@@ -63,12 +67,8 @@ fn jobs() -> Vec<(&'static str, &'static str, &'static str, Option<String>)> {
             "-q inclusive",
             perf("$PERF report --stdio --children -g none --no-inline -i $FILE"),
         ),
-        (
-            "`folded`, DWARF with inlined frames",
-            "dwarf.data",
-            "-q folded",
-            perf("$PERF script --inline -F period,ip,sym -i $FILE"),
-        ),
+        ("`folded`, DWARF stacks of C", "dwarf.data", "-q folded", perf(INLINED)),
+        ("`folded`, DWARF stacks of Rust", "dwarf-rust.data", "-q folded", perf(INLINED)),
         ("`c2c`", "memory.data", "-q c2c", perf("$PERF c2c report --stdio -i $FILE")),
         (
             "CSV in time order",
