@@ -115,17 +115,28 @@ pub fn section(bytes: &[u8], offset: u64, length: u64) -> Option<&[u8]> {
     bytes.get(offset.try_into().ok()?..)?.get(..length.try_into().ok()?)
 }
 
-/// Asks the CPU for the bytes some way after `at`. Each record's size tells where the next one starts,
-/// so a walk would otherwise wait for memory at every record.
+/// Asks the CPU for the byte at `at`, which may lie beyond `bytes`.
 #[inline(always)]
-pub fn prefetch_after(bytes: &[u8], at: usize) {
-    let ahead = [2048, 2048 + 64].map(|distance| bytes.as_ptr().wrapping_add(at + distance));
+pub fn prefetch(bytes: &[u8], at: usize) {
+    let address = bytes.as_ptr().wrapping_add(at);
     #[cfg(target_arch = "x86_64")]
-    for address in ahead {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: every x86-64 has the instruction, and it neither faults nor reads, whatever the address.
-        unsafe { _mm_prefetch(address.cast(), _MM_HINT_T0) };
-    }
+    // SAFETY: every x86-64 has the instruction, and it neither faults nor reads, whatever the address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(address.cast(), std::arch::x86_64::_MM_HINT_T0)
+    };
     #[cfg(not(target_arch = "x86_64"))]
-    let _ = ahead;
+    let _ = address;
+}
+
+/// Asks the CPU for the records some way after one of `size` bytes at `at`. Each record's size tells where
+/// the next one starts, so a walk would otherwise wait for memory at every record.
+#[inline(always)]
+pub fn prefetch_after(bytes: &[u8], at: usize, size: usize) {
+    const DISTANCE: usize = 2048;
+    if size < DISTANCE {
+        [DISTANCE, DISTANCE + 64].into_iter().for_each(|ahead| prefetch(bytes, at + ahead));
+    } else {
+        // Samples with stack dumps are mostly of one size, and are read at their two ends.
+        (0..6).for_each(|line| prefetch(bytes, at + 4 * size - 8 + 64 * line));
+    }
 }

@@ -2,7 +2,7 @@
 
 use super::{
     attr::Attr,
-    bytes::{Endian, Reader},
+    bytes::{Endian, Reader, prefetch},
     record::{HEADER_SIZE, Mode},
 };
 
@@ -83,6 +83,10 @@ impl Layout {
         self.offsets[field as usize] != ABSENT
     }
 
+    pub fn has_stack_dump(&self) -> bool {
+        self.has(Field::UserStack) && self.has(Field::UserRegisters)
+    }
+
     /// Where a field lies in every sample of the event, if that is one place.
     pub fn fixed_offset(&self, field: Field) -> Option<usize> {
         Some(self.offsets[field as usize]).filter(|&at| at != ABSENT && at != MOVING).map(|at| at as usize)
@@ -143,16 +147,17 @@ impl Branch {
 #[derive(Clone, Copy)]
 pub struct Registers<'a> {
     pub is_64_bit: bool,
-    mask: u64,
+    pub mask: u64,
     words: &'a [u8],
     endian: Endian,
 }
 
 impl Registers<'_> {
-    /// The register with this number in the architecture's `perf_regs.h`.
-    pub fn get(&self, number: u32) -> Option<u64> {
-        let before = (self.mask & ((1 << number) - 1)).count_ones() as usize;
-        self.endian.u64(self.words, before * 8).filter(|_| self.mask >> number & 1 == 1)
+    /// The first `N` registers, by their numbers in the architecture's `perf_regs.h`.
+    #[inline]
+    pub fn by_number<const N: usize>(&self) -> [Option<u64>; N] {
+        let mut words = self.endian.words(self.words);
+        std::array::from_fn(|number| if self.mask >> number & 1 == 1 { words.next() } else { None })
     }
 
     pub fn values(&self) -> Vec<u64> {
@@ -314,6 +319,13 @@ impl<'a> Sample<'a> {
         let abi = reader.u64().filter(|&abi| abi != 0)?;
         let words = reader.word_bytes(mask.count_ones().into())?;
         Some(Registers { is_64_bit: abi == 2, mask, words, endian: self.endian() })
+    }
+
+    /// Asks the CPU for the registers and the innermost frames, which unwinding reads one after the other.
+    #[inline]
+    pub fn prefetch_dump(&self) {
+        const USUALLY_READ: usize = 1536;
+        (0..self.bytes.len().min(USUALLY_READ)).step_by(64).for_each(|at| prefetch(self.bytes, at));
     }
 
     /// The valid part of the stack dump, which starts at the stack pointer.

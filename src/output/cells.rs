@@ -9,14 +9,26 @@ use datafusion::arrow::{
     util::display::{ArrayFormatter, FormatOptions},
 };
 
+use unicode_width::UnicodeWidthStr;
+
 use super::Style;
 use crate::error::Result;
+
+/// Nearly all text is. Without an early exit, the loop takes many bytes at a time.
+fn is_printable_ascii(text: &str) -> bool {
+    text.bytes().fold(true, |all, byte| all & (b' '..=b'~').contains(&byte))
+}
+
+/// How many columns of a terminal the text takes.
+pub fn width(text: &str) -> usize {
+    if is_printable_ascii(text) { text.len() } else { text.width() }
+}
 
 /// Spells out control characters, and those that reorder text.
 pub fn escape(text: &str) -> Cow<'_, str> {
     let is_unsafe =
         |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(is_unsafe) {
+    if is_printable_ascii(text) || !text.contains(is_unsafe) {
         return text.into();
     }
     let spell = |c: char| match c {
@@ -94,6 +106,9 @@ pub fn cells(array: &dyn Array, reading: Reading, style: &Style) -> Result<Vec<O
             .iter()
             .map(|value| Some(format!("{:#x}", value?)))
             .collect()),
+        (DataType::Utf8View, _) => {
+            Ok(array.as_string_view().iter().map(|text| Some(escape(text?).into())).collect())
+        }
         (DataType::List(_), _) => {
             let spell = |items: &dyn Array| -> Result<_> {
                 let items = cells(items, Reading::Plain, style)?;

@@ -7,7 +7,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{
     Sink, Style, Writer,
-    cells::{Reading, cells, escape},
+    cells::{Reading, cells, escape, width},
     layout::{self, Column, GAP},
 };
 use crate::error::Result;
@@ -53,7 +53,7 @@ impl<'a> Table<'a> {
     }
 
     fn widest(&self, index: usize) -> usize {
-        self.waiting[index].iter().map(|cell| cell.as_deref().unwrap_or("NULL").width()).max().unwrap_or(0)
+        self.waiting[index].iter().map(|cell| width(cell.as_deref().unwrap_or("NULL"))).max().unwrap_or(0)
     }
 
     fn measure(&self, columns: &mut [Column]) {
@@ -146,10 +146,10 @@ impl<'a> Table<'a> {
     ) {
         let mut spaces = 0;
         for (column, (cell, code)) in columns.iter().zip(cells) {
-            let padding = column.width.saturating_sub(cell.width());
+            let padding = column.width.saturating_sub(width(cell));
             spaces += if column.is_number { padding } else { 0 };
             if !cell.is_empty() {
-                text.extend(std::iter::repeat_n(' ', std::mem::take(&mut spaces)));
+                *text += &" ".repeat(std::mem::take(&mut spaces));
                 match code {
                     Some(code) => *text += &self.paint(cell, code),
                     None => *text += cell,
@@ -189,7 +189,7 @@ impl<'a> Table<'a> {
             let fits = |column: &Column| {
                 self.style.width.is_none()
                     || column.is_number
-                    || cell(column).is_none_or(|cell| cell.width() <= column.width)
+                    || cell(column).is_none_or(|cell| width(cell) <= column.width)
             };
             if columns.iter().all(fits) {
                 self.line(

@@ -6,19 +6,17 @@
 
 use foldhash::HashMap;
 
-use super::{LocationId, Recording, Resolver, Row, Selection, dso::DsoKind, resolver::Space};
+use super::{Recording, Resolver, Row, Selection, resolver::Space};
 use crate::{
     format::{
         record::{Body, Kinds, Mode, kind},
         sample::{Field, Sample, context},
     },
-    symbols::unwind::{Cursor, Step, Stop},
+    symbols::unwind::Cursor,
 };
 
 /// The kernel's default for `perf_event_max_stack`.
 const DEFAULT_MAX_STACK: usize = 127;
-/// A dump holds at most 64 KiB, and a frame takes at least 8 bytes of it.
-const MAX_UNWOUND: usize = 8192;
 
 /// Why a stack has no more frames.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -85,7 +83,7 @@ impl Resolver<'_> {
         let sample = recording.sample(row)?;
         let (endian, attr) = (sample.endian(), &sample.layout.attr);
         let recorded = recording.off_cpu(row).map(|blocked| blocked.callchain).or_else(|| sample.callchain());
-        let has_dump = sample.layout.has(Field::UserStack) && sample.layout.has(Field::UserRegisters);
+        let has_dump = sample.layout.has_stack_dump();
         if recorded.is_none() && !has_dump && !attr.branches_are_calls() {
             return None;
         }
@@ -118,61 +116,6 @@ impl Resolver<'_> {
             words.extend(recording.ip(row).into_iter().flat_map(|ip| [marker, ip]));
         }
         Some(end)
-    }
-
-    /// `None` for a sample without user registers, as a kernel thread's.
-    fn unwind(&mut self, sample: Sample, space: Space, words: &mut Vec<u64>) -> Option<StackEnd> {
-        let registers = sample.registers(Field::UserRegisters)?;
-        let machine = self.recording.metadata.features.machine();
-        // A killed recorder names no architecture, but the registers that it asked for tell.
-        let by_registers = [(0xff_0fff, "x86_64"), (0x1_ffff_ffff, "aarch64")].into_iter();
-        let machine = machine.or_else(|| {
-            by_registers
-                .clone()
-                .find(|(mask, _)| sample.layout.attr.user_registers & 0x1_ffff_ffff == *mask)
-                .map(|known| known.1)
-        });
-        let Some(mut cursor) = Cursor::new(machine, registers, sample.user_stack().unwrap_or_default())
-        else {
-            return Some(StackEnd::OtherArchitecture);
-        };
-        for _ in 0..MAX_UNWOUND {
-            let location = self.locate(space, cursor.pc.wrapping_sub(cursor.is_return_address.into()));
-            if cursor.is_return_address && !self.map(location).is_some_and(|map| map.is_executable) {
-                return Some(StackEnd::UnwindFailed);
-            }
-            let key = (location, cursor.is_return_address);
-            if !self.stacks.steps.contains_key(&key) {
-                let step = self.step_from(location, cursor.is_return_address);
-                self.stacks.steps.insert(key, step);
-            }
-            let step = self.stacks.steps[&key].as_ref();
-            if !cursor.is_return_address || matches!(step, Some(Step::ThroughSignal)) {
-                words.push(context::USER);
-            }
-            words.push(cursor.pc);
-            match step.map(|step| cursor.step(step)) {
-                Some(Ok(())) => {}
-                None => return Some(StackEnd::NoUnwindTables),
-                Some(Err(Stop::Root)) => return Some(StackEnd::Complete),
-                Some(Err(Stop::PastDump)) => return Some(StackEnd::DumpTooSmall),
-                Some(Err(Stop::Failed)) => return Some(StackEnd::UnwindFailed),
-            }
-        }
-        Some(StackEnd::UnwindFailed)
-    }
-
-    fn step_from(&mut self, location: LocationId, is_return: bool) -> Option<Step> {
-        if matches!(self.dso(location)?.kind, DsoKind::Jit(_)) {
-            return Some(Step::ByFramePointer);
-        }
-        let (binary, address) = self.in_binary(location)?;
-        Some(match binary.unwind_rule(address)? {
-            _ if binary.is_signal_return(address.wrapping_add(is_return.into())) => Step::ThroughSignal,
-            Some(rule) => Step::ByRule(rule),
-            None if self.symbol(location).is_some_and(|name| name.ends_with("@plt")) => Step::FromStub,
-            None => Step::ByFramePointer,
-        })
     }
 
     /// The space of a sample's user frames. While the kernel works on an exec, they are still the old program's.

@@ -1,11 +1,14 @@
 //! One opened recording. Opening walks the records once; after that, everything here is immutable.
 
 mod chain;
+mod copies;
 pub mod counters;
 mod damage;
 mod data;
 mod describe;
 pub mod dso;
+mod dumps;
+mod frames;
 mod history;
 mod kernel_symbols;
 mod leader;
@@ -34,10 +37,10 @@ use foldhash::HashMap;
 pub use chain::StackEnd;
 pub use damage::Damage;
 pub use data::{Stamp, is_recording_file, is_recording_folder};
+pub use frames::Frame;
 pub use order::{Batch, Untimed};
-pub use resolver::{LocationId, Resolver, Source};
+pub use resolver::{LocationId, NameId, Resolver, Source};
 pub use row::{Row, Selection};
-pub use stacks::Frame;
 pub use walk::Chunk;
 
 use crate::{

@@ -6,7 +6,10 @@ use foldhash::{HashMap, HashSet};
 
 use super::{
     Recording, Row,
+    copies::Copies,
     dso::{Dso, DsoKind},
+    dumps::Steps,
+    frames::Frames,
     maps::Map,
     row::Moment,
     stacks::Stacks,
@@ -92,7 +95,12 @@ pub struct Resolver<'a> {
     seen_dsos: HashSet<u32>,
     /// What to load of each binary, beside the scan, as soon as an address lies in it.
     pub foreseen: Option<Detail>,
+    /// Whether frames keep their addresses. Otherwise processes that run the same code share their stacks.
+    pub keeps_addresses: bool,
     pub(super) stacks: Stacks,
+    pub(super) frames: Frames,
+    pub(super) steps: Steps,
+    pub(super) copies: Copies,
 }
 
 impl<'a> Resolver<'a> {
@@ -113,7 +121,11 @@ impl<'a> Resolver<'a> {
             symbol_names: HashMap::default(),
             seen_dsos: HashSet::default(),
             foreseen: None,
+            keeps_addresses: true,
             stacks: Stacks::default(),
+            frames: Frames::default(),
+            steps: Steps::default(),
+            copies: Copies::default(),
         }
     }
 
@@ -124,7 +136,7 @@ impl<'a> Resolver<'a> {
     }
 
     pub fn is_full(&self) -> bool {
-        self.by_address.len() + self.stacks.size() / 4 > CAPACITY
+        self.by_address.len() + (self.stacks.size() + self.frames.size()) / 4 > CAPACITY
     }
 
     /// Forgets addresses and stacks if there are too many. Their ids become invalid.
@@ -133,7 +145,7 @@ impl<'a> Resolver<'a> {
             self.by_address.clear();
             self.by_map.clear();
             self.locations.clear();
-            self.stacks = Stacks::default();
+            (self.stacks, self.frames, self.steps, self.copies) = Default::default();
         }
     }
 
@@ -272,7 +284,7 @@ impl<'a> Resolver<'a> {
         &self.names[name as usize]
     }
 
-    pub(super) fn intern(&mut self, name: &str) -> NameId {
+    pub fn intern(&mut self, name: &str) -> NameId {
         self.name_ids.get(name).copied().unwrap_or_else(|| {
             let (name, id) = (Rc::<str>::from(name), self.names.len() as u32);
             self.names.push(Rc::clone(&name));

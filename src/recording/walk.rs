@@ -79,8 +79,8 @@ impl Chunk {
     ) -> impl Iterator<Item = (usize, Record<'a>)> + use<'a> {
         let (bytes, mut next) = (&segment[..self.range.end], self.range.start);
         std::iter::from_fn(move || {
-            prefetch_after(bytes, next);
             let (at, record) = (next, Record::at(bytes, next, endian)?);
+            prefetch_after(bytes, at, record.bytes.len());
             next = at.saturating_add(record.stride());
             Some((at, record))
         })
@@ -252,8 +252,9 @@ impl<'a> Walker<'a> {
         let (mut at, mut lost_at) = (range.start, None);
         self.chunk.range = at..at;
         while at < range.end {
-            prefetch_after(bytes, at);
-            let sample = Record::at(bytes, at, endian).filter(|record| record.kind == kind::SAMPLE);
+            let record =
+                Record::at(bytes, at, endian).inspect(|record| prefetch_after(bytes, at, record.bytes.len()));
+            let sample = record.filter(|record| record.kind == kind::SAMPLE);
             let sample = sample.and_then(|record| events.sample(record));
             let is_exact = |(_, sample): &(_, Sample)| {
                 sample.bytes.len().is_multiple_of(8) && sample.implied_size() == Some(sample.bytes.len())

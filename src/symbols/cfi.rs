@@ -12,13 +12,15 @@ pub enum Recipe {
     Lost,
     /// A register plus an offset. Without a register, the frame address.
     Sum(Option<u16>, i64),
-    Computed(Expression<Section>, Encoding),
+    Computed(Box<Expression<Section>>, Encoding),
 }
 
 pub struct Rule {
     pub frame_address: Recipe,
-    /// Each register that differs in the caller, and whether its recipe gives its place in memory or its value.
-    pub registers: Vec<(u16, Recipe, bool)>,
+    /// The registers on the stack, each with its offset from the frame address. Most rules have no others.
+    pub saved: Vec<(u16, i64)>,
+    /// The other registers that differ in the caller, and whether the recipe gives a place in memory or a value.
+    pub others: Vec<(u16, Recipe, bool)>,
     pub return_register: u16,
 }
 
@@ -60,14 +62,17 @@ impl<S: UnwindSection<Section>> Index<S> {
         let (function, mut context) = (self.function_at(address)?, UnwindContext::new());
         let row = function.unwind_info_for_address(&self.section, &self.bases, &mut context, address).ok()?;
         let computed = |expression: &gimli::UnwindExpression<usize>| {
-            expression
-                .get(&self.section)
-                .map_or(Recipe::Lost, |expression| Recipe::Computed(expression, function.cie().encoding()))
+            expression.get(&self.section).map_or(Recipe::Lost, |expression| {
+                Recipe::Computed(expression.into(), function.cie().encoding())
+            })
         };
-        let registers = row.registers().filter_map(|(register, rule)| {
+        let saved = row.registers().filter_map(|(register, rule)| match rule {
+            RegisterRule::Offset(offset) => Some((register.0, *offset)),
+            _ => None,
+        });
+        let others = row.registers().filter_map(|(register, rule)| {
             let (recipe, is_in_memory) = match rule {
                 RegisterRule::Undefined => (Recipe::Lost, false),
-                RegisterRule::Offset(offset) => (Recipe::Sum(None, *offset), true),
                 RegisterRule::ValOffset(offset) => (Recipe::Sum(None, *offset), false),
                 RegisterRule::Register(other) => (Recipe::Sum(Some(other.0), 0), false),
                 RegisterRule::Expression(expression) => (computed(expression), true),
@@ -82,7 +87,8 @@ impl<S: UnwindSection<Section>> Index<S> {
         };
         Some(Rule {
             frame_address,
-            registers: registers.collect(),
+            saved: saved.collect(),
+            others: others.collect(),
             return_register: function.cie().return_address_register().0,
         })
     }

@@ -7,10 +7,18 @@ use std::{
 };
 
 use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
-use gimli::{Dwarf, DwarfPackage, EndianReader, RunTimeEndian, SectionId};
+use foldhash::HashMap;
+use gimli::{DebugInfoOffset, Dwarf, DwarfPackage, DwarfSections, EndianReader, RunTimeEndian, SectionId};
 use object::Object;
 
-use super::{blob::Blob, demangle::demangle, elf::Elf, search::SymbolOptions, variables::Variables};
+use super::{
+    blob::Blob,
+    demangle::demangle,
+    elf::Elf,
+    search::SymbolOptions,
+    units::{self, Units},
+    variables::Variables,
+};
 
 pub type Section = EndianReader<RunTimeEndian, Blob>;
 
@@ -22,8 +30,12 @@ pub struct SourceFrame {
 }
 
 pub struct DebugInfo {
+    sections: DwarfSections<Section>,
     dwarf: Arc<Dwarf<Section>>,
-    context: Context<Section>,
+    units: Units,
+    /// addr2line reads the head of every unit that it is given, so it gets one at a time where that works.
+    unit_contexts: HashMap<DebugInfoOffset, Option<Context<Section>>>,
+    whole_context: OnceCell<Option<Context<Section>>>,
     split: SplitFiles,
     variables: OnceCell<Variables>,
 }
@@ -49,38 +61,38 @@ fn section(elf: &Elf, id: SectionId, is_split: bool) -> gimli::Result<Section> {
 
 impl DebugInfo {
     pub fn load(elf: &Elf, options: &Arc<SymbolOptions>) -> Option<Self> {
-        let mut dwarf = Dwarf::load(|id| section(elf, id, false)).ok()?;
+        let sections = DwarfSections::load(|id| section(elf, id, false)).ok()?;
+        let mut dwarf = sections.borrow(Section::clone);
         if let Some(shared) = shared_file(elf, options) {
             dwarf.load_sup(|id| section(&shared, id, false)).ok()?;
         }
-        let dwarf = Arc::new(dwarf);
-        let split =
-            SplitFiles { binary: elf.path.clone(), options: Arc::clone(options), package: OnceCell::new() };
         Some(Self {
-            context: Context::from_arc_dwarf(Arc::clone(&dwarf)).ok()?,
-            dwarf,
-            split,
+            units: Units::index(&dwarf),
+            sections,
+            dwarf: Arc::new(dwarf),
+            unit_contexts: HashMap::default(),
+            whole_context: OnceCell::new(),
+            split: SplitFiles {
+                binary: elf.path.clone(),
+                options: Arc::clone(options),
+                package: OnceCell::new(),
+            },
             variables: OnceCell::new(),
         })
     }
 
-    pub fn frames(&self, address: u64) -> Vec<SourceFrame> {
-        let mut lookup = self.context.find_frames(address);
-        let mut frames = loop {
-            match lookup {
-                LookupResult::Output(Ok(frames)) => break frames,
-                LookupResult::Output(Err(_)) => return Vec::new(),
-                LookupResult::Load { load, continuation } => {
-                    lookup = continuation.resume(self.split.find(&load))
-                }
-            }
+    pub fn frames(&mut self, address: u64) -> Vec<SourceFrame> {
+        let frames = |unit| {
+            let alone =
+                || Context::from_dwarf(units::alone(self.sections.borrow(Section::clone), unit)?).ok();
+            let whole = || Context::from_arc_dwarf(Arc::clone(&self.dwarf)).ok();
+            // Each context would read all of a shared file again.
+            let own =
+                self.unit_contexts.entry(unit).or_insert_with(|| self.dwarf.sup.is_none().then(alone)?);
+            let context = own.as_ref().or_else(|| self.whole_context.get_or_init(whole).as_ref())?;
+            Some(frames_in(context, address, &self.split)).filter(|frames| !frames.is_empty())
         };
-        let frames = std::iter::from_fn(|| frames.next().ok()?).map(|frame| SourceFrame {
-            function: frame.function.and_then(|name| Some(demangle(&name.raw_name().ok()?).into_owned())),
-            file: frame.location.as_ref().and_then(|place| place.file).map(str::to_owned),
-            line: frame.location.and_then(|place| place.line).filter(|&line| line != 0),
-        });
-        frames.collect()
+        self.units.at(address).into_iter().find_map(frames).unwrap_or_default()
     }
 
     pub fn field_at(&self, address: u64) -> Option<String> {
@@ -88,6 +100,23 @@ impl DebugInfo {
             .get_or_init(|| Variables::index(&self.dwarf, |load| self.split.find(load)))
             .field_at(address)
     }
+}
+
+fn frames_in(context: &Context<Section>, address: u64, split: &SplitFiles) -> Vec<SourceFrame> {
+    let mut lookup = context.find_frames(address);
+    let mut frames = loop {
+        match lookup {
+            LookupResult::Output(Ok(frames)) => break frames,
+            LookupResult::Output(Err(_)) => return Vec::new(),
+            LookupResult::Load { load, continuation } => lookup = continuation.resume(split.find(&load)),
+        }
+    };
+    let frames = std::iter::from_fn(|| frames.next().ok()?).map(|frame| SourceFrame {
+        function: frame.function.and_then(|name| Some(demangle(&name.raw_name().ok()?).into_owned())),
+        file: frame.location.as_ref().and_then(|place| place.file).map(str::to_owned),
+        line: frame.location.and_then(|place| place.line).filter(|&line| line != 0),
+    });
+    frames.collect()
 }
 
 /// The file into which `dwz` moved what several binaries have in common.

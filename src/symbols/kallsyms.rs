@@ -34,10 +34,8 @@ impl Kallsyms {
     fn add_line(&mut self, text: &Blob, line_start: usize, line_end: usize, reference: &str) -> Option<()> {
         let whole = &text[line_start..line_end];
         let line = whole.strip_prefix("\u{feff}".as_bytes()).unwrap_or(whole).trim_ascii_start();
-        let (address, rest) = line.split_at(memchr::memchr(b' ', line)?);
         // Every address reads as 0 when kptr_restrict hides them.
-        let start =
-            u64::from_str_radix(str::from_utf8(address).ok()?, 16).ok().filter(|&start| start != 0)?;
+        let (start, rest) = leading_hex(line).filter(|&(start, _)| start != 0)?;
         let [b' ', letter, b' ', rest @ ..] = rest else { return None };
         let (name, module) = rest.split_at(memchr::memchr(b'\t', rest).unwrap_or(rest.len()));
         let (name, module) = (name.trim_ascii_end(), module.trim_ascii());
@@ -49,9 +47,9 @@ impl Kallsyms {
         if is_marker || !b"TWDB".contains(&letter.to_ascii_uppercase()) {
             return None;
         }
-        let table = match str::from_utf8(module).ok()? {
-            "" => &mut self.core,
-            module => self.modules.entry(module.into()).or_insert_with(|| {
+        let table = match module {
+            [] => &mut self.core,
+            module => self.modules.entry(str::from_utf8(module).ok()?.into()).or_insert_with(|| {
                 let mut table = SymbolTable::default();
                 table.add_pool(text.clone());
                 table
@@ -69,4 +67,14 @@ impl Kallsyms {
         });
         Some(())
     }
+}
+
+/// The number at the start of a line, and what follows it. `from_str_radix` would take most of the time of a list.
+fn leading_hex(line: &[u8]) -> Option<(u64, &[u8])> {
+    let (digits, rest) = line.split_at(memchr::memchr(b' ', line).filter(|&count| count <= 16)?);
+    let add = |(value, is_hex), &digit: &u8| {
+        (value << 4 | u64::from((digit & 15) + 9 * (digit >> 6)), is_hex & digit.is_ascii_hexdigit())
+    };
+    let (value, is_hex) = digits.iter().fold((0, true), add);
+    is_hex.then_some((value, rest))
 }

@@ -14,6 +14,7 @@ pub mod layers;
 mod plt;
 mod search;
 mod table;
+mod units;
 pub mod unwind;
 mod variables;
 

@@ -86,25 +86,28 @@ pub struct Cursor<'a> {
     /// Whether `pc` follows a call, as opposed to being an interrupted instruction.
     pub is_return_address: bool,
     registers: [Option<u64>; REGISTERS],
-    changes: Vec<(usize, Option<u64>)>,
     /// The copy of the stack, and the address at which it starts.
     dump: (&'a [u8], u64),
 }
 
 impl<'a> Cursor<'a> {
+    /// `None` for a machine that is not unwound.
     pub fn new(machine: Option<&str>, sampled: Registers, dump: &'a [u8]) -> Option<Self> {
-        let architecture = match machine.filter(|_| sampled.is_64_bit)? {
-            "x86_64" => &X86_64,
-            "aarch64" => &AARCH64,
+        // A killed recorder names no machine, but the registers that it asked for tell.
+        let architecture = match (machine, sampled.mask & 0x1_ffff_ffff) {
+            _ if !sampled.is_64_bit => return None,
+            (Some("x86_64"), _) | (None, 0xff_0fff) => &X86_64,
+            (Some("aarch64"), _) | (None, 0x1_ffff_ffff) => &AARCH64,
             _ => return None,
         };
+        let sampled = sampled.by_number::<{ REGISTERS + 1 }>();
         let (pc, numbers) = architecture.in_sample.split_last()?;
-        let registers: [_; REGISTERS] = std::array::from_fn(|register| sampled.get(*numbers.get(register)?));
+        let registers: [_; REGISTERS] =
+            std::array::from_fn(|register| sampled[*numbers.get(register)? as usize]);
         Some(Self {
             architecture,
-            pc: sampled.get(*pc)?,
+            pc: sampled[*pc as usize]?,
             is_return_address: false,
-            changes: Vec::with_capacity(16),
             dump: (dump, registers[architecture.sp]?),
             registers,
         })
@@ -123,6 +126,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Moves to the caller.
+    #[inline]
     pub fn step(&mut self, step: &Step) -> Result<(), Stop> {
         let Architecture { sp, fp, link, address_mask, .. } = *self.architecture;
         let before = (self.pc, self.register(sp)?);
@@ -162,27 +166,41 @@ impl<'a> Cursor<'a> {
         // Only the innermost function can still have its return address in the link register.
         let link = self.architecture.link.filter(|_| !self.is_return_address);
         let mut pc = link.map_or(Err(Stop::Failed), |link| self.register(link));
-        // Every recipe reads the callee's registers, so none changes until all are worked out.
-        self.changes.clear();
-        self.changes.push((self.architecture.sp, Some(frame)));
-        for (register, recipe, is_in_memory) in &rule.registers {
+        // Recipes read the callee's registers, so none changes until all are worked out.
+        let mut changes = Vec::new();
+        for (register, recipe, is_in_memory) in &rule.others {
             let value = match self.evaluate(recipe, Some(frame)) {
-                // An epilogue has already popped what lies below the stack pointer.
-                Ok(place) if *is_in_memory && place < self.dump.1 && *register != rule.return_register => {
-                    continue;
-                }
+                Ok(place) if *is_in_memory && self.is_popped(*register, place, rule) => continue,
                 Ok(place) if *is_in_memory => self.word(place),
                 other => other,
             };
             if *register == rule.return_register {
                 pc = if matches!(recipe, Recipe::Lost) { Err(Stop::Root) } else { value };
             }
-            self.changes.push(((*register).into(), value.ok()));
+            changes.push((*register, value));
         }
-        for &(register, value) in self.changes.iter().filter(|change| change.0 < REGISTERS) {
-            self.registers[register] = value;
+        self.registers[self.architecture.sp] = Some(frame);
+        changes.into_iter().for_each(|(register, value)| self.set(register, value));
+        for &(register, offset) in &rule.saved {
+            let place = frame.wrapping_add_signed(offset);
+            if !self.is_popped(register, place, rule) {
+                let value = self.word(place);
+                pc = if register == rule.return_register { value } else { pc };
+                self.set(register, value);
+            }
         }
         Ok((pc?, self.register(self.architecture.sp)?))
+    }
+
+    /// An epilogue has already restored what lies below the stack pointer.
+    fn is_popped(&self, register: u16, place: u64, rule: &Rule) -> bool {
+        place < self.dump.1 && register != rule.return_register
+    }
+
+    fn set(&mut self, register: u16, value: Result<u64, Stop>) {
+        if let Some(followed) = self.registers.get_mut(usize::from(register)) {
+            *followed = value.ok();
+        }
     }
 
     #[inline]

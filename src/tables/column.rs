@@ -2,18 +2,25 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use datafusion::arrow::{
-    array::{
-        ArrayRef, ArrowPrimitiveType, BinaryArray, BooleanArray, ListArray, ListBuilder, PrimitiveArray,
-        StringViewBuilder, new_null_array,
+use datafusion::{
+    arrow::{
+        array::{
+            ArrayBuilder, ArrayRef, ArrowPrimitiveType, BinaryArray, BooleanArray, ListArray, PrimitiveArray,
+            StringViewBuilder, UInt32Array, new_null_array,
+        },
+        buffer::{BooleanBuffer, NullBuffer, OffsetBuffer},
+        compute::take,
+        datatypes::{DataType, Field, Float64Type, Int64Type, TimeUnit, TimestampNanosecondType, UInt64Type},
     },
-    buffer::BooleanBuffer,
-    datatypes::{DataType, Float64Type, Int64Type, TimeUnit, TimestampNanosecondType, UInt64Type},
+    common::ScalarValue,
 };
-use datafusion::common::ScalarValue;
+use foldhash::HashMap;
 
 use super::key::Key;
-use crate::{recording::Resolver, symbols::Detail};
+use crate::{
+    recording::{NameId, Resolver},
+    symbols::Detail,
+};
 
 /// How a column's values depend on which recordings are open together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -39,6 +46,10 @@ pub struct ColumnInfo {
     /// Whether it is a time, or rises among rows of equal time.
     pub(super) is_rising: bool,
     pub(super) detail: Option<Detail>,
+    /// Whether it tells where a process had mapped a frame's code.
+    pub(super) is_frame_address: bool,
+    /// Whether it counts inlined frames, even where a filter leaves them out.
+    pub(super) counts_inlined: bool,
 }
 
 /// The SQL name of a type.
@@ -103,6 +114,8 @@ impl<T: 'static> Column<T> {
             is_per_item: false,
             is_rising: false,
             detail: None,
+            is_frame_address: false,
+            counts_inlined: false,
         };
         Self { info, fill: Box::new(fill) }
     }
@@ -171,19 +184,29 @@ impl<T: 'static> Column<T> {
         column.costly()
     }
 
-    /// `push` adds the row's texts, or gives `None` before it adds any.
+    /// `push` adds the row's texts, or gives `None` before it adds any. A batch holds each text once.
     pub fn texts(
         name: &'static str,
         doc: &'static str,
-        push: impl Fn(&mut Resolver, &T, &mut StringViewBuilder) -> Option<()> + Send + Sync + 'static,
+        push: impl Fn(&mut Resolver, &T, &mut Vec<NameId>) -> Option<()> + Send + Sync + 'static,
     ) -> Self {
-        Self::new(name, doc, DataType::new_list(DataType::Utf8View, true), move |r, rows| {
-            let mut lists = ListBuilder::new(StringViewBuilder::new().with_deduplicate_strings());
-            for row in rows {
-                let is_known = push(r, row, lists.values()).is_some();
-                lists.append(is_known);
-            }
-            Arc::new(lists.finish())
+        let item = Arc::new(Field::new_list_field(DataType::Utf8View, true));
+        Self::new(name, doc, DataType::List(Arc::clone(&item)), move |r, rows| {
+            let (mut names, mut lengths) = (Vec::new(), Vec::with_capacity(rows.len()));
+            let add = |row| {
+                let start = names.len();
+                let is_known = push(r, row, &mut names).is_some();
+                lengths.push(names.len() - start);
+                is_known
+            };
+            let known: NullBuffer = rows.iter().map(add).collect();
+            let texts = spelled(r, &names);
+            Arc::new(ListArray::new(
+                Arc::clone(&item),
+                OffsetBuffer::from_lengths(lengths),
+                texts,
+                Some(known),
+            ))
         })
     }
 
@@ -214,6 +237,16 @@ impl<T: 'static> Column<T> {
     pub fn reading(mut self, detail: Detail) -> Self {
         self.info.detail = Some(detail);
         self
+    }
+
+    pub fn frame_address(mut self) -> Self {
+        self.info.is_frame_address = true;
+        self
+    }
+
+    pub fn counting_inlined(mut self) -> Self {
+        self.info.counts_inlined = true;
+        self.reading(Detail::Sources)
     }
 
     pub fn costly(mut self) -> Self {
@@ -249,6 +282,18 @@ impl<T: 'static> Column<T> {
         .by(Key::Constant)
         .in_role(Role::Label)
     }
+}
+
+fn spelled(resolver: &Resolver, names: &[NameId]) -> ArrayRef {
+    let (mut distinct, mut indexes) = (StringViewBuilder::new(), HashMap::default());
+    let index = |&name: &NameId| {
+        *indexes.entry(name).or_insert_with(|| {
+            distinct.append_value(resolver.name(name));
+            distinct.len() as u32 - 1
+        })
+    };
+    let indexes = UInt32Array::from_iter_values(names.iter().map(index));
+    take(&distinct.finish(), &indexes, None).expect("each index is that of a text")
 }
 
 pub fn lists<P: ArrowPrimitiveType>(rows: impl Iterator<Item = Option<Vec<P::Native>>>) -> ArrayRef {

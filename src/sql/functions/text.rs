@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::{
-    array::{Array, ArrayRef, AsArray, StringViewArray},
+    array::{Array, ArrayRef, AsArray, StringViewArray, StringViewBuilder},
     datatypes::{DataType, Int64Type},
 };
 
@@ -43,10 +43,7 @@ pub fn all() -> Vec<Function> {
             texts(bits(&arguments[0])?.iter().map(|value| Some(format!("{:#x}", value?))))
         }),
         Function::new(bar, 2..=3, DataType::Utf8View, bars),
-        Function::new(fold, 1..=1, DataType::Utf8View, |arguments| {
-            let stacks = argument(&arguments[0], &DataType::new_list(DataType::Utf8View, true))?;
-            texts(stacks.as_list::<i32>().iter().map(|stack| Some(folded(stack?.as_string_view()))))
-        }),
+        Function::new(fold, 1..=1, DataType::Utf8View, folded),
         Function::new(ranges, 1..=1, DataType::Utf8View, |arguments| {
             let lists = argument(&arguments[0], &DataType::new_list(DataType::Int64, true))?;
             texts(
@@ -70,18 +67,24 @@ fn bars(arguments: &[ArrayRef]) -> Result<ArrayRef> {
     }))
 }
 
-fn folded(leaf_first: &StringViewArray) -> String {
-    let mut line = String::new();
-    for name in leaf_first.iter().rev().map(|name| name.unwrap_or("[unknown]")) {
-        if name.contains(';') {
-            line += &name.replace(';', FRAME_SEMICOLON)
-        } else {
-            line += name
+fn folded(arguments: &[ArrayRef]) -> Result<ArrayRef> {
+    let stacks = argument(&arguments[0], &DataType::new_list(DataType::Utf8View, true))?;
+    let stacks = stacks.as_list::<i32>();
+    let (names, mut lines, mut line) =
+        (stacks.values().as_string_view(), StringViewBuilder::new(), String::new());
+    for (row, ends) in stacks.value_offsets().windows(2).enumerate() {
+        let name = |index| if names.is_valid(index) { names.value(index) } else { "[unknown]" };
+        let root_first = (ends[0] as usize..ends[1] as usize).rev().map(name);
+        line.clear();
+        line.extend(root_first.clone().flat_map(|name| [name, ";"]));
+        // One search of the line is far quicker than one of each name.
+        if memchr::memchr_iter(b';', line.as_bytes()).count() > root_first.len() {
+            line = root_first.map(|name| name.replace(';', FRAME_SEMICOLON) + ";").collect();
         }
-        line.push(';');
+        line.pop();
+        lines.append_option(stacks.is_valid(row).then_some(&line));
     }
-    line.pop();
-    line
+    Ok(Arc::new(lines.finish()))
 }
 
 fn spelled_ranges(mut numbers: Vec<i64>) -> Option<String> {

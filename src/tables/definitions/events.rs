@@ -40,7 +40,7 @@ pub fn table() -> Table {
             Some(&event(r, &event(r, row).group.as_ref()?.1).name)
         }),
         C::texts("fields", "What its samples hold", |r, row, names| {
-            r.recording.metadata.layouts.all()[*row].field_names().for_each(|name| names.append_value(name));
+            names.extend(r.recording.metadata.layouts.all()[*row].field_names().map(|name| r.intern(name)));
             Some(())
         }),
         C::int("precise", "How little skid was asked for, from 0 to 3", |r, row| {

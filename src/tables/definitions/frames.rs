@@ -28,10 +28,11 @@ pub fn table() -> Table {
     });
     rows.items = Some(Items::Frames);
     let per_frame = [
-        C::int("depth", "0 is the leaf", |r, row| Some(r.frame(row.item).depth)).reading(Detail::Sources),
+        C::int("depth", "0 is the leaf", |r, row| Some(r.frame(row.item).depth)).counting_inlined(),
         C::unsigned("ip", "The instruction, or for a caller the return address", |r, row| {
             Some(r.frame_ip(r.frame(row.item)))
         })
+        .frame_address()
         .by(Key::Frame),
         C::text("dso", "The mapped file's base name", |r, row| {
             Some(&r.dso(r.frame(row.item).location)?.name)

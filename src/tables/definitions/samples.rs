@@ -103,14 +103,7 @@ fn stack_columns() -> [C; 4] {
         C::texts(
             "stack",
             "Function names, leaf first, with inlined ones. An unknown frame is `[its file]`",
-            |r, row, names| {
-                let stack = stack_of(r, row)?;
-                for frame in r.frames(stack, true) {
-                    let label = r.frame_label(r.frame(frame));
-                    names.append_value(r.name(label));
-                }
-                Some(())
-            },
+            |r, row, names| stack_of(r, row).map(|stack| r.push_labels(stack, names)),
         )
         .reading(Detail::Sources),
         C::id("stack_id", "Equal for a recording's samples with the same chain of addresses", |r, row| {

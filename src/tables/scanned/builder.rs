@@ -33,7 +33,8 @@ impl Builder<'_> {
             }
             let (firsts, indexes) =
                 distinct.entry(info.key).or_insert_with(|| first_of_each(info.key, &mut self.resolver, rows));
-            Ok(take(&fill(&mut self.resolver, firsts), indexes, None)?)
+            let values = fill(&mut self.resolver, firsts);
+            Ok(if firsts.len() == indexes.len() { values } else { take(&values, indexes, None)? })
         };
         columns.iter().map(build).collect()
     }

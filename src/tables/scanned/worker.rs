@@ -82,13 +82,12 @@ impl<'a> Worker<'a> {
             table.rows.items.map(|items| (if items == Items::Frames { Key::Stack } else { Key::Row }, None));
         let sample_keys = needed.iter().filter(|column| !info(column).is_per_item).map(key).chain(items_key);
         resolver.foreseen = needed.iter().filter_map(|column| info(column).detail).max();
+        resolver.keeps_addresses = needed.iter().any(|column| info(column).is_frame_address);
         let sums = summed.map_or(0, <[_]>::len);
         Self {
             job,
             items: table.rows.items,
-            // Only DWARF knows inlined functions, and `depth` counts them.
-            with_inlined: !job.excludes("inlined")
-                || needed.iter().any(|column| info(column).name == "depth"),
+            with_inlined: !job.excludes("inlined") || needed.iter().any(|column| info(column).counts_inlined),
             samples: Stage::new(sample_keys.collect(), sums, summed.is_some()),
             expanded: Stage::new(needed.iter().map(key).collect(), sums, summed.is_some()),
             builder: Builder { columns: &table.columns, resolver },
