@@ -364,11 +364,11 @@ impl<'a> Resolver<'a> {
         let sources: Rc<[Source]> = match &dso.binary {
             Some(binary) => {
                 let frames = binary.source_frames(key.1).into_iter();
-                let mut intern = |text: Option<String>| text.map(|text| self.intern(&text));
+                let mut intern = |text: Option<&str>| text.map(|text| self.intern(text));
                 frames
                     .map(|frame| Source {
-                        function: intern(frame.function),
-                        file: intern(frame.file),
+                        function: intern(frame.function.as_deref()),
+                        file: intern(frame.file.as_deref()),
                         line: frame.line,
                     })
                     .collect()

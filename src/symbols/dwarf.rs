@@ -24,7 +24,7 @@ pub type Section = EndianReader<RunTimeEndian, Blob>;
 
 #[derive(Clone, Default)]
 pub struct SourceFrame {
-    pub function: Option<String>,
+    pub function: Option<Arc<str>>,
     pub file: Option<String>,
     pub line: Option<u32>,
 }
@@ -36,6 +36,8 @@ pub struct DebugInfo {
     /// addr2line reads the head of every unit that it is given, so it gets one at a time where that works.
     unit_contexts: HashMap<DebugInfoOffset, Option<Context<Section>>>,
     whole_context: OnceCell<Option<Context<Section>>>,
+    /// A function is inlined at many addresses, and demangled once.
+    readable_names: HashMap<String, Arc<str>>,
     split: SplitFiles,
     variables: OnceCell<Variables>,
 }
@@ -49,13 +51,13 @@ struct SplitFiles {
 
 fn section(elf: &Elf, id: SectionId, is_split: bool) -> gimli::Result<Section> {
     let is_little_endian = elf.object().is_none_or(|file| file.is_little_endian());
-    // These can be large and compressed, and nothing here reads them.
+    // These can be large and compressed, and nothing here reads them. A package's index must find its own, though.
     let is_unused = matches!(
         id,
         SectionId::DebugLoc | SectionId::DebugLocLists | SectionId::DebugMacro | SectionId::DebugNames
     );
-    let name = if is_split { id.dwo_name() } else { Some(id.name()) };
-    let bytes = name.filter(|_| !is_unused).and_then(|name| elf.section(name)).unwrap_or_default().1;
+    let name = if is_split { id.dwo_name() } else { Some(id.name()).filter(|_| !is_unused) };
+    let bytes = name.and_then(|name| elf.section(name)).unwrap_or_default().1;
     Ok(Section::new(bytes, if is_little_endian { RunTimeEndian::Little } else { RunTimeEndian::Big }))
 }
 
@@ -72,6 +74,7 @@ impl DebugInfo {
             dwarf: Arc::new(dwarf),
             unit_contexts: HashMap::default(),
             whole_context: OnceCell::new(),
+            readable_names: HashMap::default(),
             split: SplitFiles {
                 binary: elf.path.clone(),
                 options: Arc::clone(options),
@@ -90,7 +93,8 @@ impl DebugInfo {
             let own =
                 self.unit_contexts.entry(unit).or_insert_with(|| self.dwarf.sup.is_none().then(alone)?);
             let context = own.as_ref().or_else(|| self.whole_context.get_or_init(whole).as_ref())?;
-            Some(frames_in(context, address, &self.split)).filter(|frames| !frames.is_empty())
+            Some(frames_in(context, address, &self.split, &mut self.readable_names))
+                .filter(|frames| !frames.is_empty())
         };
         self.units.at(address).into_iter().find_map(frames).unwrap_or_default()
     }
@@ -102,7 +106,18 @@ impl DebugInfo {
     }
 }
 
-fn frames_in(context: &Context<Section>, address: u64, split: &SplitFiles) -> Vec<SourceFrame> {
+fn frames_in(
+    context: &Context<Section>,
+    address: u64,
+    split: &SplitFiles,
+    names: &mut HashMap<String, Arc<str>>,
+) -> Vec<SourceFrame> {
+    let mut readable = |raw: &str| {
+        names
+            .get(raw)
+            .cloned()
+            .unwrap_or_else(|| Arc::clone(names.entry(raw.into()).or_insert(demangle(raw).into())))
+    };
     let mut lookup = context.find_frames(address);
     let mut frames = loop {
         match lookup {
@@ -112,7 +127,7 @@ fn frames_in(context: &Context<Section>, address: u64, split: &SplitFiles) -> Ve
         }
     };
     let frames = std::iter::from_fn(|| frames.next().ok()?).map(|frame| SourceFrame {
-        function: frame.function.and_then(|name| Some(demangle(&name.raw_name().ok()?).into_owned())),
+        function: frame.function.and_then(|name| Some(readable(&name.raw_name().ok()?))),
         file: frame.location.as_ref().and_then(|place| place.file).map(str::to_owned),
         line: frame.location.and_then(|place| place.line).filter(|&line| line != 0),
     });
@@ -135,8 +150,11 @@ impl SplitFiles {
     fn find(&self, load: &SplitDwarfLoad<Section>) -> Option<Arc<Dwarf<Section>>> {
         let package = self.package.get_or_init(|| {
             let elf = Elf::open(&self.binary.with_added_extension("dwp"))?;
-            DwarfPackage::load(|id| section(&elf, id, true), section(&elf, SectionId::DebugLoc, true).ok()?)
-                .ok()
+            DwarfPackage::load(
+                |id| section(&elf, id, true),
+                Section::new(Blob::default(), RunTimeEndian::Little),
+            )
+            .ok()
         });
         if let Some(dwarf) =
             package.as_ref().and_then(|package| package.find_cu(load.dwo_id, &load.parent).ok()?)

@@ -160,6 +160,9 @@ fn debug_information_is_found_in_every_form() {
     let forms = [
         ("-gz", "", true),
         ("-gsplit-dwarf", "", true),
+        ("-gsplit-dwarf -gdwarf-4", "dwp -e work; rm *.dwo", true),
+        ("-flto", "", true),
+        ("", "objcopy --remove-section .debug_aranges work", true),
         (
             "",
             "objcopy --only-keep-debug work work.debug; strip work; objcopy --add-gnu-debuglink=work.debug work",
@@ -171,9 +174,11 @@ fn debug_information_is_found_in_every_form() {
             false,
         ),
     ];
+    // The program's unit is not the first.
+    let build = C.replace("-o work", "-o work first.c");
     for (index, (flags, after, has_dwarf)) in forms.into_iter().enumerate() {
         lab.sh(&format!(
-            "mkdir {index}; cd {index}; {C} {flags}\n{after}\n$PERF record -N -g -e cpu-clock -o perf.data ./work child"
+            "mkdir {index}; cd {index}; echo 'int first(int x) {{ return x + 1; }}' > first.c; {build} {flags}\n{after}\n$PERF record -N -g -e cpu-clock -o perf.data ./work child"
         ));
         let found = lab.cells(&format!("{index}/perf.data"), "select bool_or(symbol = 'spin'), bool_or(symbol = 'inlined_step' and source_line = 18) from frames");
         assert_eq!(found, [["true", &has_dwarf.to_string()]], "{flags}{after}");
