@@ -7,6 +7,18 @@ use super::{
     table::{Binding, Entry, SymbolTable},
 };
 
+/// By byte, its value as a hex digit, or 16.
+const HEX_DIGITS: [u8; 256] = {
+    let (mut values, mut byte) = ([16; 256], 0);
+    while byte < values.len() {
+        if let Some(value) = (byte as u8 as char).to_digit(16) {
+            values[byte] = value as u8;
+        }
+        byte += 1;
+    }
+    values
+};
+
 #[derive(Default)]
 pub struct Kallsyms {
     pub(super) core: SymbolTable,
@@ -72,9 +84,10 @@ impl Kallsyms {
 /// The number at the start of a line, and what follows it. `from_str_radix` would take most of the time of a list.
 fn leading_hex(line: &[u8]) -> Option<(u64, &[u8])> {
     let (digits, rest) = line.split_at(memchr::memchr(b' ', line).filter(|&count| count <= 16)?);
-    let add = |(value, is_hex), &digit: &u8| {
-        (value << 4 | u64::from((digit & 15) + 9 * (digit >> 6)), is_hex & digit.is_ascii_hexdigit())
+    let add = |(value, all_bits), &digit: &u8| {
+        let digit = HEX_DIGITS[usize::from(digit)];
+        (value << 4 | u64::from(digit), all_bits | digit)
     };
-    let (value, is_hex) = digits.iter().fold((0, true), add);
-    is_hex.then_some((value, rest))
+    let (value, all_bits) = digits.iter().fold((0, 0), add);
+    (all_bits < 16).then_some((value, rest))
 }
