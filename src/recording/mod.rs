@@ -156,6 +156,11 @@ impl Recording {
         self.data.digest(&self.environment.progress)
     }
 
+    /// The time of the first sample, or of the first record if there is no sample.
+    pub fn start_time(&self) -> Option<u64> {
+        self.sample_span.or(self.record_span).map(|span| span.0)
+    }
+
     pub fn sample_count(&self) -> u64 {
         self.metadata.events.iter().map(|event| event.samples).sum()
     }

@@ -25,8 +25,8 @@ pub struct Catalog {
 
 impl Catalog {
     /// Opens recordings, archives, folders of them and patterns. One that cannot be read fails them all.
-    pub fn open(paths: &[PathBuf], environment: &Environment) -> Result<Self> {
-        let paths = inputs::expand(paths)?;
+    pub fn open(named: &[PathBuf], environment: &Environment) -> Result<Self> {
+        let paths = inputs::expand(named)?;
         let open = |path: &PathBuf| -> Result<Vec<(String, Source)>> {
             if archive::is_archive(path) {
                 let entries = archive::open(path, &environment.progress)?.into_iter();
@@ -44,9 +44,10 @@ impl Catalog {
             [only] => vec![open(only)],
             many => many.par_iter().with_max_len(1).map(open).collect(),
         };
-        let sources = opened.into_iter().collect::<Result<Vec<_>>>()?.concat();
+        let mut sources = opened.into_iter().collect::<Result<Vec<_>>>()?.concat();
+        drop_archived_copies(&mut sources, named)?;
         // A file keeps the name that the user typed; an archived recording of that name gives way.
-        let (mut taken, mut sources) = (HashSet::default(), sources);
+        let mut taken = HashSet::default();
         for is_raw in [true, false] {
             let of_kind = sources.iter_mut().filter(|(_, source)| matches!(source, Source::Raw(_)) == is_raw);
             of_kind.for_each(|(name, _)| *name = names::claim(name, '~', &mut taken));
@@ -113,6 +114,24 @@ impl Catalog {
         };
         self.members.iter().flat_map(raised).collect()
     }
+}
+
+/// A folder can hold recordings and their archive. Unless the archive was named, they count once.
+fn drop_archived_copies(sources: &mut Vec<(String, Source)>, named: &[PathBuf]) -> Result<()> {
+    fn found<'a>(source: &'a Source, named: &[PathBuf]) -> Option<&'a archive::Entry> {
+        let Source::Archived(archived) = source else { return None };
+        (!named.contains(&archived.folder)).then_some(&archived.entry)
+    }
+    let starts: HashSet<_> =
+        sources.iter().filter_map(|(_, source)| Some(found(source, named)?.start_time)).collect();
+    // A digest reads the whole file, so only a recording that starts like an archived one gets one.
+    let digest = |(_, source): &(String, Source)| match source {
+        Source::Raw(recording) if starts.contains(&recording.start_time()) => Some(recording.digest()),
+        _ => None,
+    };
+    let raw: HashSet<_> = sources.iter().filter_map(digest).collect::<Result<_>>()?;
+    sources.retain(|(_, source)| found(source, named).is_none_or(|entry| !raw.contains(&entry.digest)));
+    Ok(())
 }
 
 impl Table {

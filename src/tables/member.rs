@@ -29,10 +29,9 @@ impl Member {
         }
     }
 
-    /// The time of the first sample, or of the first record if there is no sample.
     pub fn start_time(&self) -> Option<u64> {
         match &self.source {
-            Source::Raw(recording) => recording.sample_span.or(recording.record_span).map(|span| span.0),
+            Source::Raw(recording) => recording.start_time(),
             Source::Archived(archived) => archived.entry.start_time,
         }
     }

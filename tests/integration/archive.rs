@@ -49,6 +49,18 @@ fn a_name_gets_a_suffix_and_content_is_added_once() {
 }
 
 #[test]
+fn a_folder_with_recordings_and_their_archive_has_each_once() {
+    let place = Place::new();
+    [("runs/a.data", 1), ("runs/b.data", 2)]
+        .into_iter()
+        .for_each(|(name, count)| place.put(name, plain(count).file()));
+    place.sh("$OURS runs --archive runs/kept && rm runs/a.data").ok();
+    let counts = "select recording, samples from recordings order by 1";
+    assert_eq!(place.rows_of(&["runs"], counts), ["runs/a.data,1", "runs/b.data,2"]);
+    assert_eq!(place.rows_of(&["runs/b.data", "runs/kept"], counts).len(), 3);
+}
+
+#[test]
 fn a_failure_leaves_the_archive_as_it_was() {
     let place = Place::with(&plain(1));
     place.put("big", everything(1).file());
