@@ -47,11 +47,13 @@ impl Inflater {
             if self.decoder.run(&mut input, &mut OutBuffer::around_pos(&mut self.pending, filled)).is_err() {
                 return Ok(false);
             }
-            let Some(allowance) = self
-                .allowance
-                .checked_sub((self.pending.len() - filled) as u64)
-                .filter(|_| self.pending.len() <= MAX_PAYLOAD)
-            else {
+            if self.pending.len() > MAX_PAYLOAD {
+                fail!(
+                    "one of its compressed records expands past the limit of {} MiB; record again without -z",
+                    MAX_PAYLOAD >> 20
+                );
+            }
+            let Some(allowance) = self.allowance.checked_sub((self.pending.len() - filled) as u64) else {
                 fail!(
                     "its compressed records expand past the limit of {MAX_RATIO} to 1; record again without -z"
                 );

@@ -161,13 +161,9 @@ impl Bindings {
             notes: Vec::new(),
         };
         for Parameter { name, kind, default, .. } in declared {
-            bindings.typed.extend(
-                default
-                    .clone()
-                    .filter(|_| !arguments.contains_key(name))
-                    .map(|default| (name.clone(), default)),
-            );
-            let tokens = match arguments.get(name).or(default.as_ref()) {
+            let value = arguments.get(name).or(default.as_ref());
+            bindings.typed.extend(value.map(|value| (name.clone(), value.clone())));
+            let tokens = match value {
                 // A default event that was not recorded gives an empty result, with advice on what to record.
                 Some(value) if *kind == Type::Event && !arguments.contains_key(name) => {
                     event(value, catalog).unwrap_or_else(|_| text(value))

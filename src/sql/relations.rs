@@ -7,8 +7,8 @@ use datafusion::{
     sql::{
         parser::Statement,
         sqlparser::ast::{
-            self, Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, Select, Spanned, TableAlias,
-            TableFactor, Value, VisitMut, VisitorMut, With,
+            self, Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, Select, Spanned, TableFactor,
+            Value, VisitMut, VisitorMut, With,
         },
     },
 };
@@ -20,7 +20,7 @@ use super::{
     saved::SavedQuery,
     session::Session,
     sources::Sources,
-    syntax::{self, normalized},
+    syntax::{self, alias, normalized},
     tokens, using,
 };
 use crate::error::suggestion;
@@ -42,10 +42,6 @@ pub struct Rewriter<'a> {
     pub files: Vec<PathBuf>,
     pub notes: Vec<String>,
     pub sources: Sources,
-}
-
-fn alias(name: Ident) -> TableAlias {
-    TableAlias { explicit: true, name, columns: Vec::new(), at: None }
 }
 
 fn flow(outcome: Result<(), Fault>) -> ControlFlow<Fault> {

@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments,
-    Ident, NamedWindowDefinition, NamedWindowExpr, Select, SelectItem, UnaryOperator, Value, WindowType,
-    visit_expressions_mut,
+    Ident, NamedWindowDefinition, NamedWindowExpr, Select, SelectItem, TableAlias, UnaryOperator, Value,
+    WindowType, visit_expressions_mut,
 };
 use foldhash::HashSet;
 
@@ -26,6 +26,10 @@ const CHOOSING_FUNCTIONS: [&str; 6] = ["coalesce", "nvl", "ifnull", "nullif", "g
 
 pub fn normalized(identifier: &Ident) -> String {
     if identifier.quote_style.is_some() { identifier.value.clone() } else { identifier.value.to_lowercase() }
+}
+
+pub fn alias(name: Ident) -> TableAlias {
+    TableAlias { explicit: true, name, columns: Vec::new(), at: None }
 }
 
 /// Names each computed column by its SQL, and tells repeated names apart.

@@ -7,8 +7,8 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, CaseWhen, ExcludeSelectItem, Expr, Ident, JoinConstraint, JoinOperator, ObjectName,
-    Query, Select, SelectItem, SelectItemQualifiedWildcardKind, TableAlias, TableFactor, TableWithJoins,
-    VisitMut, VisitorMut, WildcardAdditionalOptions, helpers::attached_token::AttachedToken,
+    Query, Select, SelectItem, SelectItemQualifiedWildcardKind, TableFactor, TableWithJoins, VisitMut,
+    VisitorMut, WildcardAdditionalOptions, helpers::attached_token::AttachedToken,
 };
 
 use super::{diagnose::Fault, syntax::normalized};
@@ -46,12 +46,7 @@ fn name_of(relation: &mut TableFactor, place: usize) -> Option<Ident> {
         TableFactor::Table { name, .. } => name.0.last()?.as_ident().cloned(),
         TableFactor::Derived { alias, .. } => {
             let name = Ident::with_quote('"', format!("subquery {place}"));
-            Some(
-                alias
-                    .get_or_insert(TableAlias { explicit: true, name, columns: Vec::new(), at: None })
-                    .name
-                    .clone(),
-            )
+            Some(alias.get_or_insert(super::syntax::alias(name)).name.clone())
         }
         _ => None,
     }

@@ -65,11 +65,12 @@ pub fn run(runner: &mut Runner) -> Result<()> {
             Err(ReadlineError::Eof) => break,
             Err(error) => return Err(Error::new(error)),
         };
-        // People type these without the dot, and would be left at a continuation prompt.
         let bare = line.trim().trim_end_matches(';').to_lowercase();
-        if [".quit", "\\q"].contains(&&*bare) {
+        // Leaving works in the middle of a statement too.
+        if super::commands::find(&bare).is_some_and(|command| command.name == ".quit") {
             break;
         }
+        // People type these without the dot, and would be left at a continuation prompt.
         let is_bare_command = pending.is_empty() && ["help", "quit", "exit"].contains(&&*bare);
         pending += &if is_bare_command { format!(".{bare}") } else { line };
         let (statements, is_open) = script::split(&pending, None);
