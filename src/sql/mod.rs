@@ -42,6 +42,7 @@ fn engine(threads: usize) -> SessionStateBuilder {
     let mut builder = SessionStateBuilder::new().with_config(config).with_default_features();
     builder.expr_planners().get_or_insert_default().insert(0, Arc::new(arithmetic::UnsignedArithmetic));
     builder
+        .with_analyzer_rule(Arc::new(planner::CheckCorrelation))
         .with_analyzer_rule(Arc::new(planner::DropNeedlessSorts))
         .with_query_planner(Arc::new(planner::Planner))
 }

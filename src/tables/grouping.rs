@@ -136,10 +136,30 @@ impl Groups {
                 continue;
             };
             *count += tally.counts[index] as u64;
+            let mut has_wrapped = false;
             for (place, (sum, added)) in sums.iter_mut().zip(&tally.sums).enumerate() {
-                *sum = sum.wrapping_add_signed(added[index].unwrap_or(0));
+                let (total, wraps) = sum.cast_signed().overflowing_add(added[index].unwrap_or(0));
+                (*sum, has_wrapped) = (total.cast_unsigned(), has_wrapped | wraps);
                 *known |= u64::from(added[index].is_some()) << place;
             }
+            if has_wrapped {
+                self.split(group, width, tally, index);
+            }
+        }
+    }
+
+    /// Leaves only the row at `index` in its group. What the group held before becomes one that takes no more rows.
+    #[cold]
+    fn split(&mut self, group: usize, width: usize, tally: &Tally, index: usize) {
+        let stride = width + self.summed + 2;
+        let (open, closed) = (group * stride, self.words.len());
+        self.rows.push(self.rows[group]);
+        self.words.extend_from_within(open..open + stride);
+        let figures =
+            [tally.counts[index]].into_iter().chain(tally.sums.iter().map(|sums| sums[index].unwrap_or(0)));
+        for (place, figure) in (width..).zip(figures.map(i64::cast_unsigned)) {
+            self.words[closed + place] = self.words[closed + place].wrapping_sub(figure);
+            self.words[open + place] = figure;
         }
     }
 

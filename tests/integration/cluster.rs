@@ -55,6 +55,9 @@ fn two_workers_give_the_local_answers() {
         };
         assert_same(run(&["--workers", &addresses]).lines(), run(&[]).lines(), &query);
     }
+    let lists =
+        "select event, count(distinct stack), max(stack), sum(tid + 1) from samples group by 1 order by 1";
+    assert_eq!(place.rows_of(&["shared", "--workers", &addresses], lists), place.rows_of(&["shared"], lists));
     let plan =
         place.rows_of(&["shared", "--workers", &addresses], &format!("explain analyze {GROUPED}")).concat();
     assert!(plan.contains("Network"), "{plan}");

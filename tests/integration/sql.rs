@@ -154,9 +154,46 @@ fn what_the_engine_would_get_wrong_is_refused() {
         ("select * from samples tablesample (10 percent)", "random()"),
         ("select 1 from samples where tid not in (select ppid from threads) or cpu = 1", "NOT EXISTS"),
         ("select * from samples, unnest(stack)", "frames"),
+        ("select 1 from threads t where exists (select count(*) from samples where tid = t.tid)", "GROUP BY"),
+        ("select 1 from threads t where 0 in (select count(*) from samples where tid = t.tid)", "GROUP BY"),
+        (
+            "select 1 from threads t where exists (select 1 from samples where tid = t.tid having count(*) < 2)",
+            "GROUP BY",
+        ),
+        ("select 1 from threads t where exists (select 1 from samples where tid = t.tid offset 1)", "OFFSET"),
     ] {
         place.run(&["-c", sql]).fails(1, advice);
     }
+}
+
+#[test]
+fn subqueries_that_the_engine_gets_right_may_aggregate() {
+    let place = Place::with(&plain(1));
+    for (test, expected) in [
+        ("exists (select 1 from b where y = x having count(*) > 1)", "1"),
+        ("exists (select 1 from b where y = x and y = (select max(y) from b))", "2"),
+        ("x in (select count(*) from b)", "3"),
+        ("(select count(*) from b where y = x) = 0", "3"),
+    ] {
+        let tables = "with a(x) as (values (1), (2), (3)), b(y) as (values (1), (1), (2))";
+        place.gives(&format!("{tables} select x from a where {test}"), &[expected]);
+    }
+}
+
+#[test]
+fn a_sum_is_exact_or_an_error() {
+    let (mut writer, large) = (with_demo(&[event("cycles", 0)]), 1 << 62);
+    for time in 1..=5 {
+        writer.sample(Sample { period: large, ..sample(time, APP, demo::SORT) });
+        writer.sample(Sample { period: time, ..sample(time, APP, demo::SEARCH) });
+    }
+    let place = Place::with(&writer);
+    for sum in ["sum(period)", "sum(period + 0)", "sum(period) over ()", "sum(distinct period + time)"] {
+        place.run(&["-c", &format!("select {sum} from samples")]).fails(1, "does not fit in 64 bits");
+    }
+    place.gives("select sum(period), count(*) from samples where symbol = 'search'", &["15,5"]);
+    place.gives("select sum(period) filter (where symbol = 'search'), count(*) from samples", &["15,10"]);
+    place.gives("select sum(period - 0x2000_0000_0000_0000) from samples", &["15"]);
 }
 
 #[test]

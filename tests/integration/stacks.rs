@@ -82,6 +82,56 @@ fn equal_stacks_have_one_id() {
 }
 
 #[test]
+fn processes_that_map_a_binary_at_different_addresses_share_names_but_not_ips() {
+    let mut writer = Writer::new(&[event("cycles", field::CALLCHAIN)]);
+    for (pid, start) in [(1, 0x10_0000), (2, 0x20_0000), (3, 0x30_0000)] {
+        writer.mmap(0, pid, Mapping { start, ..code(&source_path("examples/demo")) });
+        for leaf in [IN_MIX, SORT] {
+            let chain = &[USER, leaf - GENERATE + start, RUN + 9 - GENERATE + start];
+            writer.sample(Sample { chain, ..sample(5, (pid, pid), chain[1]) });
+        }
+    }
+    let place = Place::with(&writer);
+    place.gives("select stack, period from folded", &["run;generate;mix,3", "run;sort,3"]);
+    place.gives("select count(distinct stack_id) from samples", &["2"]);
+    place.gives(
+        "select pid, hex(ip), hex(dso_address) from frames where symbol = 'sort'",
+        &["1,0x100123,0x401123", "2,0x200123,0x401123", "3,0x300123,0x401123"],
+    );
+}
+
+#[test]
+fn stacks_go_through_aggregates_in_little_memory() {
+    let mut writer = with_demo(&[event("cycles", field::CALLCHAIN), event("bare", 0)]);
+    // The bits of the time choose the callers, so each of the 4,096 stacks comes twice.
+    for time in 1..=8192 {
+        let callers = (0..12).map(|bit| if time >> bit & 1 == 1 { SORT + 9 } else { RUN + 9 });
+        let chain = &[USER, SEARCH].into_iter().chain(callers).collect::<Vec<_>>();
+        writer.sample(Sample { chain, ..sample(time, APP, SEARCH) });
+    }
+    writer.sample(Sample { event: 1, ..sample(9000, APP, SEARCH) });
+    let place = Place::with(&writer);
+    let (least, greatest) = ("run;".repeat(12) + "search", "sort;".repeat(12) + "search");
+    let kept = |aggregate| {
+        format!(
+            "select count(distinct fold(kept)), count(*) from (select {aggregate} as kept from samples group by stack_id)"
+        )
+    };
+    for (sql, expected) in [
+        ("select count(distinct stack), count(distinct time) from samples".into(), "4096,8193".into()),
+        ("select fold(min(stack)), fold(max(stack)) from samples".into(), format!("{least},{greatest}")),
+        ("select first_value(time % 4096 order by stack desc) from samples".into(), "4095".into()),
+        ("select fold((array_agg(stack order by time))[4096]) from samples".into(), least.clone()),
+        ("select distinct fold(max(stack) over ()) from samples".into(), greatest.clone()),
+        (kept("any_value(stack)"), "4096,4097".into()),
+        (kept("first_value(stack order by time)"), "4096,4097".into()),
+        (kept("(array_agg(distinct stack))[1]"), "4096,4097".into()),
+    ] {
+        assert_eq!(place.rows_of(&["--memory-limit", "100M"], &sql), [expected], "{sql}");
+    }
+}
+
+#[test]
 fn a_chain_at_the_depth_limit_says_so() {
     let deep = [&[USER][..], &[SORT + 9; 127]].concat();
     let place = stacks(&[(1, &deep), (1, &deep[..100])]);

@@ -70,6 +70,7 @@ impl Service {
     pub async fn serve(self, settings: Settings, announce: impl FnOnce(SocketAddr)) -> Result<()> {
         let context = settings.context()?;
         functions::register(&context, &Arc::default());
+        functions::stand_ins::all().into_iter().for_each(|function| context.register_udf(function));
         // With no store for local files, no plan can name one, to read or to write.
         context.runtime_env().deregister_object_store(ObjectStoreUrl::local_filesystem().as_ref())?;
         let (state, channels) = (context.state(), Channels::new(self.credentials.clone()));

@@ -3,6 +3,7 @@
 mod names;
 mod numbers;
 mod sharing;
+pub mod stand_ins;
 mod text;
 
 use std::{
@@ -48,6 +49,7 @@ type Body = Arc<dyn Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync>;
 struct Function {
     doc: Doc,
     signature: Signature,
+    /// `Null` stands for the type of the last argument.
     result: DataType,
     body: Body,
 }
@@ -99,8 +101,8 @@ impl ScalarUDFImpl for Function {
         &self.signature
     }
 
-    fn return_type(&self, _: &[DataType]) -> datafusion::error::Result<DataType> {
-        Ok(self.result.clone())
+    fn return_type(&self, arguments: &[DataType]) -> datafusion::error::Result<DataType> {
+        Ok(arguments.last().filter(|_| self.result.is_null()).unwrap_or(&self.result).clone())
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> datafusion::error::Result<ColumnarValue> {

@@ -6,8 +6,8 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use datafusion::{
-    arrow::datatypes::DataType,
-    common::{Column, DFSchema},
+    arrow::datatypes::{DataType, FieldRef},
+    common::{Column, DFSchema, TableReference},
     error::Result,
     functions_aggregate::sum::sum_udaf,
     logical_expr::{
@@ -17,11 +17,14 @@ use datafusion::{
 };
 
 use super::{in_mode, provider_of, through};
-use crate::tables::{Mode, Provider, ROW_COUNT};
+use crate::{
+    sql::functions::stand_ins::{narrow, widen},
+    tables::{Mode, Provider, ROW_COUNT},
+};
 
 /// Aggregates whose answer a repeated row does not change.
-const BLIND_TO_REPEATS: [&str; 8] =
-    ["min", "max", "bool_and", "bool_or", "bit_and", "bit_or", "approx_distinct", "sharing"];
+const BLIND_TO_REPEATS: [&str; 9] =
+    ["min", "max", "any_value", "bool_and", "bool_or", "bit_and", "bit_or", "approx_distinct", "sharing"];
 
 pub fn group_in_scan(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
     let Some((scan, provider, mut groups)) = over_scan(aggregate) else { return Ok(None) };
@@ -72,11 +75,11 @@ pub fn group_in_scan(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
         .enumerate()
         .map(|(place, call)| Expr::AggregateFunction(call).alias(name(group_count + place)));
     let inner = Aggregate::try_new(Arc::new(LogicalPlan::TableScan(grouped)), groups, weighed.collect())?;
-    let restore = |(place, (qualifier, field)): (
-        usize,
-        (Option<&datafusion::common::TableReference>, &datafusion::arrow::datatypes::FieldRef),
-    )| {
+    let restore = |(place, (qualifier, field)): (usize, (Option<&TableReference>, &FieldRef))| {
         let mut value = Expr::Column(Column::new_unqualified(name(place)));
+        if inner.schema.field(place).data_type().is_decimal() && *field.data_type() == DataType::Int64 {
+            value = narrow().call(vec![value]);
+        }
         // A sum of no rows is NULL, where a count is 0.
         if place.checked_sub(group_count).is_some_and(|call| calls[call].func.name() == "count") {
             value = when(value.clone().is_not_null(), value).otherwise(lit(0i64))?;
@@ -120,9 +123,8 @@ fn weighed(mut call: AggregateFunction, rows: &Expr, schema: &DFSchema) -> Optio
         ("count", [Expr::Literal(value, _)]) if !value.is_null() => rows.clone(),
         ("count", [counted]) => when(counted.clone().is_not_null(), rows.clone()).end().ok()?,
         ("sum", [summed]) => match summed.get_type(schema).ok()? {
-            number @ (DataType::Int64 | DataType::Float64) => {
-                summed.clone() * rows.clone().cast_to(&number, schema).ok()?
-            }
+            DataType::Int64 => widen().call(vec![summed.clone()]) * widen().call(vec![rows.clone()]),
+            DataType::Float64 => summed.clone() * rows.clone().cast_to(&DataType::Float64, schema).ok()?,
             _ => return None,
         },
         _ => return None,

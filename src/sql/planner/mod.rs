@@ -1,8 +1,10 @@
 //! The last step of planning: telling each scan the order or the grain that the plan above it wants.
 
+mod correlation;
 mod grouping;
 mod needless_sorts;
 mod ordering;
+mod stand_ins;
 
 use std::sync::Arc;
 
@@ -18,7 +20,7 @@ use datafusion::{
     physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner},
 };
 
-pub use self::needless_sorts::DropNeedlessSorts;
+pub use self::{correlation::CheckCorrelation, needless_sorts::DropNeedlessSorts};
 use crate::tables::{Mode, Provider};
 
 #[derive(Debug)]
@@ -40,6 +42,7 @@ impl QueryPlanner for Planner {
             Ok(tuned.map_or(Transformed::no(plan), Transformed::yes))
         };
         let plan = ordering::keep_file_order(plan.clone())?.transform_up_with_subqueries(tune)?.data;
+        let plan = plan.transform_up_with_subqueries(stand_ins::substitute)?.data;
         let planner = DefaultPhysicalPlanner::default();
         match planner.create_physical_plan(&plan, session).await {
             // DataFusion can push a sort through a join into a union, and then rejects its own plan.
