@@ -91,6 +91,8 @@ fn change(call: &mut Expr, input: &DFSchema) -> Option<WayBack> {
     let has_packed_order = order.iter_mut().fold(false, |any, key| pack_if_list(&mut key.expr) | any);
     match name {
         "count" if is_distinct && pack_if_list(value) => Some(WayBack::Direct),
+        // It keeps whole batches anyway, in which equal names share their bytes.
+        "array_agg" if !is_distinct && order.is_empty() => None,
         _ if KEEPING.contains(&name) && pack_if_list(value) => Some(WayBack::Unpack),
         _ => has_packed_order.then_some(WayBack::Direct),
     }
