@@ -47,10 +47,11 @@ impl Kallsyms {
         let whole = &text[line_start..line_end];
         let line = whole.strip_prefix("\u{feff}".as_bytes()).unwrap_or(whole).trim_ascii_start();
         // Every address reads as 0 when kptr_restrict hides them.
-        let (start, rest) = leading_hex(line).filter(|&(start, _)| start != 0)?;
-        let [b' ', letter, b' ', rest @ ..] = rest else { return None };
-        let (name, module) = rest.split_at(memchr::memchr(b'\t', rest).unwrap_or(rest.len()));
-        let (name, module) = (name.trim_ascii_end(), module.trim_ascii());
+        let (start @ 1.., [b' ', letter, b' ', rest @ ..]) = leading_hex(line) else { return None };
+        let entry = rest.trim_ascii_end();
+        let tab = entry.ends_with(b"]").then(|| memchr::memchr(b'\t', entry)).flatten();
+        let (name, module) = entry.split_at(tab.unwrap_or(entry.len()));
+        let (name, module) = (name.trim_ascii_end(), module.trim_ascii_start());
         if name == reference.as_bytes() && module.is_empty() {
             self.reference = Some(start);
         }
@@ -82,12 +83,10 @@ impl Kallsyms {
 }
 
 /// The number at the start of a line, and what follows it. `from_str_radix` would take most of the time of a list.
-fn leading_hex(line: &[u8]) -> Option<(u64, &[u8])> {
-    let (digits, rest) = line.split_at(memchr::memchr(b' ', line).filter(|&count| count <= 16)?);
-    let add = |(value, all_bits), &digit: &u8| {
-        let digit = HEX_DIGITS[usize::from(digit)];
-        (value << 4 | u64::from(digit), all_bits | digit)
-    };
-    let (value, all_bits) = digits.iter().fold((0, 0), add);
-    (all_bits < 16).then_some((value, rest))
+fn leading_hex(line: &[u8]) -> (u64, &[u8]) {
+    let digits =
+        line.iter().take(16).map(|&byte| HEX_DIGITS[usize::from(byte)]).take_while(|&digit| digit < 16);
+    let (value, count) =
+        digits.fold((0, 0), |(value, count), digit| (value << 4 | u64::from(digit), count + 1));
+    (value, &line[count..])
 }
