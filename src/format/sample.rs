@@ -153,11 +153,11 @@ pub struct Registers<'a> {
 }
 
 impl Registers<'_> {
-    /// The first `N` registers, by their numbers in the architecture's `perf_regs.h`.
+    /// The register with this number in the architecture's `perf_regs.h`.
     #[inline]
-    pub fn by_number<const N: usize>(&self) -> [Option<u64>; N] {
-        let mut words = self.endian.words(self.words);
-        std::array::from_fn(|number| if self.mask >> number & 1 == 1 { words.next() } else { None })
+    pub fn get(&self, number: u32) -> Option<u64> {
+        let before = (self.mask & ((1 << number) - 1)).count_ones() as usize;
+        self.endian.u64(self.words, before * 8).filter(|_| self.mask >> number & 1 == 1)
     }
 
     pub fn values(&self) -> Vec<u64> {

@@ -133,7 +133,7 @@ impl Resolver<'_> {
         let machine = self.recording.metadata.features.machine();
         let ip = chain
             .nth(1)
-            .or_else(|| Some(Cursor::new(machine, sample.registers(Field::UserRegisters)?, &[])?.pc));
+            .or_else(|| Some(Cursor::new(machine, sample.registers(Field::UserRegisters)?, &[], false)?.pc));
         let location = ip.map(|ip| self.locate(space, ip));
         if location.is_some_and(|location| self.map(location).is_none()) {
             Space(old.0.into())

@@ -1,7 +1,7 @@
 //! One step up a recorded stack, for x86-64 and aarch64 on any host.
 //!
-//! All general registers are followed, since the dynamic linker and functions that realign their stack
-//! keep their frame address in others than the stack and frame pointers.
+//! Most steps need only the stack and frame pointers. A thorough cursor follows all general registers, since
+//! the dynamic linker and functions that realign their stack keep their frame address in others.
 
 use gimli::{Evaluation, EvaluationResult, Location, Value};
 
@@ -64,12 +64,22 @@ pub(super) fn is_signal_return(code: &[u8]) -> bool {
 
 /// How to get from an address to its caller.
 pub enum Step {
-    ByRule(Rule),
+    ByRule(Box<Rule>, Option<Shortcut>),
     ThroughSignal,
     /// A PLT stub, which has touched neither the stack nor the link register.
     FromStub,
     /// For code without call frame information.
     ByFramePointer,
+}
+
+/// What a usual rule says about the pc and the stack and frame pointers.
+#[derive(Clone, Copy)]
+pub struct Shortcut {
+    /// The frame address is this register plus an offset. The places of the two others are offsets from that.
+    base: u16,
+    frame: i32,
+    pc: i32,
+    fp: Option<i32>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -85,14 +95,19 @@ pub struct Cursor<'a> {
     pub pc: u64,
     /// Whether `pc` follows a call, as opposed to being an interrupted instruction.
     pub is_return_address: bool,
-    registers: [Option<u64>; REGISTERS],
+    /// Otherwise it takes shortcuts and forgets registers, and fails if it needs one after all.
+    is_thorough: bool,
+    registers: [u64; REGISTERS],
+    /// A bit for each register.
+    known: u32,
     /// The copy of the stack, and the address at which it starts.
     dump: (&'a [u8], u64),
 }
 
 impl<'a> Cursor<'a> {
     /// `None` for a machine that is not unwound.
-    pub fn new(machine: Option<&str>, sampled: Registers, dump: &'a [u8]) -> Option<Self> {
+    #[inline]
+    pub fn new(machine: Option<&str>, sampled: Registers, dump: &'a [u8], is_thorough: bool) -> Option<Self> {
         // A killed recorder names no machine, but the registers that it asked for tell.
         let architecture = match (machine, sampled.mask & 0x1_ffff_ffff) {
             _ if !sampled.is_64_bit => return None,
@@ -100,29 +115,66 @@ impl<'a> Cursor<'a> {
             (Some("aarch64"), _) | (None, 0x1_ffff_ffff) => &AARCH64,
             _ => return None,
         };
-        let sampled = sampled.by_number::<{ REGISTERS + 1 }>();
         let (pc, numbers) = architecture.in_sample.split_last()?;
-        let registers: [_; REGISTERS] =
-            std::array::from_fn(|register| sampled[*numbers.get(register)? as usize]);
-        Some(Self {
+        let mut cursor = Self {
             architecture,
-            pc: sampled[*pc as usize]?,
+            pc: sampled.get(*pc)?,
             is_return_address: false,
-            dump: (dump, registers[architecture.sp]?),
-            registers,
-        })
+            is_thorough,
+            registers: [0; REGISTERS],
+            known: 0,
+            dump: (dump, sampled.get(numbers[architecture.sp])?),
+        };
+        let load = |register: usize| cursor.set(register, sampled.get(numbers[register]));
+        if is_thorough {
+            (0..numbers.len()).for_each(load);
+        } else {
+            [architecture.sp, architecture.fp].into_iter().chain(architecture.link).for_each(load);
+        }
+        Some(cursor)
     }
 
+    /// The step by `rule` on this cursor's machine.
+    pub fn step_by(&self, rule: Rule) -> Step {
+        let place_of = |wanted: usize| {
+            rule.saved.iter().find(|saved| usize::from(saved.0) == wanted).map(|saved| saved.1)
+        };
+        let shortcut = || {
+            let Recipe::Sum(Some(base), frame) = rule.frame_address else { return None };
+            (rule.others.is_empty() && place_of(self.architecture.sp).is_none()).then_some(Shortcut {
+                base,
+                frame: frame.try_into().ok()?,
+                pc: place_of(rule.return_register.into())?.try_into().ok()?,
+                fp: place_of(self.architecture.fp).map(i32::try_from).transpose().ok()?,
+            })
+        };
+        let shortcut = shortcut();
+        Step::ByRule(rule.into(), shortcut)
+    }
+
+    #[inline]
     fn word(&self, address: u64) -> Result<u64, Stop> {
         let offset = address.checked_sub(self.dump.1).ok_or(Stop::Failed)?;
         let word = usize::try_from(offset).ok().and_then(|offset| self.dump.0.get(offset..)?.first_chunk());
         word.map(|word| u64::from_le_bytes(*word)).ok_or(Stop::PastDump)
     }
 
-    /// x86-64 gives the pc the number after its last register.
+    #[inline]
     fn register(&self, number: usize) -> Result<u64, Stop> {
-        let is_pc = number + 1 == self.architecture.in_sample.len();
-        if is_pc { Ok(self.pc) } else { self.registers.get(number).copied().flatten().ok_or(Stop::Failed) }
+        match self.registers.get(number) {
+            // x86-64 gives the pc the number after its last register.
+            _ if number + 1 == self.architecture.in_sample.len() => Ok(self.pc),
+            Some(&value) if self.known >> number & 1 == 1 => Ok(value),
+            _ => Err(Stop::Failed),
+        }
+    }
+
+    #[inline]
+    fn set(&mut self, register: usize, value: Option<u64>) {
+        if let Some(followed) = self.registers.get_mut(register) {
+            *followed = value.unwrap_or(0);
+            self.known = self.known & !(1 << register) | u32::from(value.is_some()) << register;
+        }
     }
 
     /// Moves to the caller.
@@ -132,18 +184,20 @@ impl<'a> Cursor<'a> {
         let before = (self.pc, self.register(sp)?);
         let (pc, caller_sp) = match (step, link) {
             (Step::ThroughSignal, _) => return self.leave_signal_frame(before.1),
-            (Step::ByRule(rule), _) => self.follow(rule)?,
+            (Step::ByRule(_, Some(shortcut)), _) if !self.is_thorough => self.take(shortcut)?,
+            (Step::ByRule(rule, _), _) => self.follow(rule)?,
             (Step::FromStub, Some(link)) => (self.register(link)?, before.1),
             (Step::FromStub, None) => (self.word(before.1)?, before.1.wrapping_add(8)),
             (Step::ByFramePointer, _) => {
                 // A frame pointer that is none leads anywhere, so the end of the dump proves nothing.
                 let frame = self.register(fp).ok().filter(|&frame| frame >= before.1).ok_or(Stop::Failed)?;
                 let [caller_fp, pc] = [0, 8].map(|offset| self.word(frame.wrapping_add(offset)).ok());
-                self.registers[fp] = caller_fp;
+                self.set(fp, caller_fp);
                 (pc.filter(|&pc| pc != 0).ok_or(Stop::Failed)?, frame.wrapping_add(16))
             }
         };
-        (self.pc, self.registers[sp], self.is_return_address) = (pc & address_mask, Some(caller_sp), true);
+        (self.pc, self.is_return_address) = (pc & address_mask, true);
+        self.set(sp, Some(caller_sp));
         match self.pc {
             0 => Err(Stop::Root),
             pc if (pc, caller_sp) == before => Err(Stop::Failed),
@@ -153,11 +207,26 @@ impl<'a> Cursor<'a> {
 
     fn leave_signal_frame(&mut self, frame: u64) -> Result<(), Stop> {
         let Architecture { in_signal_frame, signal_frame_offset, .. } = *self.architecture;
-        let saved = |place: &u32| self.word(frame.wrapping_add(signal_frame_offset + 8 * u64::from(*place)));
+        let address = |place: &u32| frame.wrapping_add(signal_frame_offset + 8 * u64::from(*place));
         let (pc, places) = in_signal_frame.split_last().ok_or(Stop::Failed)?;
-        let registers = std::array::from_fn(|register| saved(places.get(register)?).ok());
-        (self.pc, self.registers, self.is_return_address) = (saved(pc)?, registers, false);
+        (self.pc, self.is_return_address) = (self.word(address(pc))?, false);
+        for (register, place) in places.iter().enumerate() {
+            self.set(register, self.word(address(place)).ok());
+        }
         Ok(())
+    }
+
+    /// Like [`Self::follow`].
+    #[inline]
+    fn take(&mut self, shortcut: &Shortcut) -> Result<(u64, u64), Stop> {
+        let fp = self.architecture.fp;
+        let frame = self.register(shortcut.base.into())?.wrapping_add_signed(shortcut.frame.into());
+        let place = |offset: i32| frame.wrapping_add_signed(offset.into());
+        self.known &= 1 << fp;
+        if let Some(saved) = shortcut.fp.map(place).filter(|&saved| !self.is_popped(saved)) {
+            self.set(fp, self.word(saved).ok());
+        }
+        Ok((self.word(place(shortcut.pc))?, frame))
     }
 
     /// Restores the caller's registers, and returns its pc and stack pointer.
@@ -166,11 +235,13 @@ impl<'a> Cursor<'a> {
         // Only the innermost function can still have its return address in the link register.
         let link = self.architecture.link.filter(|_| !self.is_return_address);
         let mut pc = link.map_or(Err(Stop::Failed), |link| self.register(link));
+        let is_restored =
+            |cursor: &Self, register, place| cursor.is_popped(place) && register != rule.return_register;
         // Recipes read the callee's registers, so none changes until all are worked out.
         let mut changes = Vec::new();
         for (register, recipe, is_in_memory) in &rule.others {
             let value = match self.evaluate(recipe, Some(frame)) {
-                Ok(place) if *is_in_memory && self.is_popped(*register, place, rule) => continue,
+                Ok(place) if *is_in_memory && is_restored(self, *register, place) => continue,
                 Ok(place) if *is_in_memory => self.word(place),
                 other => other,
             };
@@ -179,28 +250,23 @@ impl<'a> Cursor<'a> {
             }
             changes.push((*register, value));
         }
-        self.registers[self.architecture.sp] = Some(frame);
-        changes.into_iter().for_each(|(register, value)| self.set(register, value));
+        self.set(self.architecture.sp, Some(frame));
+        changes.into_iter().for_each(|(register, value)| self.set(register.into(), value.ok()));
         for &(register, offset) in &rule.saved {
             let place = frame.wrapping_add_signed(offset);
-            if !self.is_popped(register, place, rule) {
+            if !is_restored(self, register, place) {
                 let value = self.word(place);
                 pc = if register == rule.return_register { value } else { pc };
-                self.set(register, value);
+                self.set(register.into(), value.ok());
             }
         }
         Ok((pc?, self.register(self.architecture.sp)?))
     }
 
     /// An epilogue has already restored what lies below the stack pointer.
-    fn is_popped(&self, register: u16, place: u64, rule: &Rule) -> bool {
-        place < self.dump.1 && register != rule.return_register
-    }
-
-    fn set(&mut self, register: u16, value: Result<u64, Stop>) {
-        if let Some(followed) = self.registers.get_mut(usize::from(register)) {
-            *followed = value.ok();
-        }
+    #[inline]
+    fn is_popped(&self, place: u64) -> bool {
+        place < self.dump.1
     }
 
     #[inline]
