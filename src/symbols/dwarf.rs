@@ -1,10 +1,6 @@
 //! Source lines and inlined functions from DWARF, whether compressed, split or shared.
 
-use std::{
-    cell::OnceCell,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{cell::OnceCell, path::PathBuf, sync::Arc};
 
 use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
 use foldhash::HashMap;
@@ -65,7 +61,7 @@ impl DebugInfo {
     pub fn load(elf: &Elf, options: &Arc<SymbolOptions>) -> Option<Self> {
         let sections = DwarfSections::load(|id| section(elf, id, false)).ok()?;
         let mut dwarf = sections.borrow(Section::clone);
-        if let Some(shared) = shared_file(elf, options) {
+        if let Some(shared) = options.shared_dwarf(elf) {
             dwarf.load_sup(|id| section(&shared, id, false)).ok()?;
         }
         Some(Self {
@@ -132,18 +128,6 @@ fn frames_in(
         line: frame.location.and_then(|place| place.line).filter(|&line| line != 0),
     });
     frames.collect()
-}
-
-/// The file into which `dwz` moved what several binaries have in common.
-fn shared_file(elf: &Elf, options: &SymbolOptions) -> Option<Elf> {
-    let (path, build_id) = elf.object()?.gnu_debugaltlink().ok()??;
-    let path = Path::new(str::from_utf8(path).ok()?);
-    let path = if path.is_absolute() {
-        options.rooted(path)
-    } else {
-        elf.path.canonicalize().ok()?.with_file_name(path)
-    };
-    Elf::open(&path).filter(|shared| shared.build_id.as_deref() == Some(build_id))
 }
 
 impl SplitFiles {

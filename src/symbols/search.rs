@@ -12,6 +12,8 @@ use object::{Architecture, Object};
 use super::{debuginfod, elf::Elf};
 use crate::format::bytes::hex;
 
+const DEBUG_ROOT: &str = "/usr/lib/debug";
+
 /// Where to look for symbols.
 #[derive(Debug, Clone, Default)]
 pub struct SymbolOptions {
@@ -52,6 +54,26 @@ impl SymbolOptions {
             lengths.chain([build_id.len()]).map(|length| by_build_id(&build_id[..length])).collect();
         names.dedup();
         caches.iter().flat_map(|cache| names.iter().map(|name| cache.join(name))).collect()
+    }
+
+    /// Where a distribution's package puts the debug file of `build_id`.
+    fn installed_debug_file(&self, build_id: &[u8]) -> PathBuf {
+        self.rooted(DEBUG_ROOT).join(by_build_id(build_id) + ".debug")
+    }
+
+    /// The file into which `dwz` moved what the DWARF of `elf` has in common with that of other binaries.
+    pub(super) fn shared_dwarf(&self, elf: &Elf) -> Option<Elf> {
+        let (link, build_id) = elf.object()?.gnu_debugaltlink().ok()??;
+        let link = Path::new(str::from_utf8(link).ok()?);
+        let linked = match link.is_absolute() {
+            true => self.rooted(link),
+            false => elf.path.canonicalize().ok()?.with_file_name(link),
+        };
+        let open =
+            |path: PathBuf| Elf::open(&path).filter(|shared| shared.build_id.as_deref() == Some(build_id));
+        open(linked)
+            .or_else(|| open(self.installed_debug_file(build_id)))
+            .or_else(|| open(debuginfod::fetch(&self.debuginfod_urls, build_id, "debuginfo")?))
     }
 }
 
@@ -158,11 +180,10 @@ impl Search<'_> {
             self.follow_debug_link(paths, &mut files);
         }
         let Some(id) = build_id else { return files };
-        let debug_root = self.options.rooted("/usr/lib/debug");
+        let debug_root = self.options.rooted(DEBUG_ROOT);
         let mirrors = paths.iter().flat_map(|path| [format!("{path}.debug"), path.clone()]);
         let mirrors = mirrors.map(|path| debug_root.join(path.trim_start_matches('/')));
-        for candidate in
-            cached(id, &["debug"]).chain(mirrors).chain([debug_root.join(by_build_id(id) + ".debug")])
+        for candidate in cached(id, &["debug"]).chain(mirrors).chain([self.options.installed_debug_file(id)])
         {
             if files.dwarf.is_none() {
                 self.consider(&candidate, Some(&id[..id.len().min(20)]), &mut files);
@@ -196,7 +217,7 @@ impl Search<'_> {
         let (name, checksum) = runtime.object()?.gnu_debuglink().ok()??;
         let name = Path::new(str::from_utf8(name).ok()?).file_name()?;
         let folders = paths.iter().filter_map(|path| Path::new(path).parent()).flat_map(|folder| {
-            let mirror = Path::new("/usr/lib/debug").join(folder.strip_prefix("/").unwrap_or(folder));
+            let mirror = Path::new(DEBUG_ROOT).join(folder.strip_prefix("/").unwrap_or(folder));
             [folder.into(), folder.join(".debug"), mirror]
         });
         let mut candidates = folders.filter_map(|folder| Elf::open(&self.options.rooted(folder.join(name))));

@@ -3,7 +3,11 @@
 use std::{fmt::Write, sync::Arc};
 
 use addr2line::SplitDwarfLoad;
-use gimli::{AttributeValue, DebuggingInformationEntry, DwAt, Dwarf, Operation, Unit, UnitOffset};
+use foldhash::HashMap;
+use gimli::{
+    AttributeValue, DebugInfoOffset, DebugTypeSignature, DebuggingInformationEntry, DwAt, Dwarf, Operation,
+    Unit, UnitOffset, UnitType,
+};
 
 use super::dwarf::Section;
 
@@ -15,6 +19,8 @@ pub struct Variables {
     units: Vec<(Arc<Dwarf<Section>>, Unit<Section>)>,
     /// Address, unit and entry of each variable with a fixed address, by address.
     variables: Vec<(u64, usize, UnitOffset)>,
+    /// Unit and entry of each type that has a unit of its own.
+    types: HashMap<DebugTypeSignature, (usize, UnitOffset)>,
 }
 
 /// An entry, with the unit that it belongs to.
@@ -34,27 +40,46 @@ impl Variables {
         for unit in units_of(dwarf) {
             let split = unit.dwo_id.and_then(|dwo_id| {
                 let path = unit.dwo_name().ok()?.and_then(|name| dwarf.attr_string(&unit, name).ok());
-                let split = find_split(&SplitDwarfLoad {
-                    dwo_id,
-                    comp_dir: unit.comp_dir.clone(),
-                    path,
-                    parent: Arc::clone(dwarf),
-                })?;
-                let mut inner = units_of(&split).find(|inner| inner.dwo_id == Some(dwo_id))?;
-                inner.copy_relocated_attributes(&unit);
-                Some((split, inner))
+                let comp_dir = unit.comp_dir.clone();
+                find_split(&SplitDwarfLoad { dwo_id, comp_dir, path, parent: Arc::clone(dwarf) })
             });
-            let (dwarf, unit) = split.unwrap_or((Arc::clone(dwarf), unit));
-            let mut entries = unit.entries();
-            while let Ok(Some(entry)) = entries.next_dfs() {
-                if let Some(address) = static_address(&dwarf, &unit, entry) {
-                    index.variables.push((address, index.units.len(), entry.offset()));
-                }
+            let Some(split) = split else {
+                index.add(dwarf, unit);
+                continue;
+            };
+            for mut inner in
+                units_of(&split).filter(|inner| inner.dwo_id.is_none() || inner.dwo_id == unit.dwo_id)
+            {
+                inner.copy_relocated_attributes(&unit);
+                index.add(&split, inner);
             }
-            index.units.push((dwarf, unit));
+        }
+        if let Some(shared) = &dwarf.sup {
+            units_of(shared).for_each(|unit| index.add(shared, unit));
         }
         index.variables.sort_by_key(|variable| variable.0);
         index
+    }
+
+    fn add(&mut self, dwarf: &Arc<Dwarf<Section>>, unit: Unit<Section>) {
+        let number = self.units.len();
+        if let UnitType::Type { type_signature, type_offset }
+        | UnitType::SplitType { type_signature, type_offset } = unit.header.type_()
+        {
+            self.types.insert(type_signature, (number, type_offset));
+        }
+        let mut entries = unit.entries();
+        while let Ok(Some(entry)) = entries.next_dfs() {
+            if let Some(address) = static_address(dwarf, &unit, entry) {
+                self.variables.push((address, number, entry.offset()));
+            }
+        }
+        self.units.push((Arc::clone(dwarf), unit));
+    }
+
+    fn node_in(&self, file: &Arc<Dwarf<Section>>, offset: DebugInfoOffset) -> Option<Node<'_>> {
+        let mut units = self.units.iter().enumerate().filter(|(_, (dwarf, _))| Arc::ptr_eq(dwarf, file));
+        units.find_map(|(number, (_, unit))| self.node(number, offset.to_unit_offset(&unit.header)?))
     }
 
     fn node(&self, unit: usize, offset: UnitOffset) -> Option<Node<'_>> {
@@ -80,8 +105,10 @@ impl Variables {
 }
 
 fn units_of(dwarf: &Dwarf<Section>) -> impl Iterator<Item = Unit<Section>> {
-    let mut headers = dwarf.units();
-    std::iter::from_fn(move || headers.next().ok()?).filter_map(|header| dwarf.unit(header).ok())
+    let (mut headers, mut type_headers) = (dwarf.units(), dwarf.type_units());
+    let headers =
+        std::iter::from_fn(move || headers.next().ok().flatten().or_else(|| type_headers.next().ok()?));
+    headers.filter_map(|header| dwarf.unit(header).ok())
 }
 
 fn static_address(
@@ -112,15 +139,13 @@ impl Node<'_> {
     }
 
     fn follow(&self, attribute: DwAt) -> Option<Self> {
+        let (index, file) = (self.index, &self.index.units[self.unit].0);
         match self.entry.attr_value(attribute)? {
-            AttributeValue::UnitRef(offset) => self.index.node(self.unit, offset),
-            AttributeValue::DebugInfoRef(offset) => {
-                let in_same_file = |dwarf| Arc::ptr_eq(dwarf, &self.index.units[self.unit].0);
-                let mut units =
-                    self.index.units.iter().enumerate().filter(|(_, (dwarf, _))| in_same_file(dwarf));
-                units.find_map(|(index, (_, unit))| {
-                    self.index.node(index, offset.to_unit_offset(&unit.header)?)
-                })
+            AttributeValue::UnitRef(offset) => index.node(self.unit, offset),
+            AttributeValue::DebugInfoRef(offset) => index.node_in(file, offset),
+            AttributeValue::DebugInfoRefSup(offset) => index.node_in(file.sup.as_ref()?, offset),
+            AttributeValue::DebugTypesRef(signature) => {
+                index.types.get(&signature).and_then(|&(unit, offset)| index.node(unit, offset))
             }
             _ => None,
         }
@@ -140,7 +165,8 @@ impl Node<'_> {
         ];
         let chain =
             std::iter::successors(self.follow(gimli::DW_AT_type), |node| node.follow(gimli::DW_AT_type));
-        chain.take(MAX_DEPTH).find(|node| !wrappers.contains(&node.entry.tag()))
+        let bare = chain.take(MAX_DEPTH).find(|node| !wrappers.contains(&node.entry.tag()))?;
+        bare.follow(gimli::DW_AT_signature).or(Some(bare))
     }
 
     fn children(&self) -> Vec<Self> {

@@ -162,6 +162,7 @@ fn debug_information_is_found_in_every_form() {
         ("-gsplit-dwarf", "", true),
         ("-gsplit-dwarf -gdwarf-4", "dwp -e work; rm *.dwo", true),
         ("-flto", "", true),
+        ("", "cp work twin; dwz -m common work twin", true),
         ("", "objcopy --remove-section .debug_aranges work", true),
         (
             "",
@@ -182,6 +183,34 @@ fn debug_information_is_found_in_every_form() {
         ));
         let found = lab.cells(&format!("{index}/perf.data"), "select bool_or(symbol = 'spin'), bool_or(symbol = 'inlined_step' and source_line = 18) from frames");
         assert_eq!(found, [["true", &has_dwarf.to_string()]], "{flags}{after}");
+    }
+}
+
+#[test]
+fn data_fields_are_named_wherever_their_types_are() {
+    let Some(lab) = Lab::new() else { return };
+    // The link to the shared file leads nowhere, as in a debug file that was copied or downloaded.
+    let by_build_id = "dwz -m common -M gone fields twin; id=$(readelf -n common | sed -n 's/.*Build ID: //p'); \
+        install -D common usr/lib/debug/.build-id/${id%${id#??}}/${id#??}.debug";
+    let forms = [
+        ("", ""),
+        ("-gsplit-dwarf", ""),
+        ("-flto", ""),
+        ("-fdebug-types-section", ""),
+        ("-fdebug-types-section -gdwarf-4", ""),
+        ("", "dwz -m common fields twin"),
+        ("", by_build_id),
+    ];
+    for (index, (flags, after)) in forms.into_iter().enumerate() {
+        lab.sh(&format!(
+            "mkdir {index}; cd {index}; cc -O1 -g {flags} -o fields $PROGRAMS/fields.c; cp fields twin\n{after}\n\
+            $PERF record -N -d -c 1 -e page-faults:u -o perf.data ./fields"
+        ));
+        let found = lab.place.rows_of(
+            &[&format!("{index}/perf.data"), "--symfs", &index.to_string()],
+            "select data_field from mem_samples where data_symbol = 'stats' order by time",
+        );
+        assert_eq!(found, ["stats.per_cpu[0].hits", "stats.per_cpu[1].hits"], "{flags}{after}");
     }
 }
 
