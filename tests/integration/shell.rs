@@ -15,7 +15,9 @@ impl Shell {
     /// A terminal of 80 by 24 without colour.
     fn on(place: &Place, arguments: &str) -> Self {
         let mut command = place.command("sh");
-        command.args(["-c", &format!("stty cols 80 rows 24; exec $OURS {arguments}")]);
+        // Tests that run in the background inherit an ignored Ctrl-C.
+        command
+            .args(["-c", &format!("stty cols 80 rows 24; exec env --default-signal=INT $OURS {arguments}")]);
         command
             .env("TERM", "xterm")
             .env("NO_COLOR", "1")
