@@ -92,6 +92,7 @@ impl Resolver<'_> {
             }
             Some(rule) => cursor.step_by(rule),
             None if self.symbol(location).is_some_and(|name| name.ends_with("@plt")) => Step::FromStub,
+            None if binary.is_near_entry(address) => Step::FromEntry,
             None => Step::ByFramePointer,
         })
     }

@@ -341,6 +341,13 @@ impl Binary {
             .is_some_and(unwind::is_signal_return)
     }
 
+    /// Whether `address` is among the first instructions that a process of this binary runs.
+    pub fn is_near_entry(&self, address: u64) -> bool {
+        /// The dynamic linker's start-up code, which has no call frame information, is shorter.
+        const LENGTH: u64 = 256;
+        self.loaded().files.runtime.as_ref().is_some_and(|elf| address.wrapping_sub(elf.entry) < LENGTH)
+    }
+
     /// How to unwind from `address`. The outer `None` means that the binary's code was not found.
     pub fn unwind_rule(&self, address: u64) -> Option<Option<Rule>> {
         let files = &self.loaded().files;

@@ -26,6 +26,7 @@ pub struct Elf {
     pub bytes: Blob,
     pub build_id: Option<Vec<u8>>,
     pub architecture: object::Architecture,
+    pub entry: u64,
     pub segments: Vec<Segment>,
     /// A separate debug file keeps the headers of the code but not its bytes.
     pub has_code: bool,
@@ -60,6 +61,7 @@ impl Elf {
             path: path.into(),
             build_id: file.build_id().ok().flatten().map(<[u8]>::to_vec),
             architecture: file.architecture(),
+            entry: file.entry(),
             segments: segments.collect(),
             has_code: is_stored(".text").unwrap_or(true),
             has_symbol_table: file.symbol_table().is_some(),

@@ -70,6 +70,8 @@ pub enum Step {
     FromStub,
     /// For code without call frame information.
     ByFramePointer,
+    /// The same at a binary's entry point, where a null frame pointer marks the outermost frame.
+    FromEntry,
 }
 
 /// What a usual rule says about the pc and the stack and frame pointers.
@@ -188,7 +190,8 @@ impl<'a> Cursor<'a> {
             (Step::ByRule(rule, _), _) => self.follow(rule)?,
             (Step::FromStub, Some(link)) => (self.register(link)?, before.1),
             (Step::FromStub, None) => (self.word(before.1)?, before.1.wrapping_add(8)),
-            (Step::ByFramePointer, _) => {
+            (Step::FromEntry, _) if self.register(fp) == Ok(0) => return Err(Stop::Root),
+            (Step::ByFramePointer | Step::FromEntry, _) => {
                 // A frame pointer that is none leads anywhere, so the end of the dump proves nothing.
                 let frame = self.register(fp).ok().filter(|&frame| frame >= before.1).ok_or(Stop::Failed)?;
                 let [caller_fp, pc] = [0, 8].map(|offset| self.word(frame.wrapping_add(offset)).ok());

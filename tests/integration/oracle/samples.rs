@@ -145,6 +145,14 @@ fn dumps_unwind_without_frame_pointers() {
 }
 
 #[test]
+fn a_stack_that_reaches_the_dynamic_linkers_entry_is_whole() {
+    let Some(lab) = Lab::new() else { return };
+    lab.sh("$PERF record -m 2048 -c 1 -e page-faults:u --call-graph dwarf,32768 -o perf.data true");
+    let ends = "select distinct stack_status from samples where array_has(stack, '_dl_start')";
+    assert_eq!(lab.cells("perf.data", ends), [["ok"]]);
+}
+
+#[test]
 fn cpp_stacks_hold_perfs_frames() {
     ["fp", "dwarf"].into_iter().for_each(|call_graph| check_stacks(CPP, call_graph));
 }
