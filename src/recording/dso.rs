@@ -2,7 +2,7 @@
 
 use std::{
     ops::Range,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, OnceLock},
 };
 
@@ -39,8 +39,9 @@ pub struct Dso {
 }
 
 struct JitFiles {
-    map: PathBuf,
-    dump: Option<PathBuf>,
+    map: Option<PathBuf>,
+    /// The places where its jitdump may be.
+    dumps: Vec<PathBuf>,
     has_monotonic_clock: bool,
 }
 
@@ -60,14 +61,11 @@ impl Dso {
 
     fn jit_source(&self) -> Option<&(PathBuf, JitCode)> {
         let files = self.jit_files.as_ref()?;
-        let dumped = || {
-            files.dump.clone().and_then(|path| {
-                JitCode::open_dump(&path, files.has_monotonic_clock).map(|code| (path, code))
-            })
-        };
-        self.jit_code
-            .get_or_init(|| dumped().or_else(|| Some((files.map.clone(), JitCode::open_map(&files.map)?))))
-            .as_ref()
+        let dumped =
+            |path: &PathBuf| Some((path.clone(), JitCode::open_dump(path, files.has_monotonic_clock)?));
+        let mapped = |path: &PathBuf| Some((path.clone(), JitCode::open_map(path)?));
+        let open = || files.dumps.iter().find_map(dumped).or_else(|| files.map.as_ref().and_then(mapped));
+        self.jit_code.get_or_init(open).as_ref()
     }
 
     pub fn jit_code(&self) -> Option<&JitCode> {
@@ -126,10 +124,15 @@ impl<'a> Linker<'a> {
         let options = self.store.options();
         let origin = match (&dso.kind, &dso.build_id) {
             (DsoKind::Anonymous | DsoKind::KernelSymbol, _) => return,
-            (DsoKind::Jit(_), _) if is_foreign && options.symfs.is_none() => return,
             (DsoKind::Jit(_), _) => {
-                let (map, dump) = (options.rooted(&dso.path), jit_dump.map(|path| options.rooted(path)));
-                dso.jit_files = Some(JitFiles { map, dump, has_monotonic_clock: self.has_monotonic_clock });
+                let as_recorded =
+                    |path| (!is_foreign || options.symfs.is_some()).then(|| options.rooted(path));
+                // Runtimes write a jitdump into the working folder, so it often moves with the recording.
+                let beside = |path| Some(self.stored.folder.as_ref()?.join(Path::new(path).file_name()?));
+                let dumps =
+                    jit_dump.and_then(as_recorded).into_iter().chain(jit_dump.and_then(beside)).collect();
+                let map = as_recorded(&dso.path);
+                dso.jit_files = Some(JitFiles { map, dumps, has_monotonic_clock: self.has_monotonic_clock });
                 return;
             }
             (DsoKind::Vdso { is_32_bit }, None) => {

@@ -374,8 +374,9 @@ impl<'a> Resolver<'a> {
                     .collect()
             }
             None => {
-                let (file, line) = dso.jit_code()?.function_at(address, epoch)?.1.source_at(address)?;
-                Rc::new([Source { function: None, file: Some(self.intern(file)), line: Some(line) }])
+                let line = dso.jit_code()?.function_at(address, epoch)?.1.line_at(address)?;
+                let file = line.file.as_ref().map(|file| self.intern(file));
+                Rc::new([Source { function: None, file, line: Some(line.number) }])
             }
         };
         self.sources.insert(key, Rc::clone(&sources));

@@ -1,6 +1,6 @@
 //! Names for code that a runtime generated: `perf-PID.map` files, and jitdump files with their times.
 
-use std::{ops::Range, path::Path};
+use std::{ops::Range, path::Path, sync::Arc};
 
 use foldhash::HashMap;
 
@@ -13,18 +13,23 @@ use crate::format::bytes::{Endian, Reader, text};
 
 pub struct JitFunction {
     pub addresses: Range<u64>,
-    pub name: String,
+    pub name: Arc<str>,
     time: u64,
-    /// Offset into the function, file and line, by offset.
-    lines: Vec<(u64, String, u32)>,
+    /// By offset.
+    lines: Arc<[Line]>,
+}
+
+pub struct Line {
+    /// Where its code starts in the function.
+    offset: u64,
+    pub file: Option<String>,
+    pub number: u32,
 }
 
 impl JitFunction {
-    pub fn source_at(&self, address: u64) -> Option<(&str, u32)> {
+    pub fn line_at(&self, address: u64) -> Option<&Line> {
         let offset = address.wrapping_sub(self.addresses.start);
-        self.lines[..self.lines.partition_point(|line| line.0 <= offset)]
-            .last()
-            .map(|line| (&*line.1, line.2))
+        self.lines[..self.lines.partition_point(|line| line.offset <= offset)].last()
     }
 }
 
@@ -56,7 +61,7 @@ impl JitCode {
             };
             let start = number(start)?;
             let addresses = start..start.checked_add(number(size)?)?;
-            Some(JitFunction { addresses, name: name.trim_start().into(), time: 0, lines: Vec::new() })
+            Some(JitFunction { addresses, name: name.trim_start().into(), time: 0, lines: Arc::default() })
         };
         Self::new(
             String::from_utf8_lossy(bytes)
@@ -75,7 +80,8 @@ impl JitCode {
             [Endian::Little, Endian::Big].into_iter().find(|endian| endian.u32(bytes, 0) == Some(MAGIC))?;
         let has_counter_times = endian.u64(bytes, 32)? & 1 == 1;
         let mut entries = Reader::new(bytes.get(endian.u32(bytes, 8)?.max(40) as usize..)?, endian);
-        let mut dump = DumpReader::default();
+        let line_bias = line_bias(endian.u32(bytes, 12)?, endian.u32(bytes, 16)?);
+        let mut dump = DumpReader { line_bias, ..DumpReader::default() };
         while let (Some(kind), Some(size), Some(time)) = (entries.u32(), entries.u32(), entries.u64()) {
             let Some(body) = size.checked_sub(16).and_then(|length| entries.take(length as usize)) else {
                 break;
@@ -116,12 +122,24 @@ impl JitCode {
     }
 }
 
+/// V8 signs a spare word of the header, and adds the size of an ELF header to the address of each line.
+fn line_bias(machine: u32, spare: u32) -> u64 {
+    const I386: u32 = 3;
+    const ARM: u32 = 40;
+    match (spare, machine) {
+        (0xdead_beef, I386 | ARM) => 52,
+        (0xdead_beef, _) => 64,
+        _ => 0,
+    }
+}
+
 #[derive(Default)]
 struct DumpReader {
+    line_bias: u64,
     functions: Vec<JitFunction>,
     by_code_index: HashMap<u64, usize>,
     /// Line entries come before the load of the code at their address.
-    lines: HashMap<u64, Vec<(u64, String, u32)>>,
+    lines: HashMap<u64, Vec<Line>>,
 }
 
 impl DumpReader {
@@ -130,28 +148,38 @@ impl DumpReader {
         const MOVE: u32 = 1;
         const LINES: u32 = 2;
         if kind == LINES {
-            let (start, count) = (body.u64()?, body.u64()?);
-            let line = |_| {
-                let (address, line, _discriminator) = (body.u64()?, body.u32()?, body.u32()?);
-                Some((address.wrapping_sub(start), text(body.terminated()?).into_owned(), line))
-            };
-            let mut lines: Vec<_> = (0..count).map(line).collect::<Option<_>>()?;
-            lines.sort_by_key(|line| line.0);
-            self.lines.insert(start, lines);
+            let start = body.u64()?;
+            self.lines.insert(start, read_lines(body, start.wrapping_add(self.line_bias))?);
         } else if kind == LOAD || kind == MOVE {
             // Pid, tid and vma come first, and for a move the old address too.
             body.take(if kind == LOAD { 16 } else { 24 })?;
             let (start, size, code_index) = (body.u64()?, body.u64()?, body.u64()?);
-            let name = if kind == LOAD {
-                demangle(&text(body.terminated()?)).into_owned()
+            let (name, lines) = if kind == LOAD {
+                let fits = |lines: &Vec<Line>| lines.last().is_some_and(|last| last.offset <= size);
+                let lines = self.lines.remove(&start).filter(fits).unwrap_or_default();
+                (demangle(&text(body.terminated()?)).into(), lines.into())
             } else {
-                self.functions[*self.by_code_index.get(&code_index)?].name.clone()
+                let moved = &self.functions[*self.by_code_index.get(&code_index)?];
+                (Arc::clone(&moved.name), Arc::clone(&moved.lines))
             };
-            let (addresses, lines) =
-                (start..start.checked_add(size)?, self.lines.remove(&start).unwrap_or_default());
+            let addresses = start..start.checked_add(size)?;
             self.by_code_index.insert(code_index, self.functions.len());
             self.functions.push(JitFunction { addresses, name, time, lines });
         }
         Some(())
     }
+}
+
+/// `None` for garbled entries: node 20 can write freed memory in place of a file name.
+fn read_lines(mut body: Reader, start: u64) -> Option<Vec<Line>> {
+    const ALIGNMENT: usize = 8;
+    let count = body.u64()?;
+    let line = |_| {
+        let (address, number, _column) = (body.u64()?, body.u32()?, body.u32()?);
+        let file = Some(str::from_utf8(body.terminated()?).ok()?).filter(|&file| file != "<unknown>");
+        Some(Line { offset: address.checked_sub(start)?, file: file.map(Into::into), number })
+    };
+    let mut lines: Vec<_> = (0..count).map(line).collect::<Option<_>>()?;
+    lines.sort_by_key(|line| line.offset);
+    (body.rest.len() <= ALIGNMENT).then_some(lines)
 }

@@ -125,12 +125,38 @@ fn a_jitdump_names_a_reused_address_by_time() {
     let dump = [(10, "old"), (20, "new")]
         .into_iter()
         .fold(writer.bytes().halves(&[0x4A69_5444, 1, 40, 62, 0, 10]).words(&[1, 0]), load);
+    for (path, flags) in [("root/run/jit-10.dump", &["--symfs", "root"][..]), ("jit-10.dump", &[])] {
+        let place = Place::with(&writer);
+        place.put(path, &dump.all);
+        assert_eq!(
+            place.rows_of(flags, "select time, symbol from samples"),
+            ["5,", "15,old", "25,new"],
+            "{path}"
+        );
+    }
+}
+
+#[test]
+fn a_jitdump_gives_lines_unless_they_are_garbled() {
+    const BY_V8: i32 = 0xdead_beef_u32.cast_signed();
+    let mut writer = generated_code(&[0x5004, 0x5014]);
+    writer.mmap(1, 10, mapping(0x9000, 0x1000, "/run/jit-10.dump"));
     let place = Place::with(&writer);
-    place.put("root/run/jit-10.dump", dump.all);
-    assert_eq!(
-        place.rows_of(&["--symfs", "root"], "select time, symbol from samples"),
-        ["5,", "15,old", "25,new"]
-    );
+    for (spare, first, file, expected) in [
+        (0, 0x5000, "main.js", ["f,main.js,7", "f,main.js,8"]),
+        (BY_V8, 0x5040, "main.js", ["f,main.js,7", "f,main.js,8"]),
+        (BY_V8, 0x5040, "a\0bcdef", ["f,,", "f,,"]),
+    ] {
+        let header = writer.bytes().halves(&[0x4A69_5444, 1, 40, 62, spare, 10]).words(&[1, 0]);
+        let line = |dump: Bytes, (address, line)| dump.words(&[address]).halves(&[line, 1]).name(file);
+        let lines = [(first, 7), (first + 0x10, 8)]
+            .into_iter()
+            .fold(header.halves(&[2, 80]).words(&[1, 0x5000, 2]), line);
+        let dump =
+            lines.halves(&[0, 64]).words(&[1]).halves(&[10, 10]).words(&[0x5000, 0x5000, 0x100, 0]).name("f");
+        place.put("jit-10.dump", dump.all);
+        place.gives("select symbol, source_file, source_line from samples", &expected);
+    }
 }
 
 #[test]

@@ -67,7 +67,7 @@ pub fn kallsyms(bytes: &[u8]) {
 
 fn look_up(code: &JitCode, bytes: &[u8]) {
     for word in bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).chain([0x5008]).take(64) {
-        _ = code.function_at(word, code.epoch(word)).map(|(_, function)| function.source_at(word));
+        _ = code.function_at(word, code.epoch(word)).map(|(_, function)| function.line_at(word));
     }
 }
 
