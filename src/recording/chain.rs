@@ -106,6 +106,8 @@ impl Resolver<'_> {
         }
         if has_dump && !words[start..].contains(&context::USER) {
             end = self.unwind(sample, user, words).unwrap_or(end);
+        } else if sample.layout.has(Field::UserRegisters) {
+            self.add_leaf_caller(sample, user, words, start);
         }
         if words[start..].iter().all(|&word| word >= context::LOWEST) {
             let marker = match recording.mode(row) {

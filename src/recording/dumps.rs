@@ -1,4 +1,4 @@
-//! Unwinding the stack dump of a sample. The step from each address is worked out once.
+//! Unwinding from the registers and the stack dump of a sample. The step from each address is worked out once.
 
 use foldhash::HashMap;
 
@@ -44,9 +44,7 @@ impl Resolver<'_> {
     fn climb(&mut self, cursor: &mut Cursor, space: Space, words: &mut Vec<u64>) -> StackEnd {
         for _ in 0..MAX_UNWOUND {
             let (pc, is_return) = (cursor.pc, cursor.is_return_address);
-            let known = self.steps.by_address[usize::from(is_return)].get(&(space, pc)).copied();
-            let Some(index) = known.or_else(|| self.add_step(space, cursor)) else { break };
-            let step = self.steps.all[index as usize].as_ref();
+            let Some(step) = self.step_at(space, cursor) else { break };
             if !is_return || matches!(step, Some(Step::ThroughSignal)) {
                 words.push(context::USER);
             }
@@ -62,7 +60,34 @@ impl Resolver<'_> {
         StackEnd::UnwindFailed
     }
 
-    /// `None` for a return address outside any code.
+    /// On aarch64 a function that makes no call builds no frame, so a chain of frame pointers skips its caller.
+    /// perf records the link register to tell it.
+    pub(super) fn add_leaf_caller(
+        &mut self,
+        sample: Sample,
+        space: Space,
+        words: &mut Vec<u64>,
+        start: usize,
+    ) -> Option<()> {
+        let registers = sample.registers(Field::UserRegisters)?;
+        let is_user = |word: &u64| matches!(*word, context::USER | context::USER_DEFERRED);
+        let leaf = start + words[start..].iter().position(is_user)? + 1;
+        let mut cursor =
+            Cursor::at_leaf(self.recording.metadata.features.machine(), registers, *words.get(leaf)?)?;
+        cursor.step(self.step_at(space, &cursor)??).ok()?;
+        // Some compilers describe a frame only after it is built and in the chain.
+        (words.get(leaf + 1) != Some(&cursor.pc)).then(|| words.insert(leaf + 1, cursor.pc))
+    }
+
+    /// The outer `None` is for a return address outside any code.
+    #[inline]
+    fn step_at(&mut self, space: Space, cursor: &Cursor) -> Option<Option<&Step>> {
+        let known =
+            self.steps.by_address[usize::from(cursor.is_return_address)].get(&(space, cursor.pc)).copied();
+        let index = known.or_else(|| self.add_step(space, cursor))?;
+        Some(self.steps.all[index as usize].as_ref())
+    }
+
     #[cold]
     fn add_step(&mut self, space: Space, cursor: &Cursor) -> Option<u32> {
         let (pc, is_return) = (cursor.pc, cursor.is_return_address);

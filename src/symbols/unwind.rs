@@ -118,15 +118,8 @@ impl<'a> Cursor<'a> {
             _ => return None,
         };
         let (pc, numbers) = architecture.in_sample.split_last()?;
-        let mut cursor = Self {
-            architecture,
-            pc: sampled.get(*pc)?,
-            is_return_address: false,
-            is_thorough,
-            registers: [0; REGISTERS],
-            known: 0,
-            dump: (dump, sampled.get(numbers[architecture.sp])?),
-        };
+        let dump = (dump, sampled.get(numbers[architecture.sp])?);
+        let mut cursor = Self::without_registers(architecture, sampled.get(*pc)?, dump, is_thorough);
         let load = |register: usize| cursor.set(register, sampled.get(numbers[register]));
         if is_thorough {
             (0..numbers.len()).for_each(load);
@@ -134,6 +127,34 @@ impl<'a> Cursor<'a> {
             [architecture.sp, architecture.fp].into_iter().chain(architecture.link).for_each(load);
         }
         Some(cursor)
+    }
+
+    /// For an aarch64 sample without a dump. It can only step out of a function that has not saved the link register.
+    pub fn at_leaf(machine: Option<&str>, sampled: Registers, pc: u64) -> Option<Self> {
+        let link =
+            AARCH64.link.filter(|_| sampled.is_64_bit && machine.is_none_or(|name| name == "aarch64"))?;
+        let mut cursor = Self::without_registers(&AARCH64, pc, (&[], 0), true);
+        cursor.set(link, Some(sampled.get(AARCH64.in_sample[link])?));
+        cursor.set(AARCH64.sp, Some(0));
+        Some(cursor)
+    }
+
+    #[inline]
+    fn without_registers(
+        architecture: &'static Architecture,
+        pc: u64,
+        dump: (&'a [u8], u64),
+        is_thorough: bool,
+    ) -> Self {
+        Self {
+            architecture,
+            pc,
+            is_return_address: false,
+            is_thorough,
+            registers: [0; REGISTERS],
+            known: 0,
+            dump,
+        }
     }
 
     /// The step by `rule` on this cursor's machine.

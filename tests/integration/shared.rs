@@ -114,6 +114,31 @@ fn the_made_recordings_give_the_figures_of_their_readme() {
 }
 
 #[test]
+fn the_link_register_gives_the_caller_that_an_aarch64_chain_skips() {
+    // From objdump. `inner` leaves the link register alone, and `middle` saves it.
+    const IN_INNER: u64 = 0x40_0738;
+    const AFTER_INNER: u64 = 0x40_0770;
+    const AFTER_MIDDLE: u64 = 0x40_07c0;
+    let Some(place) = recordings() else { return };
+    let mut writer = Writer::new(&[event("cycles", field::CALLCHAIN | field::LINK)]);
+    writer.set_arch("aarch64");
+    writer.mmap(0, 10, mapping(0x40_0000, 0x7e000, "/made/aarch64-dwarf.elf"));
+    for chain in [
+        &[USER, IN_INNER, AFTER_MIDDLE][..],
+        &[KERNEL, KERNEL_START, USER, IN_INNER, AFTER_MIDDLE],
+        &[USER, IN_INNER, AFTER_INNER, AFTER_MIDDLE],
+        &[USER, AFTER_INNER + 4, AFTER_MIDDLE],
+    ] {
+        writer.sample(Sample { chain, link: AFTER_INNER, ..sample(1, APP, chain[1]) });
+    }
+    place.put("perf.data", writer.file());
+    assert_eq!(
+        place.rows_of(&["--symfs", "shared"], "select fold(stack) from samples order by file_offset"),
+        ["outer;middle;inner", "outer;middle;inner;[kernel.kallsyms]", "outer;middle;inner", "outer;middle"]
+    );
+}
+
+#[test]
 fn c2c_gives_perfs_counts_on_real_hardware() {
     let Some(place) = recordings() else { return };
     let rows = |sql| place.rows_of(&["shared/low-latency-lob/c2c_ring.data"], sql);

@@ -11,6 +11,8 @@ pub mod field {
     pub const CALLCHAIN: u64 = 1 << 5;
     pub const RAW: u64 = 1 << 10;
     pub const BRANCHES: u64 = 1 << 11;
+    /// The link register of aarch64.
+    pub const LINK: u64 = 1 << 12;
     pub const MEMORY: u64 = ADDR | 1 << 14 | 1 << 15 | 1 << 19;
     pub const CGROUP: u64 = 1 << 21;
 }
@@ -65,6 +67,7 @@ pub struct Sample<'a> {
     pub raw: &'a [u8],
     /// From, to and flags.
     pub branches: &'a [[u64; 3]],
+    pub link: u64,
     pub weight: u64,
     pub source: u64,
     pub cgroup: u64,
@@ -291,6 +294,7 @@ impl Writer {
         body = when(body, field::BRANCHES, &|bytes| {
             counted(bytes, sample.branches.as_flattened(), sample.branches.len())
         });
+        body = when(body, field::LINK, &|bytes| bytes.words(&[2, sample.link]));
         body = when(body, field::MEMORY, &|bytes| {
             bytes.words(&[sample.weight, sample.source, sample.addr & 0xffff_ffff])
         });
@@ -315,7 +319,7 @@ impl Writer {
                 0,
                 0,
                 event.branch_type,
-                0,
+                u64::from(event.fields & field::LINK != 0) << 30,
             ])
             .halves(&[0, event.is_monotonic.into()])
             .words(&[0; 4])
