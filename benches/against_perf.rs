@@ -23,23 +23,25 @@ const TREE: &str = "cc -O1 -g -fno-omit-frame-pointer -pthread -o tree $SOURCE/t
 
 /// Each recording, and the command that makes it as `new`.
 fn recipe(name: &str) -> String {
-    // The kernel may throttle, so the size and not the time ends these. A sample takes about 114 bytes.
-    let sampled = |kilobytes| {
+    // Machines differ and the kernel may throttle, so the size and not the time ends these.
+    let up_to = |kilobytes, options, program| {
         format!(
-            "{TREE} && ($PERF record -q -m 1024 -g -e cpu-clock -c 20000 --max-size {kilobytes}K -o new ./tree 9999999; test -s new)"
+            "($PERF record -q -e cpu-clock {options} --max-size {kilobytes}K -o new {program}; test -s new)"
         )
+    };
+    // A sample takes about 114 bytes, and with a stack dump 8,420.
+    let sampled =
+        |kilobytes| format!("{TREE} && {}", up_to(kilobytes, "-m 1024 -g -c 20000", "./tree 9999999"));
+    let dumped = |build, program| {
+        format!("{build} && {}", up_to(325_000, "-m 2048 --call-graph dwarf -c 100000", program))
     };
     match name {
         "tiny.data" => format!("{TREE} && $PERF record -q -e cpu-clock -o new ./tree 10"),
         "200k.data" => sampled(22_000),
         "2m.data" => sampled(223_000),
         "20m.data" => sampled(2_230_000),
-        "dwarf.data" => "cc -O2 -g -pthread -o work $SOURCE/tests/programs/work.c && \
-            $PERF record -q -m 8192 --call-graph dwarf -e cpu-clock -c 100000 -o new ./work 12"
-            .into(),
-        "dwarf-rust.data" => "rustc -O -g -o inlined $SOURCE/tests/programs/work.rs && \
-            $PERF record -q -m 8192 --call-graph dwarf -e cpu-clock -c 100000 -o new sh -c 'for n in $(seq 19); do ./inlined; done'"
-            .into(),
+        "dwarf.data" => dumped("cc -O2 -g -pthread -o work $SOURCE/tests/programs/work.c", "./work 9999"),
+        "dwarf-rust.data" => dumped("rustc -O -g -o inlined $SOURCE/tests/programs/work.rs", "sh -c 'while ./inlined; do :; done'"),
         "calls.data" => "cc -O2 -o calls $SOURCE/tests/programs/calls.c && $PERF record -q -m 65536 -e 'raw_syscalls:*' -o new ./calls 2000000".into(),
         "cargo.data" => "$PERF record -q -g -e cpu-clock -F 4000 -o new \
             cargo build -q --offline --release --manifest-path $SOURCE/Cargo.toml --target-dir scratch -p serde_json -p zstd && rm -r scratch"
