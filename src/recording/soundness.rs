@@ -5,6 +5,7 @@ use crate::format::{
     compression::COMPRESSED_KINDS,
     events::EventLayouts,
     record::{FIRST_USER_KIND, HEADER_SIZE, Kinds, Record, kind},
+    sample::Field,
 };
 
 /// How many plausible records in a row make it safe to resume.
@@ -64,7 +65,27 @@ impl<'a> Inspector<'a> {
 
     /// The first offset in `from..to` at which records resume.
     pub fn resume(&self, from: usize, to: usize) -> Option<usize> {
-        (from..to).find(|&at| self.starts_chain(at))
+        let first = (from..to).find(|&at| self.starts_chain(at))?;
+        let better = std::iter::successors(Some(first), |&at| (at < to).then(|| self.newer_chain(at))?);
+        better.last().filter(|&at| at < to)
+    }
+
+    /// The kernel does not clear the unused part of a stack dump, so it holds chains of old records from the ring
+    /// buffer. A sample is one of those if a newer record starts inside it.
+    fn newer_chain(&self, start: usize) -> Option<usize> {
+        let record_at = |at| Some((at, self.framed(at)?));
+        let chain = std::iter::successors(record_at(start), |(at, record)| record_at(at + record.stride()));
+        let sample_of =
+            |record: Record<'a>| self.events.sample(record).filter(|_| record.kind == kind::SAMPLE);
+        let (at, sample) = chain.take(CHAIN_LENGTH).find_map(|(at, record)| {
+            Some((at, sample_of(record).filter(|(_, sample)| sample.layout.has(Field::UserStack))?.1))
+        })?;
+        let time_of = |record| match sample_of(record) {
+            Some((_, sample)) => sample.word(Field::Time),
+            None => Some(self.events.trailer(record).time),
+        };
+        let is_newer = |inside| self.plausible(inside).and_then(time_of) > sample.word(Field::Time);
+        (at..at + sample.bytes.len()).step_by(8).find(|&inside| is_newer(inside) && self.starts_chain(inside))
     }
 
     /// The record at `at`, which follows a sound one, unless it is damaged.

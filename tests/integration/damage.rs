@@ -76,6 +76,21 @@ fn no_row_is_invented_from_a_damaged_stretch() {
 }
 
 #[test]
+fn old_records_in_the_unused_part_of_stack_dumps_stay_out() {
+    let events = [event("cycles", field::DUMP)];
+    let (mut old, mut writer, mut dump) = (Writer::new(&events), with_demo(&events), [0; 512]);
+    old.sample(Sample { dump: &dump, ..sample(7, APP, demo::SORT) });
+    // Each dump holds the start of a sample that is as long as the real ones, so the old ones form a chain too.
+    dump[128..256].copy_from_slice(&old.data[..128]);
+    (1000..1040).for_each(|time| writer.sample(Sample { dump: &dump, ..sample(time, APP, demo::SORT) }));
+    let mut bytes = writer.file();
+    bytes[offset(&writer, 10) + 6..][..2].fill(0);
+    for chunk_size in ["1M", "40", "200"] {
+        assert_eq!(read(&bytes, chunk_size).0, Vec::from_iter((1000..1010).chain(1011..1040)));
+    }
+}
+
+#[test]
 fn other_files_get_their_cause_and_a_remedy() {
     let place = Place::new();
     let cases: [(&[u8], _); 5] = [

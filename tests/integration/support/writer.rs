@@ -13,6 +13,7 @@ pub mod field {
     pub const BRANCHES: u64 = 1 << 11;
     /// The link register of aarch64.
     pub const LINK: u64 = 1 << 12;
+    pub const DUMP: u64 = 1 << 13;
     pub const MEMORY: u64 = ADDR | 1 << 14 | 1 << 15 | 1 << 19;
     pub const CGROUP: u64 = 1 << 21;
 }
@@ -68,6 +69,8 @@ pub struct Sample<'a> {
     /// From, to and flags.
     pub branches: &'a [[u64; 3]],
     pub link: u64,
+    /// A stack dump, of which nothing is valid.
+    pub dump: &'a [u8],
     pub weight: u64,
     pub source: u64,
     pub cgroup: u64,
@@ -295,6 +298,9 @@ impl Writer {
             counted(bytes, sample.branches.as_flattened(), sample.branches.len())
         });
         body = when(body, field::LINK, &|bytes| bytes.words(&[2, sample.link]));
+        body = when(body, field::DUMP, &|bytes| {
+            bytes.words(&[sample.dump.len() as u64]).raw(sample.dump).words(&[0])
+        });
         body = when(body, field::MEMORY, &|bytes| {
             bytes.words(&[sample.weight, sample.source, sample.addr & 0xffff_ffff])
         });
