@@ -119,6 +119,11 @@ fn stacks_go_through_aggregates_in_little_memory() {
     };
     for (sql, expected) in [
         ("select count(distinct stack), count(distinct time) from samples".into(), "4096,8193".into()),
+        (
+            "select count(distinct struct(time % 5000, symbol)), max((time, symbol))['c0'] from samples"
+                .into(),
+            "5000,9000".into(),
+        ),
         ("select fold(min(stack)), fold(max(stack)) from samples".into(), format!("{least},{greatest}")),
         ("select first_value(time % 4096 order by stack desc) from samples".into(), "4095".into()),
         ("select fold((array_agg(stack order by time))[4096]) from samples".into(), least.clone()),

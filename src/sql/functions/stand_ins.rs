@@ -52,16 +52,17 @@ pub fn narrow() -> ScalarUDF {
     })
 }
 
-/// Its bytes compare as the lists do.
-fn converter(list: &DataType) -> Result<RowConverter> {
+/// Its bytes compare as the values do.
+fn converter(nested: &DataType) -> Result<RowConverter> {
     let order = SortOptions { descending: false, nulls_first: false };
-    Ok(RowConverter::new(vec![SortField::new_with_options(list.clone(), order)])?)
+    Ok(RowConverter::new(vec![SortField::new_with_options(nested.clone(), order)])?)
 }
 
 pub fn pack() -> ScalarUDF {
-    function("pack(list)", DataType::LargeBinary, |lists| {
-        let rows = converter(lists[0].data_type())?.convert_columns(lists)?;
-        let packed = rows.iter().enumerate().map(|(index, row)| lists[0].is_valid(index).then(|| row.data()));
+    function("pack(value)", DataType::LargeBinary, |values| {
+        let rows = converter(values[0].data_type())?.convert_columns(values)?;
+        let packed =
+            rows.iter().enumerate().map(|(index, row)| values[0].is_valid(index).then(|| row.data()));
         Ok(Arc::new(packed.collect::<LargeBinaryArray>()))
     })
 }

@@ -1,7 +1,7 @@
 //! Gives an aggregate a stand-in for a value that DataFusion would handle badly, and converts the result back.
 //!
-//! Its sum of integers wraps, so it gets wider ones. For each list that it keeps, it holds or copies the
-//! list's whole batch and soon runs out of memory, so it gets each list as a string of bytes.
+//! Its sum of integers wraps, so it gets wider ones. For each list or struct that it keeps, it holds or
+//! copies the whole batch and soon runs out of memory, so it gets each as a string of bytes.
 
 use std::sync::Arc;
 
@@ -81,19 +81,19 @@ fn change(call: &mut Expr, input: &DFSchema) -> Option<WayBack> {
         *value = widen().call(vec![std::mem::take(value)]);
         return Some(WayBack::Narrow);
     }
-    let pack_if_list = |value: &mut Expr| {
-        let is_list = matches!(value.get_type(input), Ok(DataType::List(_)));
-        if is_list {
+    let pack_if_nested = |value: &mut Expr| {
+        let is_nested = matches!(value.get_type(input), Ok(DataType::List(_) | DataType::Struct(_)));
+        if is_nested {
             *value = pack().call(vec![std::mem::take(value)]);
         }
-        is_list
+        is_nested
     };
-    let has_packed_order = order.iter_mut().fold(false, |any, key| pack_if_list(&mut key.expr) | any);
+    let has_packed_order = order.iter_mut().fold(false, |any, key| pack_if_nested(&mut key.expr) | any);
     match name {
-        "count" if is_distinct && pack_if_list(value) => Some(WayBack::Direct),
+        "count" if is_distinct && pack_if_nested(value) => Some(WayBack::Direct),
         // It keeps whole batches anyway, in which equal names share their bytes.
         "array_agg" if !is_distinct && order.is_empty() => None,
-        _ if KEEPING.contains(&name) && pack_if_list(value) => Some(WayBack::Unpack),
+        _ if KEEPING.contains(&name) && pack_if_nested(value) => Some(WayBack::Unpack),
         _ => has_packed_order.then_some(WayBack::Direct),
     }
 }
