@@ -253,9 +253,9 @@ impl<'a> Resolver<'a> {
         let index = map.and_then(|map| maps.all[map as usize].dso).filter(|_| space.0 & Space::DATA == 0);
         if let Some(detail) =
             self.foreseen.filter(|_| index.is_some_and(|index| self.seen_dsos.insert(index)))
-            && let Some(binary) = dso.and_then(|dso| dso.binary.clone())
+            && let Some(binary) = dso.and_then(|dso| dso.binary.as_ref())
         {
-            rayon::spawn(move || binary.prepare(detail));
+            binary.prepare(detail);
         }
         id
     }

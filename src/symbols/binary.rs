@@ -104,6 +104,7 @@ impl SymbolStore {
                 options: Arc::clone(&self.options),
                 kernel_lists,
                 paths: Mutex::default(),
+                prepared: Mutex::default(),
                 loaded: OnceLock::new(),
                 debug_info: OnceLock::new(),
                 unwind_tables: OnceLock::new(),
@@ -124,6 +125,7 @@ pub struct Binary {
     options: Arc<SymbolOptions>,
     kernel_lists: Option<Arc<KernelLists>>,
     paths: Mutex<Vec<String>>,
+    prepared: Mutex<Option<Detail>>,
     loaded: OnceLock<Loaded>,
     debug_info: OnceLock<Option<Mutex<DebugInfo>>>,
     unwind_tables: OnceLock<Option<UnwindTables>>,
@@ -161,12 +163,19 @@ impl Binary {
         self.loaded.get_or_init(|| self.load())
     }
 
-    /// Loads now what a later call would.
-    pub fn prepare(&self, detail: Detail) {
-        self.loaded();
-        if detail == Detail::Sources {
-            self.with_debug_info(|_| ());
+    /// Starts to load, on another thread, what a later call would.
+    pub fn prepare(self: &Arc<Self>, detail: Detail) {
+        // A second thread would only wait for the first, and keep other binaries waiting.
+        if locked(&self.prepared).replace(detail) >= Some(detail) {
+            return;
         }
+        let binary = Arc::clone(self);
+        rayon::spawn(move || {
+            binary.loaded();
+            if detail == Detail::Sources {
+                binary.with_debug_info(|_| ());
+            }
+        });
     }
 
     fn load(&self) -> Loaded {

@@ -113,7 +113,9 @@ impl KernelLists {
     }
 
     fn read(&self, path: &Path) -> Option<Arc<SymbolList>> {
-        let symbols = Kallsyms::parse(Blob::read(path)?, &self.identity.reference_symbol);
+        // The list in /proc has size 0, and cannot be mapped.
+        let text = Blob::map(path).filter(|text| !text.is_empty()).or_else(|| Blob::read(path))?;
+        let symbols = Kallsyms::parse(text, &self.identity.reference_symbol);
         let shift = shift(symbols.reference, &self.identity);
         // Without a build id, only the same addresses show that this is still the recorded kernel.
         let is_vouched = self.is_given || self.identity.build_id.is_some() || shift == 0;
