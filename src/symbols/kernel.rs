@@ -14,6 +14,8 @@ use super::{
     search::{SymbolOptions, same_build},
 };
 
+const RUNNING_LIST: &str = "/proc/kallsyms";
+
 /// What a recording says about its kernel.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct KernelIdentity {
@@ -102,7 +104,7 @@ impl KernelLists {
             .map(|entry| entry.join("kallsyms"));
         let paths: Vec<PathBuf> = match &options.kallsyms {
             Some(given) => vec![given.clone()],
-            None => cached.chain(identity.is_running().then(|| "/proc/kallsyms".into())).collect(),
+            None => cached.chain(identity.is_running().then(|| RUNNING_LIST.into())).collect(),
         };
         let candidates = paths.into_iter().map(|path| (path, OnceLock::new())).collect();
         Self { identity: identity.clone(), candidates, is_given: options.kallsyms.is_some() }
@@ -113,8 +115,9 @@ impl KernelLists {
     }
 
     fn read(&self, path: &Path) -> Option<Arc<SymbolList>> {
-        // The list in /proc has size 0, and cannot be mapped.
-        let text = Blob::map(path).filter(|text| !text.is_empty()).or_else(|| Blob::read(path))?;
+        // Names are read from the text later. A user's file may be rewritten by then, and /proc cannot be mapped.
+        let is_cached = !self.is_given && path != RUNNING_LIST;
+        let text = if is_cached { Blob::map(path) } else { Blob::read(path) }?;
         let symbols = Kallsyms::parse(text, &self.identity.reference_symbol);
         let shift = shift(symbols.reference, &self.identity);
         // Without a build id, only the same addresses show that this is still the recorded kernel.
