@@ -13,9 +13,9 @@ use std::{
     time::Instant,
 };
 
-const RUNS: usize = 7;
-/// A slow command is run fewer times.
-const SECONDS_PER_COMMAND: f64 = 12.0;
+const RUNS: usize = 21;
+/// A slow job is run fewer times, but at least three.
+const SECONDS_PER_JOB: f64 = 25.0;
 
 const REPORT: &str = "$PERF report --stdio --no-children -g none --no-inline";
 const INLINED: &str = "$PERF script --inline -F period,ip,sym -i $FILE";
@@ -151,12 +151,18 @@ fn run_once(script: &str, file: &str) -> (f64, i64) {
     (started.elapsed().as_secs_f64(), usage.ru_maxrss * 1024 / 1_000_000)
 }
 
-/// The median time and the most memory, after a run that fills the page cache.
-fn measure(script: &str, file: &str) -> (f64, i64) {
-    let count = ((SECONDS_PER_COMMAND / run_once(script, file).0) as usize).clamp(1, RUNS);
-    let mut runs: Vec<_> = (0..count).map(|_| run_once(script, file)).collect();
-    runs.sort_by(|a, b| a.0.total_cmp(&b.0));
-    (runs[count / 2].0, runs.iter().map(|run| run.1).max().unwrap())
+/// For each script the median time and the most memory, after a run that fills the page cache.
+/// The scripts take turns, so that a slow spell of the machine meets them alike.
+fn measure(scripts: &[String], file: &str) -> Vec<(f64, i64)> {
+    let round = || scripts.iter().map(|script| run_once(script, file)).collect::<Vec<_>>();
+    let count = ((SECONDS_PER_JOB / round().iter().map(|run| run.0).sum::<f64>()) as usize).clamp(3, RUNS);
+    let rounds: Vec<_> = (0..count).map(|_| round()).collect();
+    let summary = |script: usize| {
+        let mut runs: Vec<_> = rounds.iter().map(|round| round[script]).collect();
+        runs.sort_by(|a, b| a.0.total_cmp(&b.0));
+        (runs[count / 2].0, runs.iter().map(|run| run.1).max().unwrap())
+    };
+    (0..scripts.len()).map(summary).collect()
 }
 
 fn printed(script: &str, file: &str) -> String {
@@ -181,9 +187,10 @@ fn main() {
     for (name, file, arguments, theirs) in jobs {
         let samples = printed("$OURS $FILE --format csv -c 'select count(*) from samples' | tail -n 1", file);
         let size = printed("du -sbL $FILE | cut -f 1", file).parse::<f64>().unwrap() / 1e6;
-        let (seconds, memory) = measure(&format!("$OURS $FILE {arguments}"), file);
-        let theirs = theirs.map(|script| measure(&script, file));
-        let theirs = theirs.map_or("| |".into(), |(theirs, memory)| {
+        let scripts: Vec<_> = [format!("$OURS $FILE {arguments}")].into_iter().chain(theirs).collect();
+        let figures = measure(&scripts, file);
+        let (seconds, memory) = figures[0];
+        let theirs = figures.get(1).map_or("| |".into(), |(theirs, memory)| {
             format!("{theirs:.3} | {memory} | {:.1}x", theirs / seconds)
         });
         println!("| {name} | {samples} | {size:.1} | {seconds:.3} | {memory} | {theirs} |");
