@@ -96,6 +96,25 @@ fn kernel_names_come_only_from_the_recorded_kernel() {
     }
 }
 
+#[test]
+fn a_vmlinux_gives_names_and_lines_wherever_its_kernel_was_loaded() {
+    let start = KERNEL_START + 0x20_0000;
+    for (build_id, expected) in [(demo::BUILD_ID, "search,42"), (&[9; 20], ",")] {
+        let mut writer = Writer::new(&[event("cycles", 0)]);
+        writer.mmap(
+            0,
+            -1,
+            Mapping { offset: start, build_id, ..mapping(start, 0x1000, "[kernel.kallsyms]generate") },
+        );
+        writer.sample(sample(5, APP, start + demo::SEARCH + 5 - demo::GENERATE));
+        let flags = ["--vmlinux", &source_path("examples/demo")];
+        assert_eq!(
+            Place::with(&writer).rows_of(&flags, "select symbol, source_line from samples"),
+            [expected]
+        );
+    }
+}
+
 fn generated_code(samples: &[u64]) -> Writer {
     let mut writer = Writer::new(&[event("cycles", 0)]);
     writer.mmap(1, 10, mapping(0x5000, 0x1000, "//anon"));
