@@ -8,6 +8,8 @@ const FIRST_VERSION_SIZE: usize = 64;
 pub struct Attr {
     pub kind: u32,
     pub config: u64,
+    /// `config1` to `config4`.
+    pub more_config: [u64; 4],
     /// A frequency if [`Flag::Frequency`] is set, else a period.
     pub rate: u64,
     pub sample_type: u64,
@@ -29,7 +31,9 @@ pub enum Flag {
     ExcludeHypervisor = 6,
     Frequency = 10,
     SampleIdAll = 18,
+    ExcludeHost = 19,
     UseClockId = 25,
+    ContextSwitch = 26,
     DeferCallchain = 38,
 }
 
@@ -46,6 +50,7 @@ impl Attr {
         let attr = Self {
             kind: endian.u32(bytes, 0)?,
             config: word(8),
+            more_config: [56, 64, 128, 136].map(word),
             rate: word(16),
             sample_type: word(24),
             read_format: word(32),
@@ -81,6 +86,23 @@ impl Attr {
         self.branch_sample_type & (1 << 11) != 0
     }
 
+    pub fn has_branch_index(&self) -> bool {
+        self.branch_sample_type & (1 << 17) != 0
+    }
+
+    pub fn logs_branch_counters(&self) -> bool {
+        self.branch_sample_type & (1 << 19) != 0
+    }
+
+    /// The type number of the PMU that counts it, where the attr names one.
+    pub fn pmu_type(&self) -> Option<u32> {
+        match self.kind {
+            // On hybrid CPUs the upper half of the config selects the PMU.
+            0 | 3 => Some((self.config >> 32) as u32).filter(|&pmu| pmu != 0),
+            other => Some(other),
+        }
+    }
+
     pub fn kind_name(&self) -> Option<&'static str> {
         ["hardware", "software", "tracepoint", "cache", "raw", "breakpoint"].get(self.kind as usize).copied()
     }
@@ -93,7 +115,6 @@ impl Attr {
             major-faults alignment-faults emulation-faults dummy bpf-output cgroup-switches";
         let pick = |names: &str, index: u64| names.split(' ').nth(index as usize).map(str::to_owned);
         let known = match self.kind {
-            // On hybrid CPUs the upper half of the config selects the PMU.
             0 => pick(HARDWARE, self.config & 0xffff_ffff),
             1 => pick(SOFTWARE, self.config),
             3 => {

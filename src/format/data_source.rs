@@ -108,7 +108,26 @@ impl DataSource {
         if tlb & (HIT | MISS) == MISS {
             return Some("miss");
         }
-        Self::first_named(tlb, &[(8, "L1"), (16, "L2"), (32, "walker"), (64, "OS"), (HIT, "hit")])
+        // A CPU that cannot tell two levels apart sets the bits of both.
+        const LEVELS: [&str; 16] = [
+            "hit",
+            "L1",
+            "L2",
+            "L1 or L2",
+            "walker",
+            "L1 or walker",
+            "L2 or walker",
+            "L1 or L2 or walker",
+            "OS",
+            "L1 or OS",
+            "L2 or OS",
+            "L1 or L2 or OS",
+            "walker or OS",
+            "L1 or walker or OS",
+            "L2 or walker or OS",
+            "L1 or L2 or walker or OS",
+        ];
+        (tlb >> 3 != 0 || tlb & HIT != 0).then(|| LEVELS[tlb as usize >> 3])
     }
 
     /// Whether [`Self::level`] served the access, or was only looked in.

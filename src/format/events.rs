@@ -39,7 +39,11 @@ impl EventLayouts {
             self.by_id.insert(id, event);
             self.by_low_bits[id as usize % LOW_IDS] = Some((id, event));
         }
+        let had_counters = self.layouts.first().is_some_and(|first| first.may_have_branch_counters);
+        let has_counters = had_counters || attr.logs_branch_counters();
         self.layouts.push(Layout::new(attr));
+        let changed = if had_counters == has_counters { event as usize } else { 0 };
+        self.layouts[changed..].iter_mut().for_each(|layout| layout.may_have_branch_counters = has_counters);
     }
 
     #[inline]

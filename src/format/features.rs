@@ -6,6 +6,7 @@ use foldhash::HashMap;
 
 use super::{
     bytes::{Endian, Reader, text},
+    hardware::{Cache, Capability, Model},
     record::Record,
     tracing::TracingData,
 };
@@ -36,6 +37,8 @@ pub struct Features {
     pub pmu_names: Vec<(u32, String)>,
     pub groups: Vec<Group>,
     pub memory_nodes: MemoryNodes,
+    pub caches: Vec<Cache>,
+    pub capabilities: Vec<Capability>,
     /// Wall time minus the recording's clock.
     pub wall_offset: Option<i64>,
     pub is_stat: bool,
@@ -110,8 +113,13 @@ impl Features {
                 })?;
             }
             19 => self.is_stat = true,
-            20 => self.first_cache_line_size = endian.u32(bytes, 12),
+            20 => {
+                self.first_cache_line_size = endian.u32(bytes, 12);
+                let _version = reader.u32()?;
+                self.caches = reader.list(Cache::parse)?;
+            }
             22 => self.memory_nodes = memory_nodes(reader)?,
+            28 => self.capabilities.extend(Capability::parse_all(reader, false)?),
             29 => {
                 let (wall, clock) = (endian.u64(bytes, 8)?, endian.u64(bytes, 16)?);
                 self.wall_offset = (wall != 0).then_some(wall.wrapping_sub(clock) as i64);
@@ -125,6 +133,10 @@ impl Features {
                     .flat_map(|(pmu, list)| cpu_list(list).map(move |cpu| (cpu, pmu)));
                 self.pmu_of_cpu = cpus.take(MAX_CPUS as usize).collect();
                 self.hybrid_pmus = names;
+            }
+            31 => {
+                let pmus = reader.list(|pmu| Capability::parse_all(pmu, true))?;
+                self.capabilities.extend(pmus.into_iter().flatten());
             }
             33 => self.elf_machine = reader.u32(),
             34 => self.line_size = reader.u32(),
@@ -155,6 +167,27 @@ impl Features {
                 self.event_names = names.map(|name| (name.to_owned(), None)).collect();
             }
         }
+    }
+
+    /// The name of the PMU that has this type number.
+    pub fn pmu_name(&self, pmu_type: u32) -> Option<&str> {
+        self.pmu_names.iter().find(|pmu| pmu.0 == pmu_type).map(|pmu| &*pmu.1)
+    }
+
+    /// A capability of this PMU or, if none is named, of the first that has it.
+    pub fn capability(&self, pmu: Option<&str>, name: &str) -> Option<&str> {
+        let mut named = self.capabilities.iter().filter(|capability| capability.name == name);
+        named.find(|capability| pmu.is_none_or(|pmu| *capability.pmu == *pmu)).map(|found| &*found.value)
+    }
+
+    pub fn cpu_model(&self) -> Option<Model> {
+        Model::parse(self.cpu_id.as_ref()?)
+    }
+
+    /// Whether a word of perf's command line starts with `option`.
+    pub fn was_run_with(&self, option: &str) -> bool {
+        let words = self.command_line.iter().flat_map(|line| line.split(' '));
+        words.take_while(|&word| word != "--").any(|word| word.starts_with(option))
     }
 
     pub fn cache_line_size(&self) -> u64 {

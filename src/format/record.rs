@@ -134,6 +134,8 @@ pub enum Body<'a> {
     KernelSymbol { address: u64, length: u32, unregister: bool, name: &'a [u8] },
     Cgroup { id: u64, path: &'a [u8] },
     DeferredCallchain { cookie: u64, addresses: &'a [u8] },
+    Namespaces { pid: i32, tid: i32, links: &'a [u8] },
+    Aux { size: u64, flags: u64 },
     Other,
 }
 
@@ -213,6 +215,14 @@ impl<'a> Record<'a> {
                 let (cookie, count) = (r.u64()?, r.u64()?);
                 Body::DeferredCallchain { cookie, addresses: r.word_bytes(count)? }
             }
+            kind::NAMESPACES => {
+                let (pid, tid, count) = (r.i32()?, r.i32()?, r.u64()?);
+                Body::Namespaces { pid, tid, links: r.word_bytes(count.checked_mul(2)?)? }
+            }
+            kind::AUX => {
+                let (_offset, size, flags) = (r.u64()?, r.u64()?, r.u64()?);
+                Body::Aux { size, flags }
+            }
             _ => Body::Other,
         };
         Some((body, reader.rest))
@@ -249,6 +259,7 @@ impl Body<'_> {
             Self::Mmap(Mmap { pid, tid, .. })
             | Self::Comm { pid, tid, .. }
             | Self::Read { pid, tid, .. }
+            | Self::Namespaces { pid, tid, .. }
             | Self::Fork(Lifecycle { pid, tid, .. })
             | Self::Exit(Lifecycle { pid, tid, .. }) => Some((pid, tid)),
             _ => None,

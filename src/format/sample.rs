@@ -2,6 +2,7 @@
 
 use super::{
     attr::Attr,
+    branch::Branch,
     bytes::{Endian, Reader, prefetch},
     record::{HEADER_SIZE, Mode},
 };
@@ -52,6 +53,9 @@ const MOVING: u32 = u32::MAX;
 #[derive(Debug, Clone)]
 pub struct Layout {
     pub attr: Attr,
+    /// Whether any event of the recording logs counters with branches. The samples of its whole group then
+    /// hold them, and a killed recording does not say what the groups are.
+    pub(super) may_have_branch_counters: bool,
     offsets: [u32; Field::End as usize + 1],
     /// The fields from the first of varying length on, and where that one starts.
     tail: Vec<Field>,
@@ -75,7 +79,7 @@ impl Layout {
                 tail_offset += 8;
             }
         }
-        Self { attr, offsets, tail, tail_offset }
+        Self { attr, may_have_branch_counters: false, offsets, tail, tail_offset }
     }
 
     #[inline]
@@ -87,6 +91,11 @@ impl Layout {
         self.has(Field::UserStack) && self.has(Field::UserRegisters)
     }
 
+    #[inline]
+    pub fn has_weight_parts(&self) -> bool {
+        self.attr.sample_type & WEIGHT_STRUCT != 0
+    }
+
     /// Where a field lies in every sample of the event, if that is one place.
     pub fn fixed_offset(&self, field: Field) -> Option<usize> {
         Some(self.offsets[field as usize]).filter(|&at| at != ABSENT && at != MOVING).map(|at| at as usize)
@@ -94,10 +103,6 @@ impl Layout {
 
     pub fn field_names(&self) -> impl Iterator<Item = &'static str> {
         FIELDS.iter().filter(|field| self.has(field.0)).map(|field| field.2)
-    }
-
-    fn branch_option(&self, bit: u32) -> u64 {
-        self.attr.branch_sample_type >> bit & 1
     }
 }
 
@@ -123,25 +128,6 @@ pub fn readings<'a>(bytes: &'a [u8], attr: &Attr) -> impl Iterator<Item = Readin
         let (id, _lost) = (optional(&mut reader, 2), optional(&mut reader, 4));
         Some(Reading { value, id, enabled, running })
     })
-}
-
-#[derive(Clone, Copy)]
-pub struct Branch {
-    pub from: u64,
-    pub to: u64,
-    flags: u64,
-    endian: Endian,
-}
-
-impl Branch {
-    pub fn flag(self, first_bit: u32, width: u32) -> u64 {
-        self.endian.bit_field(self.flags, first_bit, width)
-    }
-
-    /// Unknown when the CPU set neither the mispredicted nor the predicted bit.
-    pub fn mispredicted(self) -> Option<bool> {
-        (self.flag(0, 1) | self.flag(1, 1) == 1).then(|| self.flag(0, 1) == 1)
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -209,7 +195,10 @@ impl<'a> Sample<'a> {
             Field::Read if bits(8) == 1 => 8 * (1 + bits(3) + count()? * (1 + bits(20))),
             Field::Read => 8 * (1 + bits(23)),
             Field::Branches => {
-                8 * (1 + self.layout.branch_option(17) + count()? * (3 + self.layout.branch_option(19)))
+                let (head, count) = (8 + 8 * u64::from(attr.has_branch_index()), count()?);
+                let has_counters = self.layout.may_have_branch_counters
+                    && self.has_branch_counters(at + (head + 24 * count) as usize, count as usize);
+                head + count * if has_counters { 32 } else { 24 }
             }
             Field::UserRegisters => registers(attr.user_registers)?,
             Field::InterruptRegisters => registers(attr.interrupt_registers)?,
@@ -219,6 +208,18 @@ impl<'a> Sample<'a> {
             _ => 8,
         };
         length.try_into().ok()
+    }
+
+    /// Whether `count` counter words lie at `at`, which only the size of the record tells for sure.
+    #[cold]
+    fn has_branch_counters(&self, at: usize, count: usize) -> bool {
+        let fills_record = |start: usize| {
+            let later = self.layout.tail.iter().skip_while(|&&field| field != Field::Branches).skip(1);
+            let mut later = later.filter(|&&field| field != Field::End);
+            let end = later.try_fold(start, |at, &field| Some(at + self.field_length(field, at)?));
+            end.map(|end| end.next_multiple_of(8)) == Some(self.bytes.len())
+        };
+        fills_record(at + 8 * count) || (self.layout.attr.logs_branch_counters() && !fills_record(at))
     }
 
     /// The size that the fields add up to.
@@ -265,15 +266,27 @@ impl<'a> Sample<'a> {
         self.reader(Field::Cpu)?.u32().filter(|&cpu| cpu != u32::MAX)
     }
 
+    /// Whether the ip was captured apart from the interrupt that took the callchain, as by PEBS and IBS.
+    #[inline]
+    pub fn is_precise(&self) -> bool {
+        self.has_exact_ip() || self.layout.attr.precise_level() > 0
+    }
+
+    #[inline]
+    pub fn has_exact_ip(&self) -> bool {
+        self.misc() >> 14 & 1 == 1
+    }
+
+    /// A CPU leaves the weight at 0 for an operation that it does not time.
     #[inline]
     pub fn weight(&self) -> Option<u64> {
         let word = self.word(Field::Weight)?;
-        Some(if self.layout.attr.sample_type & WEIGHT_STRUCT != 0 { word & 0xffff_ffff } else { word })
+        Some(if self.layout.has_weight_parts() { word & 0xffff_ffff } else { word }).filter(|&cost| cost != 0)
     }
 
     /// One of the two 16-bit values above the weight.
     pub fn weight_part(&self, first_bit: u32) -> Option<u64> {
-        let word = self.word(Field::Weight).filter(|_| self.layout.attr.sample_type & WEIGHT_STRUCT != 0)?;
+        let word = self.word(Field::Weight).filter(|_| self.layout.has_weight_parts())?;
         Some(word >> first_bit & 0xffff)
     }
 
@@ -308,8 +321,22 @@ impl<'a> Sample<'a> {
     /// The branch at `depth`, where 0 is the latest.
     pub fn branch(&self, depth: usize) -> Option<Branch> {
         let mut reader = self.reader(Field::Branches)?;
-        reader.word_bytes(1 + self.layout.branch_option(17) + 3 * depth as u64)?;
-        Some(Branch { from: reader.u64()?, to: reader.u64()?, flags: reader.u64()?, endian: self.endian() })
+        reader.word_bytes(1 + u64::from(self.layout.attr.has_branch_index()) + 3 * depth as u64)?;
+        Some(Branch::new(reader.u64()?, reader.u64()?, reader.u64()?, self.endian()))
+    }
+
+    /// The slot of the CPU's ring of branches that holds the latest one.
+    pub fn branch_index(&self) -> Option<u64> {
+        let at = self.offset(Field::Branches).filter(|_| self.layout.attr.has_branch_index())?;
+        self.endian().u64(self.bytes, at + 8).filter(|&index| index != u64::MAX)
+    }
+
+    /// The word that holds the counters which were logged with the branch at `depth`.
+    pub fn branch_counters(&self, depth: usize) -> Option<u64> {
+        let (start, count) = (self.offset(Field::Branches)?, self.branch_count());
+        let length = self.field_length(Field::Branches, start)?;
+        let before = 8 + 8 * usize::from(self.layout.attr.has_branch_index()) + 24 * count;
+        self.endian().u64(self.bytes, start + before + 8 * depth).filter(|_| length > before)
     }
 
     pub fn registers(&self, field: Field) -> Option<Registers<'a>> {

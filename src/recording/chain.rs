@@ -6,7 +6,7 @@
 
 use foldhash::HashMap;
 
-use super::{Recording, Resolver, Row, Selection, resolver::Space};
+use super::{Recording, Resolver, Row, resolver::Space};
 use crate::{
     format::{
         record::{Body, Kinds, Mode, kind},
@@ -58,15 +58,13 @@ impl Recording {
     pub fn deferred_chain(&self, row: &Row) -> Option<Option<&[u8]>> {
         let cookie = self.sample(row)?.deferred_cookie()?;
         let deferred = self.deferred.get_or_init(|| {
-            let selection = Selection::of(Kinds::of(&[kind::CALLCHAIN_DEFERRED]));
-            let chunks = self.chunks.iter().filter(|chunk| selection.may_match(chunk));
             let entry = |row: Row| match self.body(&row)? {
                 Body::DeferredCallchain { cookie, .. } => {
                     Some(((self.task(&row).map_or(-1, |task| task.1), cookie), row))
                 }
                 _ => None,
             };
-            chunks.flat_map(|chunk| self.rows(chunk, &selection)).filter_map(entry).collect()
+            self.rows_of(Kinds::of(&[kind::CALLCHAIN_DEFERRED])).filter_map(entry).collect()
         });
         let record = deferred.get(&(self.task(row).map_or(-1, |task| task.1), cookie));
         Some(match record.and_then(|record| self.body(record)) {

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{Recording, Row, Selection};
+use super::{Recording, Row};
 use crate::{
     error::Result,
     format::{
@@ -41,16 +41,15 @@ impl Counter {
 
 impl Recording {
     pub fn list_counters(&self, emit: &mut dyn FnMut(Counter) -> Result<()>) -> Result<()> {
-        let selection =
-            Selection::of(Kinds::of(&[kind::READ, kind::THREAD_MAP, kind::STAT, kind::STAT_ROUND]));
         let layouts = &self.metadata.layouts;
         let (mut threads, mut totals, mut round) = (Vec::new(), HashMap::default(), Vec::<Counter>::new());
-        let chunks = self.chunks.iter().filter(|chunk| selection.may_match(chunk));
-        for row in chunks.flat_map(|chunk| self.rows(chunk, &selection)) {
+        for row in self.rows_of(Kinds::of(&[kind::READ, kind::THREAD_MAP, kind::STAT, kind::STAT_ROUND])) {
             self.environment.progress.check()?;
-            if let Some(Body::Read { pid, tid, values }) = self.body(&row) {
-                let owner = row.event_index().unwrap_or(0);
-                for reading in readings(values, &layouts.all()[owner].attr) {
+            let owner = row.event_index().unwrap_or(0);
+            if let Some(Body::Read { pid, tid, values }) = self.body(&row)
+                && let Some(layout) = layouts.all().get(owner)
+            {
+                for reading in readings(values, &layout.attr) {
                     let event = reading.id.map_or(Some(owner as u32), |id| layouts.with_id(id));
                     let (pid, tid, cpu) = (Some(pid), Some(tid), self.cpu(&row));
                     emit(Counter { row, is_stat: false, time: row.time(), event, pid, tid, cpu, reading })?;

@@ -43,7 +43,7 @@ impl Resolver<'_> {
             }
             Body::Throttle { stream_id, .. } => format!("stream {stream_id}"),
             Body::Read { values, .. } => {
-                let attr = &recording.metadata.layouts.all()[row.event_index().unwrap_or(0)].attr;
+                let attr = &recording.metadata.layouts.all().get(row.event_index().unwrap_or(0))?.attr;
                 readings(values, attr).map(|reading| reading.value.to_string()).collect::<Vec<_>>().join(" ")
             }
             Body::Switch { is_out, preempted, other } => {
@@ -69,6 +69,8 @@ impl Resolver<'_> {
             Body::DeferredCallchain { cookie, addresses } => {
                 format!("cookie {cookie:#x}, {} frames", addresses.len() / 8)
             }
+            Body::Namespaces { links, .. } => format!("{} namespaces", links.len() / 16),
+            Body::Aux { size, flags } => format!("{size} bytes of trace, flags {flags:#x}"),
             Body::Other => match StatRecord::parse(record) {
                 Some(StatRecord::Reading { reading, .. }) => format!("total {}", reading.value),
                 Some(StatRecord::Round { since_start }) => format!("{since_start} ns after the start"),

@@ -13,6 +13,7 @@ use crate::{
         events::EventLayouts,
         features::Features,
         header::Header,
+        ibs,
         record::{Record, kind},
         tracing::{Format, TracingData},
     },
@@ -33,6 +34,39 @@ pub struct Event {
     pub group: Option<(Arc<str>, usize)>,
     pub unit: Option<String>,
     pub scale: Option<f64>,
+    pub pmu: Pmu,
+}
+
+/// What the PMU that counts an event can do.
+#[derive(Clone, Default)]
+pub struct Pmu {
+    pub name: Option<Arc<str>>,
+    /// How many calls its LBR holds.
+    pub call_stack_depth: usize,
+    /// How many counters it logs with a branch, and the bits of each.
+    pub branch_counters: Option<(u32, u32)>,
+    pub ibs: ibs::Generation,
+}
+
+impl Pmu {
+    fn new(pmu_type: Option<u32>, features: &Features) -> Self {
+        let name = pmu_type.and_then(|pmu_type| features.pmu_name(pmu_type));
+        let number = |capability| features.capability(name, capability)?.parse::<u32>().ok();
+        let has_ibs = |capability| features.capability(Some("ibs_op"), capability).is_some();
+        let model = features.cpu_model().unwrap_or_default();
+        let depth = number("branches").filter(|&depth| depth > 0);
+        let fits = |&(count, width): &(u32, u32)| (1..64).contains(&width) && count <= 64 / width;
+        Self {
+            name: name.map(Into::into),
+            call_stack_depth: depth.map_or(model.call_stack_depth(), |depth| depth as usize),
+            branch_counters: number("branch_counter_nr").zip(number("branch_counter_width")).filter(fits),
+            ibs: ibs::Generation {
+                model,
+                is_extended: has_ibs("zen4_ibs_extensions"),
+                has_page_sizes: has_ibs("dtlb_pgsize"),
+            },
+        }
+    }
 }
 
 #[derive(Default)]
@@ -86,7 +120,7 @@ impl Metadata {
 
     /// Applies the records that carry metadata, and names the events.
     pub(super) fn finish<'a>(&mut self, records: impl Iterator<Item = (Record<'a>, &'a [u8])>) -> Result<()> {
-        if self.events.is_empty() {
+        if self.events.is_empty() && self.is_pipe {
             fail!(
                 "the stream ends before it declares an event; check that perf record ran, and record again"
             );
@@ -103,7 +137,7 @@ impl Metadata {
                 event.name.clone_from(name);
             }
         }
-        let mut uses = HashMap::<String, usize>::default();
+        let (mut uses, mut pmus) = (HashMap::<String, usize>::default(), HashMap::default());
         for (event, layout) in self.events.iter_mut().zip(self.layouts.all()) {
             let attr = &layout.attr;
             event.format =
@@ -113,6 +147,8 @@ impl Metadata {
                 let announced = || names_by_config.get(&attr.config).cloned();
                 event.name = traced.or_else(announced).unwrap_or_else(|| attr.generic_name());
             }
+            event.pmu =
+                pmus.entry(attr.pmu_type()).or_insert_with_key(|pmu| Pmu::new(*pmu, &self.features)).clone();
             event.is_off_cpu = event.name.starts_with("offcpu-time");
             // Two events of one name would be added up by every query that groups by event.
             let count = *uses.entry(event.name.clone()).and_modify(|count| *count += 1).or_insert(1);

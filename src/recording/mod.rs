@@ -11,6 +11,7 @@ mod dumps;
 mod frames;
 mod history;
 mod kernel_symbols;
+mod latency;
 mod leader;
 pub mod loss;
 pub mod maps;
@@ -45,7 +46,7 @@ pub use walk::Chunk;
 
 use crate::{
     error::Result,
-    format::{compression::COMPRESSED_KINDS, header::Header},
+    format::{compression::COMPRESSED_KINDS, header::Header, record::Kinds},
     progress::Progress,
     symbols::SymbolStore,
 };
@@ -86,6 +87,8 @@ pub struct Recording {
     data: data::Data,
     deltas: leader::Deltas,
     deferred: OnceLock<chain::Deferred>,
+    /// By event, whether the CPU measures its retire latency.
+    timed_events: OnceLock<Vec<bool>>,
     /// Warnings that queries raised, and whether each has been handed out.
     warnings: Mutex<BTreeMap<String, bool>>,
 }
@@ -128,6 +131,7 @@ impl Recording {
             environment: environment.clone(),
             deltas: leader::Deltas::default(),
             deferred: OnceLock::new(),
+            timed_events: OnceLock::new(),
             warnings: Mutex::default(),
             metadata,
             damage,
@@ -159,6 +163,13 @@ impl Recording {
     /// The time of the first sample, or of the first record if there is no sample.
     pub fn start_time(&self) -> Option<u64> {
         self.sample_span.or(self.record_span).map(|span| span.0)
+    }
+
+    /// The rows of these kinds, in file order.
+    pub fn rows_of(&self, kinds: Kinds) -> impl Iterator<Item = Row> {
+        let selection = Selection::of(kinds);
+        let chunks = self.chunks.iter().filter(move |chunk| chunk.kinds.intersects(kinds));
+        chunks.flat_map(move |chunk| self.rows(chunk, &selection))
     }
 
     pub fn sample_count(&self) -> u64 {

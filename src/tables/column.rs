@@ -216,6 +216,12 @@ impl<T: 'static> Column<T> {
         })
     }
 
+    pub fn ints(name: &'static str, doc: &'static str, get: impl Getter<T, Vec<i64>>) -> Self {
+        Self::new(name, doc, DataType::new_list(DataType::Int64, true), move |r, rows| {
+            lists::<Int64Type>(rows.iter().map(|row| get(r, row)))
+        })
+    }
+
     pub fn bytes(
         name: &'static str,
         doc: &'static str,

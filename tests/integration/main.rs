@@ -7,6 +7,7 @@ mod damage;
 mod docs;
 mod export;
 mod formats;
+mod hardware;
 mod history;
 mod limits;
 mod many;

@@ -120,7 +120,10 @@ fn the_link_register_gives_the_caller_that_an_aarch64_chain_skips() {
     const AFTER_INNER: u64 = 0x40_0770;
     const AFTER_MIDDLE: u64 = 0x40_07c0;
     let Some(place) = recordings() else { return };
-    let mut writer = Writer::new(&[event("cycles", field::CALLCHAIN | field::LINK)]);
+    let mut writer = Writer::new(&[Event {
+        register_mask: 1 << 30,
+        ..event("cycles", field::CALLCHAIN | field::REGISTERS)
+    }]);
     writer.set_arch("aarch64");
     writer.mmap(0, 10, mapping(0x40_0000, 0x7e000, "/made/aarch64-dwarf.elf"));
     for chain in [
@@ -129,7 +132,7 @@ fn the_link_register_gives_the_caller_that_an_aarch64_chain_skips() {
         &[USER, IN_INNER, AFTER_INNER, AFTER_MIDDLE],
         &[USER, AFTER_INNER + 4, AFTER_MIDDLE],
     ] {
-        writer.sample(Sample { chain, link: AFTER_INNER, ..sample(1, APP, chain[1]) });
+        writer.sample(Sample { chain, registers: &[2, AFTER_INNER], ..sample(1, APP, chain[1]) });
     }
     place.put("perf.data", writer.file());
     assert_eq!(

@@ -1,6 +1,6 @@
 use super::common;
 use crate::{
-    format::sample::{Branch, Field},
+    format::{branch::Branch, sample::Field},
     recording::{LocationId, Resolver, Row},
     tables::{
         column::Column,
@@ -23,24 +23,47 @@ fn target(r: &mut Resolver, row: &Row) -> Option<LocationId> {
     Some(r.location_of(row, branch(r, row)?.to))
 }
 
+fn counter_word(r: &Resolver, row: &Row) -> Option<u64> {
+    r.recording.sample(row)?.branch_counters(row.item as usize)
+}
+
+fn counts(r: &mut Resolver, row: &Row) -> Option<Vec<i64>> {
+    let (word, (count, width)) = (counter_word(r, row)?, r.recording.event(row)?.pmu.branch_counters?);
+    Some((0..count).map(|counter| (word >> (counter * width) & ((1 << width) - 1)) as i64).collect())
+}
+
+fn rarer_columns() -> [C; 8] {
+    [
+        C::flag("in_transaction", "Whether it was inside a hardware transaction", |r, row| {
+            Some(branch(r, row)?.in_transaction())
+        }),
+        C::flag("aborted", "Whether it is the abort of a transaction", |r, row| {
+            Some(branch(r, row)?.is_abort())
+        }),
+        C::flag("not_taken", "Whether a hardware trace says that it fell through", |r, row| {
+            Some(branch(r, row)?.is_not_taken())
+        }),
+        C::text("speculation", "`wrong path`, `right path` or `not speculative`", |r, row| {
+            branch(r, row)?.speculation()
+        }),
+        C::text("privilege", "`user`, `kernel` or `hypervisor`, from `-j priv`", |r, row| {
+            branch(r, row)?.privilege()
+        }),
+        C::int(
+            "hardware_index",
+            "The LBR slot of the sample's latest branch, from `-j hw_index`",
+            |r, row| r.recording.sample(row)?.branch_index(),
+        ),
+        C::ints(
+            "counts",
+            "How often each event of the group with `branch_type=counter` occurred since the branch before",
+            counts,
+        ),
+        C::unsigned("counter_bits", "The word that holds `counts`", |r, row| counter_word(r, row)),
+    ]
+}
+
 pub fn table() -> Table {
-    const KINDS: [&str; 15] = [
-        "unknown",
-        "conditional",
-        "jump",
-        "indirect jump",
-        "call",
-        "indirect call",
-        "return",
-        "system call",
-        "system return",
-        "conditional call",
-        "conditional return",
-        "exception return",
-        "interrupt",
-        "system error",
-        "no transaction",
-    ];
     let mut rows =
         Rows::samples(|recording, event| recording.metadata.layouts.all()[event].has(Field::Branches));
     rows.items = Some(Items::Branches);
@@ -55,9 +78,7 @@ pub fn table() -> Table {
             target(r, row).and_then(|at| r.symbol(at))
         }),
         C::flag("mispredicted", "Whether the CPU guessed wrong", |r, row| branch(r, row)?.mispredicted()),
-        C::int("cycles", "Cycles since the branch before", |r, row| {
-            Some(branch(r, row)?.flag(4, 16)).filter(|&cycles| cycles != 0)
-        }),
+        C::int("cycles", "Cycles since the branch before", |r, row| branch(r, row)?.cycles()),
         C::text("from_dso", "The file of the branch", |r, row| {
             origin(r, row).and_then(|at| Some(&*r.dso(at)?.name))
         }),
@@ -71,13 +92,14 @@ pub fn table() -> Table {
             target(r, row).and_then(|at| r.function(at).file_address)
         }),
         C::text("kind", "`conditional`, `call`, `return` and so on, from `-j save_type`", |r, row| {
-            KINDS.get(Some(branch(r, row)?.flag(20, 4) as usize).filter(|&kind| kind != 0)?).copied()
+            branch(r, row)?.kind(r.recording.metadata.features.machine())
         }),
     ];
     let mut columns = vec![common::sample_id()];
     columns.extend(per_branch.map(C::per_item));
     columns.extend([common::event(), common::period()]);
     columns.extend(common::of_sample());
+    columns.extend(rarer_columns().map(C::per_item));
     Table::scanned("branches", "An entry of a sample's branch stack", rows, columns)
         .recorded_by("perf record -b")
 }

@@ -16,6 +16,8 @@ fn attr<'a>(r: &Resolver<'a>, index: &usize) -> &'a Attr {
 
 pub fn table() -> Table {
     let flag = |name, doc, flag: Flag| C::flag(name, doc, move |r, row| Some(attr(r, row).has(flag)));
+    let more_config =
+        |name, doc, index: usize| C::unsigned(name, doc, move |r, row| Some(attr(r, row).more_config[index]));
     let columns = vec![
         C::text("event", "Its name. A second event of one name ends in ` #2`", |r, row| {
             Some(&event(r, row).name)
@@ -24,10 +26,7 @@ pub fn table() -> Table {
         C::text(
             "type",
             "`hardware`, `software`, `tracepoint`, `cache`, `raw`, `breakpoint`, or the PMU's name",
-            |r, row| {
-                let (attr, pmus) = (attr(r, row), &r.recording.metadata.features.pmu_names);
-                attr.kind_name().or_else(|| Some(&pmus.iter().find(|pmu| pmu.0 == attr.kind)?.1))
-            },
+            |r, row| attr(r, row).kind_name().or(event(r, row).pmu.name.as_deref()),
         ),
         C::int("type_id", "The type's number", |r, row| Some(attr(r, row).kind)),
         C::unsigned("config", "What it counts, within its type", |r, row| Some(attr(r, row).config)),
@@ -58,6 +57,17 @@ pub fn table() -> Table {
         C::text("unit", "The unit of a count times `scale`", |r, row| event(r, row).unit.as_deref()),
         C::float("scale", "What to multiply a count by", |r, row| event(r, row).scale),
         C::int("event_index", "Its place in the recording, from 0", |_, row| Some(*row)),
+        more_config(
+            "config1",
+            "More of what it counts, such as a latency threshold or a breakpoint's address",
+            0,
+        ),
+        more_config("config2", "Still more, such as a breakpoint's length", 1),
+        more_config("config3", "Still more, for Arm SPE", 2),
+        more_config("config4", "Still more, for Arm SPE", 3),
+        C::text("pmu", "The PMU that counts it, if the recording says", |r, row| {
+            event(r, row).pmu.name.as_deref()
+        }),
     ];
     Table::indexed("events", "A recorded event", |recording| recording.metadata.events.len(), columns)
 }

@@ -34,7 +34,7 @@ pub fn table() -> Table {
         }),
         C::flag("hit", "Whether that level had the data", |r, row| source(r, row)?.hit()).by(Key::DataSource),
         word("snoop", "What other caches answered: `HITM`, `peer`, `hit`, `forward`, `miss` or `none`", DataSource::snoop),
-        word("tlb", "What translated the address: `L1`, `L2`, `walker`, `OS`, `hit` or `miss`", DataSource::tlb),
+        word("tlb", "What translated the address: `L1`, `L2`, `walker`, `OS`, a choice such as `L1 or L2`, `hit` or `miss`", DataSource::tlb),
         C::int("hops", "How far the data came: 0 core, 1 node, 2 socket, 3 board", |r, row| source(r, row)?.hops()).by(Key::DataSource),
         C::int("node", "The NUMA node of the CPU", |r, row| r.recording.metadata.features.node_of_cpu.get(&r.recording.cpu(row)?).copied()),
         C::int("data_node", "The NUMA node of the memory, from `--phys-data`", |r, row| {

@@ -8,13 +8,17 @@ mod cpus;
 mod dsos;
 mod events;
 mod frames;
+mod hardware;
+mod ibs;
 mod lost;
 mod mem_samples;
 mod mmaps;
+mod namespaces;
 mod recordings;
 mod records;
 mod samples;
 mod sched_slices;
+mod sched_stats;
 mod switches;
 mod syscall_spans;
 mod threads;
@@ -30,8 +34,11 @@ pub fn fixed() -> Vec<Table> {
         mem_samples::table(),
         frames::table(),
         branches::table(),
+        ibs::op_table(),
+        ibs::fetch_table(),
         threads::table(),
         comms::table(),
+        namespaces::table(),
         mmaps::table(),
         mmaps::final_table(),
         records::table(),
@@ -41,8 +48,11 @@ pub fn fixed() -> Vec<Table> {
         lost::table(),
         switches::table(),
         sched_slices::table(),
+        sched_stats::table(),
         syscall_spans::table(),
         cpus::table(),
+        hardware::caches(),
+        hardware::capabilities(),
         dsos::table(),
         recordings::table(),
     ]

@@ -53,7 +53,11 @@ pub fn columns() -> Vec<C> {
     columns.extend(code_columns().map(|column| column.by(Key::Location)));
     columns.extend([
         C::unsigned("addr", "The data address, as recorded", |r, row| r.recording.field(row, Field::Addr)),
-        C::int("weight", "The cost, usually a latency in cycles", |r, row| r.recording.sample(row)?.weight()),
+        C::int(
+            "weight",
+            "The cost, usually a latency in cycles; NULL where the CPU did not time it",
+            |r, row| r.recording.sample(row)?.weight(),
+        ),
         C::unsigned("data_src", "The data source, which `mem_samples` decodes", |r, row| {
             r.recording.field(row, Field::DataSource)
         }),
@@ -134,7 +138,7 @@ fn other_columns() -> [C; 14] {
         }),
         common::file_offset(),
         C::flag("exact_ip", "Whether `ip` is the very instruction, without skid", |r, row| {
-            Some(r.recording.sample(row)?.misc() >> 14 & 1 == 1)
+            Some(r.recording.sample(row)?.has_exact_ip())
         }),
         C::unsigned("phys_addr", "The physical data address", |r, row| {
             r.recording.field(row, Field::PhysicalAddress).filter(|&address| address != 0)
@@ -142,12 +146,12 @@ fn other_columns() -> [C; 14] {
         nonzero("data_page_size", "Bytes in the page of `addr`", Field::DataPageSize),
         nonzero("code_page_size", "Bytes in the page of `ip`", Field::CodePageSize),
         C::int("instruction_latency", "Cycles from dispatch to retirement", |r, row| {
-            r.recording.sample(row)?.weight_part(32)
+            r.recording.sample(row)?.weight_part(32).filter(|&cycles| cycles != 0)
         }),
         C::int(
             "retire_latency",
             "The third weight: on Intel, cycles to retire; on POWER, pipeline cycles",
-            |r, row| r.recording.sample(row)?.weight_part(48),
+            |r, row| r.recording.retire_latency(row),
         ),
         C::unsigned("transaction", "Flags of a hardware transaction", |r, row| {
             r.recording.field(row, Field::Transaction)

@@ -11,11 +11,12 @@ pub mod field {
     pub const CALLCHAIN: u64 = 1 << 5;
     pub const RAW: u64 = 1 << 10;
     pub const BRANCHES: u64 = 1 << 11;
-    /// The link register of aarch64.
-    pub const LINK: u64 = 1 << 12;
+    /// The registers of `Event::register_mask`.
+    pub const REGISTERS: u64 = 1 << 12;
     pub const DUMP: u64 = 1 << 13;
     pub const MEMORY: u64 = ADDR | 1 << 14 | 1 << 15 | 1 << 19;
     pub const CGROUP: u64 = 1 << 21;
+    pub const WEIGHT_PARTS: u64 = 1 << 24;
 }
 
 /// Values of `data_src`.
@@ -37,6 +38,7 @@ pub const DEFERRED: u64 = -640i64 as u64;
 pub const KERNEL_START: u64 = 0xffff_ffff_8100_0000;
 
 pub type Task = (i32, i32);
+pub type Capabilities<'a> = &'a [(&'a str, &'a str)];
 
 #[derive(Clone, Default)]
 pub struct Event {
@@ -47,6 +49,10 @@ pub struct Event {
     pub inherits: bool,
     pub is_monotonic: bool,
     pub branch_type: u64,
+    pub more_config: [u64; 2],
+    /// Further bits of the attr's flags.
+    pub flags: u64,
+    pub register_mask: u64,
 }
 
 pub fn event(name: &str, fields: u64) -> Event {
@@ -68,9 +74,12 @@ pub struct Sample<'a> {
     pub raw: &'a [u8],
     /// From, to and flags.
     pub branches: &'a [[u64; 3]],
-    pub link: u64,
-    /// A stack dump, of which nothing is valid.
+    pub branch_counters: &'a [u64],
+    /// The ABI, and then the values.
+    pub registers: &'a [u64],
     pub dump: &'a [u8],
+    /// How many bytes of the dump are valid.
+    pub dumped: u64,
     pub weight: u64,
     pub source: u64,
     pub cgroup: u64,
@@ -127,7 +136,7 @@ impl Bytes {
         self.raw(text.as_bytes()).raw(&[0; 8][..8 - text.len() % 8])
     }
 
-    fn string(self, text: &str) -> Self {
+    pub fn string(self, text: &str) -> Self {
         self.int((text.len() / 8 + 1) as u64 * 8, 4).name(text)
     }
 
@@ -173,6 +182,42 @@ impl Writer {
 
     pub fn set_arch(&mut self, arch: &str) {
         self.features.insert(6, self.bytes().string(arch).all);
+    }
+
+    pub fn set_command_line(&mut self, line: &str) {
+        let words = line.split(' ');
+        let count = self.bytes().halves(&[words.clone().count() as i32]);
+        self.features.insert(11, words.fold(count, Bytes::string).all);
+    }
+
+    /// Says that the recording was made on this machine.
+    pub fn set_local(&mut self) {
+        for (bit, name) in [(3, "hostname"), (4, "osrelease")] {
+            let value = std::fs::read_to_string(format!("/proc/sys/kernel/{name}")).unwrap();
+            self.features.insert(bit, self.bytes().string(value.trim()).all);
+        }
+    }
+
+    /// Describes PMUs by type number, name and capabilities.
+    pub fn set_pmus(&mut self, pmus: &[(i32, &str, Capabilities)]) {
+        let (mut names, mut all) =
+            (self.bytes().halves(&[pmus.len() as i32]), self.bytes().halves(&[pmus.len() as i32]));
+        for (number, name, capabilities) in pmus {
+            names = names.halves(&[*number]).string(name);
+            let count = all.halves(&[capabilities.len() as i32]);
+            all = capabilities
+                .iter()
+                .fold(count, |all, (name, value)| all.string(name).string(value))
+                .string(name);
+        }
+        self.features.extend([(16, names.all), (31, all.all)]);
+    }
+
+    /// Lists a build id in the header, as perf does for the files that samples hit.
+    pub fn add_build_id(&mut self, path: &str, id: &[u8]) {
+        let entry =
+            self.framed(0, 2, &self.bytes().halves(&[-1]).raw(id).raw(&[0; 24][id.len()..]).name(path).all);
+        self.features.entry(2).or_default().extend(entry);
     }
 
     pub fn bytes(&self) -> Bytes {
@@ -296,11 +341,13 @@ impl Writer {
         });
         body = when(body, field::BRANCHES, &|bytes| {
             counted(bytes, sample.branches.as_flattened(), sample.branches.len())
+                .words(sample.branch_counters)
         });
-        body = when(body, field::LINK, &|bytes| bytes.words(&[2, sample.link]));
+        body = when(body, field::REGISTERS, &|bytes| bytes.words(sample.registers));
         body = when(body, field::DUMP, &|bytes| {
-            bytes.words(&[sample.dump.len() as u64]).raw(sample.dump).words(&[0])
+            bytes.words(&[sample.dump.len() as u64]).raw(sample.dump).words(&[sample.dumped])
         });
+        body = when(body, field::WEIGHT_PARTS, &|bytes| bytes.words(&[sample.weight]));
         body = when(body, field::MEMORY, &|bytes| {
             bytes.words(&[sample.weight, sample.source, sample.addr & 0xffff_ffff])
         });
@@ -311,7 +358,8 @@ impl Writer {
     fn attr(&self, event: &Event) -> Bytes {
         const ALWAYS: u64 = 1 << 16 | 1 | 1 << 1 | 1 << 2 | 1 << 7 | 1 << 8;
         const GROUP_WITH_IDS: u64 = 4 | 8;
-        let flags = 1u64 << 18 | u64::from(event.inherits) << 1 | u64::from(event.is_monotonic) << 25;
+        let flags =
+            1u64 << 18 | u64::from(event.inherits) << 1 | u64::from(event.is_monotonic) << 25 | event.flags;
         let flags = if self.is_big_endian { flags.reverse_bits() } else { flags };
         let start = self.bytes().int(event.kind.into(), 4).int(ATTR_SIZE, 4);
         start
@@ -322,10 +370,10 @@ impl Writer {
                 GROUP_WITH_IDS,
                 flags,
                 0,
-                0,
-                0,
+                event.more_config[0],
+                event.more_config[1],
                 event.branch_type,
-                u64::from(event.fields & field::LINK != 0) << 30,
+                event.register_mask,
             ])
             .halves(&[0, event.is_monotonic.into()])
             .words(&[0; 4])

@@ -1,0 +1,47 @@
+use crate::{
+    error::Result,
+    format::{
+        record::{Kinds, kind, real_time},
+        schedstat::Snapshot,
+    },
+    recording::Recording,
+    tables::{column::Column, table::Table},
+};
+
+struct Counter {
+    time: u64,
+    cpu: u32,
+    domain: Option<u16>,
+    name: String,
+    value: u64,
+}
+
+type C = Column<Counter>;
+
+fn list(recording: &Recording, emit: &mut dyn FnMut(Counter) -> Result<()>) -> Result<()> {
+    let rows = recording.rows_of(Kinds::of(&[kind::SCHEDSTAT_CPU, kind::SCHEDSTAT_DOMAIN]));
+    for Snapshot { time, cpu, domain, counters } in
+        rows.filter_map(|row| Snapshot::parse(recording.record(&row)?))
+    {
+        counters
+            .into_iter()
+            .try_for_each(|(name, value)| emit(Counter { time, cpu, domain, name, value }))?;
+    }
+    Ok(())
+}
+
+pub fn table() -> Table {
+    let columns = vec![
+        C::int("time", "When it was read: before the workload, or after", |_, counter| {
+            real_time(counter.time)
+        }),
+        C::int("cpu", "The CPU", |_, counter| Some(counter.cpu)),
+        C::int("domain", "The scheduling domain; NULL for the CPU's own counters", |_, counter| {
+            counter.domain
+        }),
+        C::text("name", "The counter, as perf sched stats names it", |_, counter| Some(&counter.name)),
+        C::int("value", "Its total so far", |_, counter| Some(counter.value)),
+    ];
+    Table::listed("sched_stats", "A counter of /proc/schedstat", list, columns)
+        .recorded_by("perf sched stats record")
+}
