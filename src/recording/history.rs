@@ -46,7 +46,8 @@ pub fn replay(
     mentions.sort_unstable();
     let mut mentions = mentions.into_iter().peekable();
 
-    let (mut tasks, mut cgroups, mut losses) = (Tasks::default(), HashMap::default(), Totals::default());
+    let (mut tasks, mut cgroups) = (Tasks::default(), HashMap::default());
+    let mut losses = Totals::new(&metadata.features);
     let mut maps = Maps::new(parsed().map(|(.., body)| body));
     for (kept, record, body) in parsed() {
         environment.progress.check()?;

@@ -1,12 +1,19 @@
-//! Records that were lost, and stretches in which an event was throttled.
+//! Records, traces and mappings that were lost, and stretches in which an event was throttled.
 
 use foldhash::HashMap;
 
 use super::{Recording, Row, Selection};
 use crate::{
     error::Result,
-    format::record::{Body, Kinds, kind},
+    format::{
+        features::Features,
+        record::{Body, Kinds, kind},
+    },
 };
+
+const AUX_FAULTS: [(u64, &str); 3] = [(1, "AUX_TRUNCATED"), (4, "AUX_PARTIAL"), (8, "AUX_COLLISION")];
+/// perf sets it in the last mapping that it lists of a process when it runs out of time.
+const MAP_TIMEOUT_BIT: u32 = 12;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Totals {
@@ -16,12 +23,19 @@ pub struct Totals {
     closing: Option<u64>,
     /// Samples that the hardware lost.
     in_hardware: u64,
+    /// Under `--switch-output`, the closing records of the last file count the drops of all files.
+    is_one_of_many: bool,
 }
 
 impl Totals {
+    pub(super) fn new(features: &Features) -> Self {
+        Self { is_one_of_many: features.was_run_with("--switch-o"), ..Self::default() }
+    }
+
     pub(super) fn add(&mut self, body: &Body, time: Option<u64>) {
         let (total, count) = match *body {
             Body::Lost { count, .. } => (&mut self.overflowed, count),
+            Body::LostSamples { .. } if time.is_none() && self.is_one_of_many => return,
             Body::LostSamples { count, filtered: false } if time.is_none() => {
                 (self.closing.get_or_insert(0), count)
             }
@@ -50,7 +64,15 @@ pub struct Loss {
 
 impl Recording {
     pub fn list_losses(&self) -> Result<Vec<Loss>> {
-        let kinds = Kinds::of(&[kind::LOST, kind::LOST_SAMPLES, kind::THROTTLE, kind::UNTHROTTLE]);
+        let kinds = Kinds::of(&[
+            kind::LOST,
+            kind::LOST_SAMPLES,
+            kind::THROTTLE,
+            kind::UNTHROTTLE,
+            kind::AUX,
+            kind::MMAP,
+            kind::MMAP2,
+        ]);
         let (mut losses, mut throttled) = (Vec::<Loss>::new(), HashMap::default());
         self.replay(&Selection::of(kinds), |row| {
             let event = row.event_index().map(|event| event as u32);
@@ -68,7 +90,8 @@ impl Recording {
                     loss("LOST", by_id(id), Some(count), self.losses.closing.is_none().then_some(count))
                 }
                 Some(Body::LostSamples { count, filtered: false }) => {
-                    loss("LOST_SAMPLES", event, Some(count), Some(count))
+                    let is_own = row.time().is_some() || !self.losses.is_one_of_many;
+                    loss("LOST_SAMPLES", event, Some(count), is_own.then_some(count))
                 }
                 Some(Body::LostSamples { count, .. }) => loss("FILTERED", event, Some(count), None),
                 Some(Body::Throttle { id, stream_id, .. })
@@ -83,6 +106,16 @@ impl Recording {
                         losses[start].duration = times.and_then(|(end, start)| end.checked_sub(start));
                     }
                     loss("UNTHROTTLE", by_id(id), None, None)
+                }
+                Some(Body::Aux { flags, .. }) => {
+                    let faults = AUX_FAULTS.iter().filter(|(flag, _)| flags & flag != 0);
+                    losses.extend(faults.map(|(_, kind)| loss(*kind, event, None, None)));
+                    return Ok(());
+                }
+                Some(Body::Mmap(_))
+                    if self.record(row).is_some_and(|record| record.misc_bit(MAP_TIMEOUT_BIT)) =>
+                {
+                    loss("MAP_TIMEOUT", None, None, None)
                 }
                 _ => return Ok(()),
             };

@@ -13,9 +13,11 @@ fn list(recording: &Recording, emit: &mut dyn FnMut(Loss) -> Result<()>) -> Resu
 pub fn table() -> Table {
     let columns = vec![
         C::int("time", "When; NULL for perf's closing totals", |_, loss| loss.row.time()),
-        C::text("type", "`LOST`, `LOST_SAMPLES`, `FILTERED`, `THROTTLE` or `UNTHROTTLE`", |_, loss| {
-            Some(loss.kind)
-        }),
+        C::text(
+            "type",
+            "`LOST`, `LOST_SAMPLES`, `FILTERED`, `THROTTLE`, `UNTHROTTLE`, `AUX_TRUNCATED`, `AUX_PARTIAL`, `AUX_COLLISION` or `MAP_TIMEOUT`",
+            |_, loss| Some(loss.kind),
+        ),
         C::text(
             "event",
             "The event. A `LOST` record names its buffer's, which may not be the victim",
@@ -32,5 +34,5 @@ pub fn table() -> Table {
         C::int("tid", "The thread", |r, loss| Some(r.recording.task(&loss.row)?.1)),
         C::int("cpu", "The CPU", |r, loss| r.recording.cpu(&loss.row)),
     ];
-    Table::listed("lost", "A loss of records, or a throttling", list, columns)
+    Table::listed("lost", "A loss of records, of trace data or of mappings, or a throttling", list, columns)
 }
