@@ -5,12 +5,14 @@ use std::ops::Range;
 use super::{
     attr::Attr,
     bytes::{Endian, Reader, section},
+    record::{Record, kind},
 };
 use crate::error::{Error, Result, fail};
 
 const PIPE_HEADER_SIZE: u64 = 16;
 const HEADER_SIZE_WITHOUT_FEATURES: u64 = 72;
 const HOSTNAME_FEATURE: u64 = 1 << 3;
+const CPU_DOMAINS_FEATURE: u64 = 32;
 
 #[derive(Default)]
 pub struct Header<'a> {
@@ -31,9 +33,9 @@ pub fn byte_order(bytes: &[u8]) -> Result<Endian> {
     match bytes.first_chunk() {
         Some(b"PERFILE2") => Ok(Endian::Little),
         Some(b"2ELIFREP") => Ok(Endian::Big),
-        Some(b"PERFFILE") => {
-            fail!("written by a perf older than 3.x, whose format is not read; record again")
-        }
+        // The old magic is the same in either order, but the header's size is a small number in only one.
+        Some(b"PERFFILE") if bytes.get(8) == Some(&0) => Ok(Endian::Big),
+        Some(b"PERFFILE") => Ok(Endian::Little),
         Some([0, 0, 0, 0, 0, 0, 0, 0]) => {
             fail!("the header is zeroed, so the recorder never finished writing it; record again")
         }
@@ -71,6 +73,13 @@ impl<'a> Header<'a> {
         let start = usize::try_from(data_offset).ok().filter(|&start| start <= file.len())?;
         let bitmap = if header_size > HEADER_SIZE_WITHOUT_FEATURES { file.get(72..104)? } else { &[] };
         let bits = feature_bits(bitmap, endian);
+        // Only `perf sched stats record` has no events.
+        if attrs.is_empty()
+            && !bits.contains(&CPU_DOMAINS_FEATURE)
+            && !starts_with_schedstat(file, start, endian)
+        {
+            return None;
+        }
         let is_directory = bits.contains(&24);
         let mut header = Self { endian, attrs, records: start..file.len(), is_directory, ..Self::default() };
 
@@ -97,6 +106,10 @@ impl<'a> Header<'a> {
     }
 }
 
+fn starts_with_schedstat(file: &[u8], start: usize, endian: Endian) -> bool {
+    Record::at(file, start, endian).is_some_and(|record| record.kind == kind::SCHEDSTAT_CPU)
+}
+
 fn parse_attrs(file: &[u8], table: &[u8], entry_size: u64, endian: Endian) -> Option<Vec<(Attr, Vec<u64>)>> {
     let entry_size = usize::try_from(entry_size).ok().filter(|&size| size > 16)?;
     // Id lists never overlap, so together they fit in the file.
@@ -107,7 +120,7 @@ fn parse_attrs(file: &[u8], table: &[u8], entry_size: u64, endian: Endian) -> Op
         id_bytes_left = id_bytes_left.checked_sub(ids.len())?;
         Some((Attr::parse(attr, endian)?.0, endian.words(ids).collect()))
     });
-    entries.collect::<Option<Vec<_>>>().filter(|attrs| !attrs.is_empty())
+    entries.collect()
 }
 
 /// The bitmap is an array of the writer's `long`, whose width only matters on big-endian machines.

@@ -16,7 +16,7 @@ const MAX_TAIL: usize = 8 + 48;
 const MAX_NAMED_SIZE: usize = 4096 + 256;
 const NAMED_KINDS: Kinds = Kinds::of(&[kind::MMAP, kind::MMAP2, kind::COMM, kind::KSYMBOL, kind::CGROUP]);
 const UNALIGNED_KINDS: Kinds =
-    Kinds::of(&[kind::TRACING_DATA, kind::FEATURE, kind::COMPRESSED, kind::EVENT_TYPE]);
+    Kinds::of(&[kind::TRACING_DATA, kind::FEATURE, kind::COMPRESSED, kind::EVENT_TYPE, kind::BUILD_ID]);
 
 pub struct Inspector<'a> {
     /// A file up to the end of its records.

@@ -145,3 +145,57 @@ fn stat_records_become_intervals_scaled_for_multiplexing() {
         .gives("select time, cpu, value, scaled from counters", &["100,2,50,50", "200,2,30,120", "300,2,0,"]);
     place.gives("select event, count, intervals from stat", &["cycles,170,3"]);
 }
+
+#[test]
+fn the_old_magic_opens_in_either_byte_order() {
+    let place = Place::new();
+    for writer in [two_samples(false), two_samples(true)] {
+        for mut bytes in [writer.file(), writer.pipe()] {
+            bytes[..8].copy_from_slice(b"PERFFILE");
+            place.put("perf.data", bytes);
+            assert_eq!(place.rows_of(&["--strict"], ALL_FIELDS), EXPECTED);
+        }
+    }
+}
+
+#[test]
+fn a_build_id_record_of_odd_length_is_sound() {
+    let mut writer = plain(1);
+    writer.record(67, 2, writer.bytes().halves(&[-1]).raw(&[7; 24]).name("/opt/app"));
+    writer.sample(sample(5, APP, 1));
+    assert_eq!(Place::with(&writer).rows_of(&["--strict"], "select count(time) from samples"), ["2"]);
+}
+
+#[test]
+fn scheduler_statistics_open_without_an_event() {
+    let mut writer = Writer::new(&[]);
+    let head = |domain| Writer::default().bytes().words(&[900]).halves(&[3]).int(17, 2).int(domain, 2);
+    writer.record(85, 0, head(0).halves(&[1, 0, 40, 4, 5, 6]).words(&[7000, 800, 9]));
+    writer.record(86, 0, head(1).halves(&(100..146).collect::<Vec<_>>()));
+    let place = Place::with(&writer);
+    place.gives(
+        "select time, cpu, domain, name, value from sched_stats \
+         where name in ('sched_count', 'run_delay', 'idle_lb_count', 'ttwu_move_balance')",
+        &[
+            "900,3,,sched_count,40",
+            "900,3,,run_delay,800",
+            "900,3,1,idle_lb_count,111",
+            "900,3,1,ttwu_move_balance,144",
+        ],
+    );
+    place.run(&all_queries().iter().map(String::as_str).collect::<Vec<_>>()).ok();
+}
+
+#[test]
+fn the_last_file_of_a_switched_output_counts_only_its_own_drops() {
+    let place = Place::new();
+    for (name, own, of_all) in [("first", 4, None), ("last", 2, Some(6))] {
+        let mut writer = plain(1);
+        writer.set_command_line("perf record --switch-output=1s ./app");
+        writer.lost(1003, own);
+        of_all.into_iter().for_each(|count| writer.timed(13, 0, 0, APP, writer.bytes().words(&[count])));
+        place.put(name, writer.file());
+    }
+    assert_eq!(place.rows_of(&["first", "last"], "select lost from recordings order by 1"), ["2", "4"]);
+    assert_eq!(place.rows_of(&["first", "last"], "select sum(count) from lost"), ["6"]);
+}
