@@ -19,6 +19,7 @@ pub mod unwind;
 mod variables;
 
 pub use binary::{Binary, Detail, Origin, Placement, SymbolStore};
+pub use demangle::demangle;
 pub use dwarf::SourceFrame;
 pub use kernel::{KernelIdentity, ThisMachine};
 pub use search::{Provenance, SymbolOptions};

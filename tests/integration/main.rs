@@ -12,6 +12,7 @@ mod history;
 mod limits;
 mod many;
 mod memory;
+mod names;
 mod oracle;
 mod properties;
 mod saved;

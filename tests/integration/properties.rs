@@ -83,4 +83,14 @@ proptest! {
         let dump = writer.bytes().halves(&[0x4A69_5444, 1, 40, 62, 0, 10]).words(&[1, 0]).halves(&[0, 64]).words(&[5, 0, 64, 64, 16, 1]).name("f");
         targets::jitdump(&mutated(dump.all, &changes));
     }
+
+    #[test]
+    fn a_mutated_name_causes_no_panic(changes in mutations()) {
+        let names = [
+            "_D3std4conv__T2toTHAyaiVAyaa2_6869Vde8PN3S_D1a1bFZvZQBpFNaKSQCh3fooDFiZvZQk",
+            "Lapp/Cart;total([Ljava/lang/String;I)J",
+            "camlShop__cart__$2b$2b_205",
+        ];
+        names.into_iter().for_each(|name| targets::name(&mutated(name.into(), &changes)));
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use perf_sql::{
     format::{data_source::DataSource, sample::Field, tracing::TracingData},
     recording::{Environment, Recording, Resolver, Selection, Untimed},
-    symbols::{SymbolOptions, SymbolStore, jit::JitCode, kallsyms::Kallsyms},
+    symbols::{SymbolOptions, SymbolStore, demangle, jit::JitCode, kallsyms::Kallsyms},
 };
 
 /// Opens a file or a stream, and reads all that the tables would.
@@ -69,6 +69,10 @@ fn look_up(code: &JitCode, bytes: &[u8]) {
     for word in bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).chain([0x5008]).take(64) {
         _ = code.function_at(word, code.epoch(word)).map(|(_, function)| function.line_at(word));
     }
+}
+
+pub fn name(bytes: &[u8]) {
+    demangle(&String::from_utf8_lossy(bytes));
 }
 
 pub fn perf_map(bytes: &[u8]) {
