@@ -14,7 +14,7 @@ use crate::{
     output::Format,
     recording::Environment,
     sql::{Settings, parameters},
-    symbols::{SymbolOptions, SymbolStore},
+    symbols::{Debuginfod, SymbolOptions, SymbolStore},
 };
 
 const EXAMPLES: &str = "Examples:
@@ -199,19 +199,9 @@ impl Args {
         if let Some((flag, path)) = folders.chain(own).find(|(_, path)| !path.is_dir()) {
             fail!("{flag} {}: there is no such folder", path.display());
         }
-        let urls = std::env::var("DEBUGINFOD_URLS").ok().filter(|_| self.debuginfod).unwrap_or_default();
-        let debuginfod_urls: Vec<String> = urls.split_whitespace().map(Into::into).collect();
-        if self.debuginfod && debuginfod_urls.is_empty() {
-            return Err(Error::Usage("--debuginfod needs a server; set DEBUGINFOD_URLS".into()));
-        }
+        let debuginfod = self.debuginfod.then(Debuginfod::from_environment).transpose()?.map(Arc::new);
         let (symfs, kallsyms, vmlinux) = (self.symfs.clone(), self.kallsyms.clone(), self.vmlinux.clone());
-        Ok(SymbolOptions {
-            symfs,
-            kallsyms,
-            vmlinux,
-            build_id_dir: self.buildid_dir.clone(),
-            debuginfod_urls,
-        })
+        Ok(SymbolOptions { symfs, kallsyms, vmlinux, build_id_dir: self.buildid_dir.clone(), debuginfod })
     }
 
     pub fn settings(&self) -> Result<Settings> {

@@ -255,7 +255,10 @@ impl Binary {
             (None, Some(refusal)) => {
                 Loaded::absent(&format!("no symbols: {refusal}; pass the recorded kernel's vmlinux"))
             }
-            (None, None) => Loaded::absent(lists.explain_absence()),
+            (None, None) => {
+                let download = files.download_failure.map(|cause| format!("; debuginfod: {cause}"));
+                Loaded::absent(&format!("{}{}", lists.explain_absence(), download.unwrap_or_default()))
+            }
         }
     }
 
@@ -397,15 +400,19 @@ impl Loaded {
         if files.runtime.as_ref().and_then(|elf| plt::add_stubs(elf, &mut table)).is_some() {
             table.finish();
         }
-        const REMEDY: &str =
-            "pass --symfs with a copy of the recorded file, unpack a perf archive, or use --debuginfod";
+        let download = match &files.download_failure {
+            Some(cause) => format!("; debuginfod: {cause}"),
+            None => ", or use --debuginfod".into(),
+        };
+        let remedy =
+            format!("pass --symfs with a copy of the recorded file, unpack a perf archive{download}");
         let status = match (&full, &files.runtime, &files.refusal) {
             (Some(_), ..) => "ok".into(),
             (None, Some(_), _) => {
-                "stripped: only exported symbols; install its debug symbols, or use --debuginfod".into()
+                format!("stripped: only exported symbols; install its debug symbols{download}")
             }
-            (None, None, Some(refusal)) => format!("no symbols: {refusal}; {REMEDY}"),
-            (None, None, None) => format!("no symbols: not found as a readable ELF file; {REMEDY}"),
+            (None, None, Some(refusal)) => format!("no symbols: {refusal}; {remedy}"),
+            (None, None, None) => format!("no symbols: not found as a readable ELF file; {remedy}"),
         };
         Self { files, table, status, ..Self::default() }
     }

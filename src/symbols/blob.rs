@@ -29,10 +29,10 @@ pub fn open_regular(path: &Path) -> Option<File> {
 }
 
 impl Blob {
-    pub fn map(path: &Path) -> Option<Self> {
+    pub fn map(file: &File) -> Option<Self> {
         // SAFETY: the map is only read, as plain bytes with checked offsets. Linkers and package managers
         // replace a binary instead of rewriting it; if it is cut all the same, the process gets SIGBUS.
-        let map = unsafe { Mmap::map(&open_regular(path)?) }.ok()?;
+        let map = unsafe { Mmap::map(file) }.ok()?;
         Some(Self { range: 0..map.len(), backing: Arc::new(Backing::Mapped(map)) })
     }
 

@@ -2,6 +2,7 @@
 
 use std::{
     borrow::Cow,
+    fs::File,
     io::Write,
     ops::Range,
     path::{Path, PathBuf},
@@ -13,7 +14,7 @@ use object::{
 };
 
 use super::{
-    blob::Blob,
+    blob::{Blob, open_regular},
     table::{Binding, Entry, SymbolTable},
 };
 
@@ -43,7 +44,11 @@ pub struct Segment {
 
 impl Elf {
     pub fn open(path: &Path) -> Option<Self> {
-        Self::parse(path, Blob::map(path)?)
+        Self::parse(path, Blob::map(&open_regular(path)?)?)
+    }
+
+    pub fn build_id_of(file: &File) -> Option<Vec<u8>> {
+        Some(object::File::parse(&*Blob::map(file)?).ok()?.build_id().ok()??.to_vec())
     }
 
     pub fn parse(path: &Path, bytes: Blob) -> Option<Self> {

@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{
-    blob::Blob,
+    blob::{Blob, open_regular},
     elf::Elf,
     kallsyms::Kallsyms,
     search::{SymbolOptions, same_build},
@@ -117,7 +117,7 @@ impl KernelLists {
     fn read(&self, path: &Path) -> Option<Arc<SymbolList>> {
         // Names are read from the text later. A user's file may be rewritten by then, and /proc cannot be mapped.
         let is_cached = !self.is_given && path != RUNNING_LIST;
-        let text = if is_cached { Blob::map(path) } else { Blob::read(path) }?;
+        let text = if is_cached { Blob::map(&open_regular(path)?) } else { Blob::read(path) }?;
         let symbols = Kallsyms::parse(text, &self.identity.reference_symbol);
         let shift = shift(symbols.reference, &self.identity);
         // Without a build id, only the same addresses show that this is still the recorded kernel.

@@ -19,6 +19,7 @@ pub mod unwind;
 mod variables;
 
 pub use binary::{Binary, Detail, Origin, Placement, SymbolStore};
+pub use debuginfod::Debuginfod;
 pub use demangle::demangle;
 pub use dwarf::SourceFrame;
 pub use kernel::{KernelIdentity, ThisMachine};

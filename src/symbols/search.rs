@@ -4,12 +4,13 @@ use std::{
     fs,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
 use object::{Architecture, Object};
 
-use super::{debuginfod, elf::Elf};
+use super::{debuginfod::Debuginfod, elf::Elf};
 use crate::format::bytes::hex;
 
 const DEBUG_ROOT: &str = "/usr/lib/debug";
@@ -23,8 +24,8 @@ pub struct SymbolOptions {
     pub vmlinux: Option<PathBuf>,
     /// perf's build-id cache, or an unpacked `perf archive`. `~/.debug` by default.
     pub build_id_dir: Option<PathBuf>,
-    /// debuginfod servers. With none, nothing touches the network.
-    pub debuginfod_urls: Vec<String>,
+    /// Without it, nothing touches the network.
+    pub debuginfod: Option<Arc<Debuginfod>>,
 }
 
 impl SymbolOptions {
@@ -47,11 +48,8 @@ impl SymbolOptions {
                 named.or_else(|| Some(std::env::home_dir()?.join(".debug"))).into_iter().collect()
             }
         };
-        // Old recordings pad an id to 20 bytes and do not say how long it was.
-        let lengths =
-            [20, 16, 8].into_iter().filter(|&length| build_id.get(length..).is_some_and(is_padding));
-        let mut names: Vec<_> =
-            lengths.chain([build_id.len()]).map(|length| by_build_id(&build_id[..length])).collect();
+        let mut names = vec![by_build_id(build_id), by_build_id(unpadded(build_id))];
+        names.push(by_build_id(&build_id[..build_id.len().min(20)]));
         names.dedup();
         caches.iter().flat_map(|cache| names.iter().map(|name| cache.join(name))).collect()
     }
@@ -73,7 +71,7 @@ impl SymbolOptions {
             |path: PathBuf| Elf::open(&path).filter(|shared| shared.build_id.as_deref() == Some(build_id));
         open(linked)
             .or_else(|| open(self.installed_debug_file(build_id)))
-            .or_else(|| open(debuginfod::fetch(&self.debuginfod_urls, build_id, "debuginfo")?))
+            .or_else(|| open(self.debuginfod.as_ref()?.fetch(build_id, "debuginfo").ok()?))
     }
 }
 
@@ -84,6 +82,12 @@ fn by_build_id(build_id: &[u8]) -> String {
 
 fn is_padding(bytes: &[u8]) -> bool {
     bytes.iter().all(|&byte| byte == 0)
+}
+
+/// Old recordings pad an id to 20 bytes and do not say how long it was.
+fn unpadded(build_id: &[u8]) -> &[u8] {
+    let length = [8, 16].into_iter().find(|&length| build_id.len() == 20 && is_padding(&build_id[length..]));
+    &build_id[..length.unwrap_or(build_id.len())]
 }
 
 /// A recording holds at most 20 bytes of an id, and may pad a shorter one with zeros.
@@ -142,6 +146,8 @@ pub struct Files {
     pub dwarf: Option<Elf>,
     /// A file that was found but is not the recorded one.
     pub refusal: Option<String>,
+    /// Why debuginfod did not supply a file that was missing.
+    pub download_failure: Option<String>,
 }
 
 pub struct Search<'a> {
@@ -179,11 +185,13 @@ impl Search<'_> {
         if files.dwarf.is_none() {
             self.follow_debug_link(paths, &mut files);
         }
-        let Some(id) = build_id else { return files };
+        let Some(id) = build_id.map(unpadded) else { return files };
         let debug_root = self.options.rooted(DEBUG_ROOT);
         let mirrors = paths.iter().flat_map(|path| [format!("{path}.debug"), path.clone()]);
         let mirrors = mirrors.map(|path| debug_root.join(path.trim_start_matches('/')));
-        for candidate in cached(id, &["debug"]).chain(mirrors).chain([self.options.installed_debug_file(id)])
+        for candidate in cached(build_id.unwrap_or(id), &["debug"])
+            .chain(mirrors)
+            .chain([self.options.installed_debug_file(id)])
         {
             if files.dwarf.is_none() {
                 self.consider(&candidate, Some(&id[..id.len().min(20)]), &mut files);
@@ -192,8 +200,16 @@ impl Search<'_> {
         for artifact in ["executable", "debuginfo"] {
             let is_missing =
                 if artifact == "executable" { files.runtime.is_none() } else { files.dwarf.is_none() };
-            if is_missing && let Some(path) = debuginfod::fetch(&self.options.debuginfod_urls, id, artifact) {
-                self.consider(&path, Some(&id[..id.len().min(20)]), &mut files);
+            match self
+                .options
+                .debuginfod
+                .as_ref()
+                .filter(|_| is_missing)
+                .map(|client| client.fetch(id, artifact))
+            {
+                Some(Ok(path)) => self.consider(&path, Some(&id[..id.len().min(20)]), &mut files),
+                Some(Err(cause)) => _ = files.download_failure.get_or_insert(cause),
+                None => {}
             }
         }
         files

@@ -4,6 +4,7 @@ mod archive;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod damage;
+mod debuginfod;
 mod docs;
 mod export;
 mod formats;

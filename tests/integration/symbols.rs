@@ -1,15 +1,6 @@
 //! Where names come from, and where they must not.
 
-use std::{
-    io::{BufRead, BufReader, Write},
-    net::TcpListener,
-};
-
 use crate::support::*;
-
-fn demo_bytes() -> Vec<u8> {
-    std::fs::read(source_path("examples/demo")).unwrap()
-}
 
 /// One sample in `search`, of a binary that is not where it was recorded.
 fn elsewhere() -> Place {
@@ -40,10 +31,8 @@ fn a_binary_is_found_by_symfs_the_cache_or_beside_the_recording() {
 
 #[test]
 fn a_file_of_another_build_names_nothing() {
-    let (place, mut bytes) = (elsewhere(), demo_bytes());
-    let at = bytes.windows(20).position(|window| window == demo::BUILD_ID).unwrap();
-    bytes[at] ^= 1;
-    place.put("app", bytes);
+    let place = elsewhere();
+    place.put("app", demo_built_as(&[1; 20]));
     place.gives("select symbol is null from samples", &["true"]);
     assert!(place.rows("select status from dsos where dso = 'app'")[0].contains("another build id"));
     assert!(place.rows("select advice from health where subject = 'app'")[0].contains("another build id"));
@@ -176,49 +165,6 @@ fn a_jitdump_gives_lines_unless_they_are_garbled() {
         place.put("jit-10.dump", dump.all);
         place.gives("select symbol, source_file, source_line from samples", &expected);
     }
-}
-
-#[test]
-fn debuginfod_is_asked_only_with_its_flag() {
-    let (place, listener) = (elsewhere(), TcpListener::bind("127.0.0.1:0").unwrap());
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    let (log, requests) = std::sync::mpsc::channel();
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let lines: Vec<_> = BufReader::new(&stream)
-                .lines()
-                .map(Result::unwrap)
-                .take_while(|line| !line.is_empty())
-                .collect();
-            log.send(lines[0].clone()).unwrap();
-            write!(
-                stream,
-                "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {}\r\n\r\n",
-                demo_bytes().len()
-            )
-            .unwrap();
-            stream.write_all(&demo_bytes()).unwrap();
-        }
-    });
-    let symbol = |flag: &str| {
-        let script = format!(
-            "no_proxy='*' NO_PROXY='*' DEBUGINFOD_URLS={url} $OURS {flag} --format csv -c 'select symbol, 1 from samples'"
-        );
-        place.sh(&script).rows()
-    };
-    assert_eq!((symbol(""), requests.try_iter().count()), (vec![",1".into()], 0));
-    assert_eq!(symbol("--debuginfod"), ["search,1"]);
-    assert!(
-        requests
-            .try_iter()
-            .any(|line| line.starts_with("GET /buildid/f7c43887bb169734f0701108d4b8ad0f45d35b03/"))
-    );
-    assert_eq!(
-        (symbol("--debuginfod"), requests.try_iter().count()),
-        (vec!["search,1".into()], 0),
-        "the second run uses the cache"
-    );
-    assert_eq!(place.names_in(".cache/debuginfod_client"), ["f7c43887bb169734f0701108d4b8ad0f45d35b03"]);
 }
 
 #[test]

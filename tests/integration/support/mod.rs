@@ -42,6 +42,18 @@ pub mod demo {
     }
 }
 
+pub fn demo_bytes() -> Vec<u8> {
+    fs::read(source_path("examples/demo")).unwrap()
+}
+
+/// examples/demo with another build id.
+pub fn demo_built_as(build_id: &[u8; 20]) -> Vec<u8> {
+    let mut bytes = demo_bytes();
+    let at = bytes.windows(20).position(|window| window == demo::BUILD_ID).unwrap();
+    bytes[at..at + 20].copy_from_slice(build_id);
+    bytes
+}
+
 /// The hottest functions of examples/demo.data, as perf report counts them.
 pub const DEMO_HOTSPOTS: [&str; 3] = ["partition,90", "search,85", "generate,40"];
 
