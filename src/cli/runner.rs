@@ -115,7 +115,7 @@ impl Runner {
         // Binaries may have been rebuilt along with the recording.
         let environment = &mut self.session.settings.environment;
         environment.symbols =
-            Arc::new(crate::symbols::SymbolStore::new(environment.symbols.options().clone()));
+            Arc::new(crate::symbols::SymbolStore::new((**environment.symbols.options()).clone()));
         let catalog = Catalog::open(&paths, environment)?;
         drop(meter);
         let size =

@@ -1,5 +1,17 @@
 //! Names for the numbers of a kernel's interface, by the recording's architecture.
 
+/// The machine that a 32-bit program sees on this one.
+pub fn compat(machine: &str) -> &str {
+    match machine {
+        "x86_64" => "i686",
+        "aarch64" => "armv8l",
+        "ppc64" | "ppc64le" => "ppc",
+        "riscv64" => "riscv32",
+        "s390x" => "s390",
+        other => other,
+    }
+}
+
 /// `machine` is as `uname -m` prints it.
 pub fn syscall_name(machine: Option<&str>, number: i64) -> Option<&'static str> {
     let number = usize::try_from(number).ok()?;
@@ -13,7 +25,9 @@ pub fn syscall_name(machine: Option<&str>, number: i64) -> Option<&'static str> 
         "i386" | "i486" | "i586" | "i686" => name!(x86),
         "aarch64" => name!(aarch64),
         "riscv64" => name!(riscv64),
+        "riscv32" => name!(riscv32),
         "s390x" => name!(s390x),
+        "ppc" => name!(powerpc),
         "ppc64" | "ppc64le" => name!(powerpc64),
         "loongarch64" => name!(loongarch64),
         arm if arm.starts_with("arm") => name!(arm),

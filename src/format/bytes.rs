@@ -1,6 +1,6 @@
 //! Checked reads in the writer's byte order.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum Endian {
@@ -103,6 +103,11 @@ impl<'a> Reader<'a> {
 /// The text before the first NUL.
 pub fn text(bytes: &[u8]) -> Cow<'_, str> {
     String::from_utf8_lossy(&bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())])
+}
+
+/// The bytes before the first NUL, which need not be text.
+pub fn path(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(&bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())]))
 }
 
 pub fn hex(bytes: &[u8]) -> String {

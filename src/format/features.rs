@@ -1,11 +1,14 @@
 //! Feature sections: what perf noted about the machine and the session.
 
-use std::ops::RangeInclusive;
+use std::{
+    ops::RangeInclusive,
+    path::{Path, PathBuf},
+};
 
 use foldhash::HashMap;
 
 use super::{
-    bytes::{Endian, Reader, text},
+    bytes::{Endian, Reader, path, text},
     hardware::{Cache, Capability, Model},
     record::Record,
     tracing::TracingData,
@@ -13,6 +16,8 @@ use super::{
 
 /// The kernel allows 8192 CPUs; lists that name higher ones are false.
 pub const MAX_CPUS: u32 = 1 << 16;
+
+const MAX_BUILDS_OF_PATH: usize = 256;
 
 #[derive(Default)]
 pub struct Features {
@@ -26,7 +31,8 @@ pub struct Features {
     pub cpus_online: Option<u32>,
     pub memory_kib: Option<u64>,
     pub command_line: Option<String>,
-    pub build_ids: HashMap<String, Vec<u8>>,
+    /// By path. One has several if it led to different files, as in containers.
+    pub build_ids: HashMap<PathBuf, Vec<Vec<u8>>>,
     /// Each event's name and first id, in attr order.
     pub event_names: Vec<(String, Option<u64>)>,
     /// Core and socket, by CPU number.
@@ -148,14 +154,28 @@ impl Features {
 
     pub fn add_build_id(&mut self, record: Record) -> Option<()> {
         const LENGTH_IS_GIVEN: u16 = 1 << 15;
+        const HOST: i32 = -1;
         let mut body = record.body();
-        let (_pid, id) = (body.i32()?, body.take(24)?);
+        let (pid, id) = (body.i32()?, body.take(24)?);
         let length = if record.misc & LENGTH_IS_GIVEN != 0 { id[20].min(20) } else { 20 };
-        let is_guest = matches!(record.misc & 7, 4 | 5);
-        if !is_guest && id[..20].iter().any(|&byte| byte != 0) {
-            self.build_ids.insert(text(body.rest).into_owned(), id[..length as usize].to_vec());
+        // `perf inject -b` marks some of the host's files as a guest's.
+        let is_guest = matches!(record.misc & 7, 4 | 5) && pid != HOST;
+        let id = &id[..length as usize];
+        if !is_guest && id.iter().any(|&byte| byte != 0) {
+            let known = self.build_ids.entry(path(body.rest).into()).or_default();
+            if known.len() < MAX_BUILDS_OF_PATH && !known.iter().any(|known| known == id) {
+                known.push(id.into());
+            }
         }
         Some(())
+    }
+
+    /// The build id that the header gives for a path, unless it gives several.
+    pub fn build_id_of(&self, path: impl AsRef<Path>) -> Option<&[u8]> {
+        match &self.build_ids.get(path.as_ref())?[..] {
+            [only] => Some(only),
+            _ => None,
+        }
     }
 
     /// simpleperf keeps event names among its key-value pairs, as lines of `name,type,config`.

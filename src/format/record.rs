@@ -97,14 +97,24 @@ pub struct Record<'a> {
     pub endian: Endian,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Inode {
+    /// The device.
+    pub major: u32,
+    pub minor: u32,
+    pub number: u64,
+    /// 0 in the records that perf makes from /proc.
+    pub generation: u64,
+}
+
+#[derive(Clone, Copy)]
 pub struct Mmap<'a> {
     pub pid: i32,
     pub tid: i32,
     pub start: u64,
     pub length: u64,
     pub page_offset: u64,
-    /// Device, inode and generation.
-    pub inode: Option<[u64; 3]>,
+    pub inode: Option<Inode>,
     pub build_id: Option<&'a [u8]>,
     /// Protection and flags, which only MMAP2 has.
     pub access: Option<(u32, u32)>,
@@ -238,8 +248,8 @@ impl<'a> Record<'a> {
                 build_id =
                     identity[4..].get(..identity[0] as usize).filter(|id| id.iter().any(|&byte| byte != 0));
             } else {
-                let device = u64::from(r.u32()?) << 32 | u64::from(r.u32()?);
-                inode = Some([device, r.u64()?, r.u64()?]).filter(|[device, inode, _]| device | inode != 0);
+                let file = Inode { major: r.u32()?, minor: r.u32()?, number: r.u64()?, generation: r.u64()? };
+                inode = Some(file).filter(|file| file.major | file.minor != 0 || file.number != 0);
             }
             access = Some((r.u32()?, r.u32()?));
         }

@@ -26,7 +26,9 @@ impl Resolver<'_> {
 
     fn find_first_copy(&mut self, location: LocationId) -> Option<LocationId> {
         self.dso(location).filter(|dso| matches!(dso.kind, DsoKind::File | DsoKind::Vdso { .. }))?;
-        let (map, place) = (self.map(location)?, self.locations[location as usize]);
+        // What a runtime names differs from process to process.
+        let (map, place) =
+            (self.map(location)?, Some(self.locations[location as usize]).filter(|it| it.view == 0)?);
         let content = (map.dso, map.page_offset, map.range.end - map.range.start);
         let first = *self.copies.first_maps.entry(content).or_insert(place.map?);
         let start = self.recording.maps.all[first as usize].range.start;

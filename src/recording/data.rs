@@ -7,7 +7,7 @@ use std::{
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
 use memmap2::{Mmap, UncheckedAdvice};
@@ -22,6 +22,7 @@ use crate::{
         header,
     },
     progress::Progress,
+    symbols::CLOCK_SLACK,
 };
 
 /// How much of the files may be read before their pages are given back.
@@ -54,8 +55,24 @@ impl Stamp {
 
 /// Where and when a recording was stored, which helps to find its binaries. Unknown for a pipe.
 pub struct Whereabouts {
-    pub folder: Option<PathBuf>,
+    /// The folder of its first file. If perf made that folder, the one around it too.
+    pub folders: Vec<PathBuf>,
+    pub created: Option<SystemTime>,
     pub written: Option<SystemTime>,
+    /// The times of its first and last record.
+    pub span: Option<(u64, u64)>,
+}
+
+impl Whereabouts {
+    /// Whether the file existed for as long as the recording lasted, which a copy has not.
+    pub fn is_original(&self) -> bool {
+        let lasted = Duration::from_nanos(self.span.map_or(0, |(first, last)| (last - first) / 1000 * 999));
+        let age = self
+            .written
+            .zip(self.created)
+            .and_then(|(written, created)| written.duration_since(created).ok());
+        age.is_some_and(|age| age + CLOCK_SLACK / 2 >= lasted)
+    }
 }
 
 pub struct Segment {
@@ -153,12 +170,18 @@ impl Data {
         &self.segments[0].bytes
     }
 
-    pub fn whereabouts(&self) -> Whereabouts {
-        let folder = self
-            .stamps
-            .first()
-            .and_then(|stamp| Some(std::path::absolute(&stamp.path).ok()?.parent()?.into()));
-        Whereabouts { folder, written: self.stamps.iter().filter_map(|stamp| stamp.modified).max() }
+    pub fn whereabouts(&self, span: Option<(u64, u64)>) -> Whereabouts {
+        let first = self.stamps.first().and_then(|stamp| std::path::absolute(&stamp.path).ok());
+        let folders = first.iter().flat_map(|path| {
+            let is_in_own_folder = path.ends_with("data") && path.parent().is_some_and(is_recording_folder);
+            path.ancestors().skip(1).take(1 + usize::from(is_in_own_folder)).map(Path::to_owned)
+        });
+        Whereabouts {
+            folders: folders.collect(),
+            created: first.as_ref().and_then(|path| fs::metadata(path).ok()?.created().ok()),
+            written: self.stamps.iter().filter_map(|stamp| stamp.modified).max(),
+            span,
+        }
     }
 
     /// Says where the first file's records lie, and adds the `data.N` files of a folder.

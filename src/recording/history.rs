@@ -5,53 +5,61 @@ use foldhash::HashMap;
 use super::{
     Environment,
     data::Whereabouts,
+    identity::Identities,
+    linker::Linker,
     loss::Totals,
     maps::Maps,
     metadata::Metadata,
-    row::moment,
+    row::Moment,
     tasks::Tasks,
-    walk::{Kept, Survey},
+    untimed::{self, FileClock},
+    walk::Survey,
 };
 use crate::{
     error::Result,
     format::{
+        attr::Flag,
         bytes::text,
-        record::{Body, Mode, real_time},
+        record::{Body, Mmap, Mode, real_time},
     },
 };
 
-pub struct History {
+pub(super) struct History {
     pub tasks: Tasks,
     pub maps: Maps,
     pub cgroups: HashMap<u64, String>,
     pub losses: Totals,
+    pub file_clock: FileClock,
 }
 
-pub fn replay(
+pub(super) fn replay(
     survey: &Survey,
     metadata: &Metadata,
     stored: Whereabouts,
     environment: &Environment,
 ) -> Result<History> {
-    let moment_of = |kept: &Kept| moment(metadata.is_timed, kept.stamp, kept.position);
-    let mut kept: Vec<&Kept> = survey.kept.iter().collect();
-    kept.sort_by_key(|kept| moment_of(kept));
+    let kept = untimed::in_order(survey, metadata);
     let parsed = || {
-        kept.iter().filter_map(|kept| {
+        kept.iter().filter_map(|(at, kept)| {
             let record = kept.record(metadata.endian)?;
-            Some((kept, record, record.parse()?.0))
+            Some((*at, real_time(kept.stamp), record, record.parse()?.0))
         })
     };
-    let mut mentions: Vec<_> = survey.mentions.iter().map(|(task, at)| (*at, *task)).collect();
+    let file_clock = FileClock::new(survey, metadata);
+    let first_seen = |at: Moment| if at >> 64 == 0 { file_clock.moment_at(at as u64) } else { at };
+    let mut mentions: Vec<_> = survey.mentions.iter().map(|(task, at)| (first_seen(*at), *task)).collect();
     mentions.sort_unstable();
     let mut mentions = mentions.into_iter().peekable();
 
     let (mut tasks, mut cgroups) = (Tasks::default(), HashMap::default());
     let mut losses = Totals::new(&metadata.features);
     let mut maps = Maps::new(parsed().map(|(.., body)| body));
-    for (kept, record, body) in parsed() {
+    let mmaps = parsed().filter_map(|(.., body)| if let Body::Mmap(mmap) = body { Some(mmap) } else { None });
+    let may_look = metadata.is_local() == Some(true) && environment.symbols.options().symfs.is_none();
+    let identities = Identities::new(mmaps, metadata, &stored, may_look);
+    let has_guests = metadata.layouts.all().iter().any(|layout| layout.attr.has(Flag::ExcludeHost));
+    for (at, time, record, body) in parsed() {
         environment.progress.check()?;
-        let (at, time) = (moment_of(kept), real_time(kept.stamp));
         while let Some((first_seen, task)) = mentions.next_if(|(first_seen, _)| *first_seen < at) {
             tasks.mention(task, first_seen);
         }
@@ -61,10 +69,10 @@ pub fn replay(
             }
             Body::Fork(fork) => tasks.fork(&fork, record.misc_bit(13) || fork.time == 0, at, time),
             Body::Exit(exit) => tasks.exit(&exit, at, time),
-            Body::Mmap(mmap) => match record.mode() {
+            Body::Mmap(mmap) => match owner(record.mode(), &mmap, has_guests) {
                 Some(Mode::Kernel) => maps.add_kernel(&mmap, &metadata.features, at, time),
                 Some(Mode::GuestKernel | Mode::GuestUser) => maps.add_guest(&mmap, time),
-                _ => maps.add_user(&mmap, &metadata.features, &mut tasks, at, time),
+                _ => maps.add_user(&mmap, &identities, &mut tasks, at, time),
             },
             Body::KernelSymbol { address, length, unregister, name } => {
                 maps.add_kernel_symbol(address, length, (!unregister).then_some(name), at);
@@ -75,6 +83,18 @@ pub fn replay(
     }
     mentions.for_each(|(first_seen, task)| _ = tasks.mention(task, first_seen));
     tasks.arrange_tree();
-    maps.finish(metadata, stored, &environment.symbols);
-    Ok(History { tasks, maps, cgroups, losses })
+    maps.finish(&metadata.features);
+    Linker { metadata, tasks: &tasks, stored: &stored, store: &environment.symbols }.link(&mut maps);
+    Ok(History { tasks, maps, cgroups, losses, file_clock })
+}
+
+/// `perf inject -B` garbles the mode of a mapping that it first meets in a callchain, into one of these two.
+fn owner(recorded: Option<Mode>, mmap: &Mmap, has_guests: bool) -> Option<Mode> {
+    match recorded {
+        Some(Mode::GuestUser | Mode::Hypervisor) if !has_guests => {
+            let is_kernel = mmap.start >> 63 == 1 || mmap.path.starts_with(b"[kernel.");
+            Some(if is_kernel && mmap.path != b"[vsyscall]" { Mode::Kernel } else { Mode::User })
+        }
+        other => other,
+    }
 }

@@ -1,26 +1,27 @@
 //! Mappings, and the address spaces that they make up over time.
 
-use std::ops::Range;
+use std::{
+    ops::Range,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use foldhash::HashMap;
 
 use super::{
-    data::Whereabouts,
-    dso::{Dso, DsoKind, Linker},
-    metadata::Metadata,
+    dso::{Dso, DsoKind},
+    generated::Runtime,
+    identity::{Identities, Identity},
     row::Moment,
     tasks::{Process, Tasks, Timeline},
 };
 use crate::{
     format::{
-        bytes::text,
+        bytes::{path, text},
         features::Features,
-        record::{Body, Mmap},
+        record::{Body, Inode, Mmap},
     },
-    symbols::{
-        SymbolStore,
-        layers::{Layers, Version},
-    },
+    symbols::layers::{Layers, Version},
 };
 
 const KERNEL: &str = "[kernel.kallsyms]";
@@ -35,8 +36,10 @@ pub struct Map {
     pub tid: i32,
     pub thread: Option<u32>,
     pub range: Range<u64>,
+    /// Where it starts in its dso. For moved code, that is not the offset that was recorded.
     pub page_offset: u64,
-    pub inode: Option<[u64; 3]>,
+    pub recorded_offset: u64,
+    pub inode: Option<Inode>,
     /// Protection and flags.
     pub access: Option<(u32, u32)>,
     pub is_executable: bool,
@@ -44,13 +47,31 @@ pub struct Map {
     pub path: Option<Box<str>>,
     /// `None` for a range that was withdrawn, and for a guest's.
     pub dso: Option<u32>,
+    /// Whether it is the first code of a file that its process mapped.
+    pub(super) is_program: bool,
+    /// For anonymous memory, the mapping of code that it took the place of.
+    pub(super) moved_from: Option<u32>,
 }
 
 impl Map {
     fn new(mmap: &Mmap, time: Option<u64>, dso: Option<u32>) -> Self {
         let Mmap { pid, tid, page_offset, inode, access, is_executable, .. } = *mmap;
         let (range, path) = (range(mmap.start, mmap.length), Some(text(mmap.path).into()));
-        Self { time, pid, tid, thread: None, range, page_offset, inode, access, is_executable, path, dso }
+        let recorded_offset = page_offset;
+        Self {
+            time,
+            pid,
+            tid,
+            range,
+            page_offset,
+            recorded_offset,
+            inode,
+            access,
+            is_executable,
+            path,
+            dso,
+            ..Self::default()
+        }
     }
 
     pub fn is_shared(&self) -> Option<bool> {
@@ -62,22 +83,32 @@ fn range(start: u64, length: u64) -> Range<u64> {
     start..start.saturating_add(length)
 }
 
+fn is_anonymous(mmap: &Mmap, name: &str) -> bool {
+    let prefixes =
+        ["//anon", "[heap]", "/dev/zero", "/anon_hugepage", "[stack", "/SYSV", "[anon:", "[anon_shmem:"];
+    let is_huge = mmap.access.is_some_and(|(_, flags)| flags & MAP_HUGETLB != 0);
+    name.is_empty()
+        || (is_huge && mmap.build_id.is_none())
+        || prefixes.iter().any(|prefix| name.starts_with(prefix))
+}
+
 #[derive(Default)]
 pub struct Maps {
     pub all: Vec<Map>,
     pub dsos: Vec<Dso>,
     layers: Layers,
-    dso_indexes: HashMap<(String, Option<Vec<u8>>, DsoKind), u32>,
+    dso_indexes: HashMap<(PathBuf, Identity, DsoKind), u32>,
     /// Modules and BPF programs. The kernel proper lies beneath them.
     pub(super) kernel_spaces: Timeline<Version>,
     kernel: Option<u32>,
     /// The symbol that locates the kernel, and its address.
-    reference: (String, Option<u64>),
-    jit_dumps: HashMap<i32, String>,
+    pub(super) reference: (String, Option<u64>),
+    /// The processes that generate code, each with its jitdump.
+    pub(super) generators: HashMap<u32, Option<PathBuf>>,
     /// The addresses at which any process ever had memory in common with others, merged and in order.
     common: Vec<Range<u64>>,
-    /// By pid, the generated code that a jitdump file describes.
-    pub(super) dumped_code: HashMap<i32, u32>,
+    /// By process. Empty if none generates code.
+    pub(super) runtimes: Vec<Option<Arc<Runtime>>>,
 }
 
 impl Maps {
@@ -90,10 +121,10 @@ impl Maps {
         Self { layers: Layers::new(ranges), ..Self::default() }
     }
 
-    fn dso(&mut self, path: &str, build_id: Option<&[u8]>, kind: DsoKind) -> Option<u32> {
-        let key = (path.to_owned(), build_id.map(<[u8]>::to_vec), kind);
-        Some(*self.dso_indexes.entry(key).or_insert_with_key(|(path, build_id, kind)| {
-            self.dsos.push(Dso::new(path.clone(), build_id.clone(), kind.clone()));
+    fn dso(&mut self, path: impl AsRef<Path>, identity: Identity, kind: DsoKind) -> Option<u32> {
+        let key = (path.as_ref().to_owned(), identity, kind);
+        Some(*self.dso_indexes.entry(key).or_insert_with_key(|(path, identity, kind)| {
+            self.dsos.push(Dso::new(path.clone(), identity.clone(), kind.clone()));
             self.dsos.len() as u32 - 1
         }))
     }
@@ -115,37 +146,56 @@ impl Maps {
     pub(super) fn add_user(
         &mut self,
         mmap: &Mmap,
-        features: &Features,
+        identities: &Identities,
         tasks: &mut Tasks,
         at: Moment,
         time: Option<u64>,
     ) {
-        let path = text(mmap.path);
-        let prefixes =
-            ["//anon", "[heap]", "/dev/zero", "/anon_hugepage", "[stack", "/SYSV", "[anon:", "[anon_shmem:"];
-        let is_huge = mmap.access.is_some_and(|(_, flags)| flags & MAP_HUGETLB != 0);
-        let is_anonymous = path.is_empty()
-            || (is_huge && mmap.build_id.is_none())
-            || prefixes.iter().any(|prefix| path.starts_with(prefix));
-        let build_id = mmap.build_id.or_else(|| features.build_ids.get(&*path).map(Vec::as_slice));
-        let dso = match &*path {
-            _ if is_anonymous && mmap.is_executable => {
-                self.dso(&format!("/tmp/perf-{}.map", mmap.pid), None, DsoKind::Jit(mmap.pid))
-            }
-            "[vdso]" => self.dso(&path, build_id, DsoKind::Vdso { is_32_bit: mmap.start >> 32 == 0 }),
-            _ if is_anonymous || !path.starts_with('/') => self.dso(&path, None, DsoKind::Anonymous),
-            _ => self.dso(&path, build_id, DsoKind::File),
-        };
-        let base_name = path.rsplit('/').next().unwrap_or_default();
-        if base_name.starts_with("jit-") && base_name.ends_with(".dump") {
-            self.jit_dumps.insert(mmap.pid, path.to_string());
-        }
         let thread = tasks.mention((mmap.pid, mmap.tid), at);
-        self.paint(
-            Map { thread: Some(thread), ..Map::new(mmap, time, dso) },
-            &mut tasks.process_of(thread).spaces,
-            at,
-        );
+        let (owner, index) = (tasks.threads[thread as usize].process, self.all.len() as u32);
+        let process = tasks.process_of(thread);
+        let (name, file, space) =
+            (text(mmap.path), path(mmap.path), process.spaces.latest().unwrap_or_default());
+        let mut map = Map { thread: Some(thread), ..Map::new(mmap, time, None) };
+        // The kernel puts these near the top of the address space.
+        if ["[vdso]", "[stack]", "[sigpage]", "[vectors]"].contains(&&*name) {
+            process.widths.set(at, mmap.start >> 32 == 0);
+        }
+        let is_anonymous = is_anonymous(mmap, &name);
+        map.moved_from = is_anonymous.then(|| self.moved_from(&map.range, space)).flatten();
+        let moved_from = map.moved_from.filter(|_| mmap.is_executable);
+        let (jit, plain) = (DsoKind::Jit(mmap.pid), Identity::default());
+        map.dso = match &*name {
+            _ if moved_from.is_some() => None,
+            _ if is_anonymous && mmap.is_executable => {
+                self.dso(format!("/tmp/perf-{}.map", mmap.pid), plain, jit)
+            }
+            // Runtimes map such a file twice, so that no page can be both written and run.
+            _ if name.starts_with("/memfd:") && mmap.is_executable && mmap.build_id.is_none() => {
+                self.dso(file, plain, jit)
+            }
+            "[vdso]" => {
+                let is_32_bit = mmap.start >> 32 == 0;
+                self.dso(file, identities.of_vdso(mmap, is_32_bit), DsoKind::Vdso { is_32_bit })
+            }
+            _ if is_anonymous || !name.starts_with('/') => self.dso(file, plain, DsoKind::Anonymous),
+            _ => self.dso(file, identities.of(mmap, time), DsoKind::File),
+        };
+        let kind = map.dso.map(|dso| &self.dsos[dso as usize].kind);
+        let is_code_of_file = mmap.is_executable && kind == Some(&DsoKind::File);
+        map.is_program = is_code_of_file && !std::mem::replace(&mut process.has_program, true);
+        let base_name = name.rsplit('/').next().unwrap_or_default();
+        if base_name.starts_with("jit-") && base_name.ends_with(".dump") {
+            self.generators.insert(owner, Some(file.into()));
+        } else if moved_from.is_some() || matches!(kind, Some(DsoKind::Jit(_))) {
+            self.generators.entry(owner).or_default();
+        }
+        self.paint(map, &mut process.spaces, at);
+        if let Some(source) = moved_from {
+            self.adopt(index, source);
+        } else if is_code_of_file && time.is_none() {
+            self.reclaim_before(index, space);
+        }
     }
 
     pub(super) fn add_guest(&mut self, mmap: &Mmap, time: Option<u64>) {
@@ -153,48 +203,49 @@ impl Maps {
     }
 
     pub(super) fn add_kernel(&mut self, mmap: &Mmap, features: &Features, at: Moment, time: Option<u64>) {
-        let path = text(mmap.path);
-        let build_id = |path: &str| mmap.build_id.or_else(|| features.build_ids.get(path).map(Vec::as_slice));
-        if let Some(reference) = path.strip_prefix(KERNEL) {
-            let named = features.build_ids.iter().filter(|(path, _)| path.contains("vmlinux")).min();
-            let build_id = build_id(KERNEL).or(named.map(|(_, id)| id.as_slice()));
-            self.reference = (reference.into(), Some(mmap.page_offset).filter(|&address| address != 0));
-            let mut map = Map::new(mmap, time, self.dso(KERNEL, build_id, DsoKind::Kernel));
+        let (name, file) = (text(mmap.path), path(mmap.path));
+        if let Some(reference) = name.strip_prefix(KERNEL) {
+            let named =
+                features.build_ids.keys().filter(|path| path.to_string_lossy().contains("vmlinux")).min();
+            let build_id =
+                mmap.build_id.or(features.build_id_of(KERNEL)).or_else(|| features.build_id_of(named?));
+            // `perf inject -B` leaves the reference out, but the mapping starts at it.
+            let (symbol, address) =
+                if reference.is_empty() { ("_text", mmap.start) } else { (reference, mmap.page_offset) };
+            self.reference = (symbol.into(), Some(address).filter(|&address| address != 0));
+            let mut map = Map::new(mmap, time, self.dso(KERNEL, Identity::built(build_id), DsoKind::Kernel));
             if mmap.start == 0 && mmap.length == 0 {
                 map.range = 0..u64::MAX;
             }
             self.kernel = Some(self.all.len() as u32);
             self.all.push(map);
-        } else if path.starts_with(['/', '[']) {
-            let dso = self.dso(&path, build_id(&path), DsoKind::Module(range(mmap.start, mmap.length)));
+        } else if name.starts_with(['/', '[']) {
+            let identity = Identity::built(mmap.build_id.or(features.build_id_of(file)));
+            let dso = self.dso(file, identity, DsoKind::Module(range(mmap.start, mmap.length)));
             self.paint_kernel(Map::new(mmap, time, dso), at);
         } else {
-            // Entry trampolines, which are copies of kernel code.
-            let dso = self.dso(KERNEL, None, DsoKind::Anonymous);
+            // Entry trampolines, which are copies of kernel code, and the BPF programs that `perf inject -B` repeats.
+            let known = self.find(self.kernel_spaces.latest().unwrap_or_default(), mmap.start);
+            let repeated = known.filter(|&map| self.dso_of(map).is_some_and(|dso| dso.name == name));
+            let dso = match repeated {
+                Some(map) => self.all[map as usize].dso,
+                None => self.dso(KERNEL, Identity::default(), DsoKind::Anonymous),
+            };
             self.paint_kernel(Map::new(mmap, time, dso), at);
         }
     }
 
     /// A BPF program or trampoline with this name, or with `None` the end of one.
     pub(super) fn add_kernel_symbol(&mut self, address: u64, length: u32, name: Option<&[u8]>, at: Moment) {
-        let dso = name.and_then(|name| self.dso(&text(name), None, DsoKind::KernelSymbol));
+        let dso = name.and_then(|name| self.dso(path(name), Identity::default(), DsoKind::KernelSymbol));
         self.paint_kernel(Map { range: range(address, length.into()), dso, ..Map::default() }, at);
     }
 
-    pub(super) fn finish(&mut self, metadata: &Metadata, stored: Whereabouts, store: &SymbolStore) {
+    pub(super) fn finish(&mut self, features: &Features) {
         if self.kernel.is_none() {
-            let dso =
-                self.dso(KERNEL, metadata.features.build_ids.get(KERNEL).map(Vec::as_slice), DsoKind::Kernel);
+            let dso = self.dso(KERNEL, Identity::built(features.build_id_of(KERNEL)), DsoKind::Kernel);
             self.kernel = Some(self.all.len() as u32);
             self.all.push(Map { range: 0..u64::MAX, dso, ..Map::default() });
-        }
-        let kernel_build_id = self.kernel_dso().and_then(|dso| dso.build_id.clone());
-        let linker = Linker::new(metadata, kernel_build_id, self.reference.clone(), stored, store);
-        for (index, dso) in self.dsos.iter_mut().enumerate() {
-            let dump =
-                if let DsoKind::Jit(pid) = dso.kind { self.jit_dumps.get_key_value(&pid) } else { None };
-            self.dumped_code.extend(dump.map(|(pid, _)| (*pid, index as u32)));
-            linker.link(dso, dump.map(|(_, path)| path.as_str()));
         }
         self.dso_indexes = HashMap::default();
         let mut common: Vec<_> =

@@ -86,7 +86,7 @@ impl Resolver<'_> {
         let page = self.locate_data(row, address & !(PAGE - 1))?;
         let map = self.map(page).filter(|map| self.recording.maps.is_common(map))?;
         let identity = match map.inode {
-            Some([device, inode, _]) => (4, device, inode),
+            Some(file) => (4, u64::from(file.major) << 32 | u64::from(file.minor), file.number),
             None if self.dso(page)?.kind == DsoKind::File => (5, map.dso?.into(), 0),
             // Shared anonymous memory without an inode is common only to those who inherited the mapping.
             None => (6, map.pid as u64, map.range.start),

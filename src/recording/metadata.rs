@@ -206,7 +206,10 @@ impl Metadata {
     }
 
     #[inline]
-    pub fn syscall_name(&self, number: i64) -> Option<&'static str> {
+    pub fn syscall_name(&self, number: i64, is_32_bit: bool) -> Option<&'static str> {
+        if is_32_bit {
+            return abi::syscall_name(self.features.machine().map(abi::compat), number);
+        }
         let look_up = |number| abi::syscall_name(self.features.machine(), number);
         let usual = self.syscall_names.get_or_init(|| (0..1024).map(look_up).collect());
         usual.get(number as usize).copied().unwrap_or_else(|| look_up(number))

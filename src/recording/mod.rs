@@ -9,14 +9,18 @@ mod describe;
 pub mod dso;
 mod dumps;
 mod frames;
+mod generated;
 mod history;
+mod identity;
 mod kernel_symbols;
 mod latency;
 mod leader;
+mod linker;
 pub mod loss;
 pub mod maps;
 mod memory;
 pub mod metadata;
+mod moved_code;
 mod order;
 mod resolver;
 mod row;
@@ -25,6 +29,7 @@ mod soundness;
 mod stacks;
 pub mod syscalls;
 pub mod tasks;
+mod untimed;
 mod walk;
 
 use std::{
@@ -85,6 +90,7 @@ pub struct Recording {
     pub record_span: Option<(u64, u64)>,
     pub environment: Environment,
     data: data::Data,
+    file_clock: untimed::FileClock,
     deltas: leader::Deltas,
     deferred: OnceLock<chain::Deferred>,
     /// By event, whether the CPU measures its retire latency.
@@ -117,17 +123,19 @@ impl Recording {
         }
         damage.absorb(std::mem::take(&mut survey.damage));
         metadata.finish(survey.kept_records(metadata.endian))?;
-        let history = history::replay(&survey, &metadata, data.whereabouts(), environment)?;
+        let record_span = survey.chunks.iter().filter_map(Chunk::span).reduce(walk::widest);
+        let history = history::replay(&survey, &metadata, data.whereabouts(record_span), environment)?;
 
         let mut recording = Self {
             path: path.into(),
-            record_span: survey.chunks.iter().filter_map(Chunk::span).reduce(walk::widest),
+            record_span,
             sample_span: survey.sample_span,
             chunks: survey.chunks,
             tasks: history.tasks,
             maps: history.maps,
             cgroups: history.cgroups,
             losses: history.losses,
+            file_clock: history.file_clock,
             environment: environment.clone(),
             deltas: leader::Deltas::default(),
             deferred: OnceLock::new(),

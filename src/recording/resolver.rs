@@ -10,6 +10,7 @@ use super::{
     dso::{Dso, DsoKind},
     dumps::Steps,
     frames::Frames,
+    generated::Runtime,
     maps::Map,
     row::Moment,
     stacks::Stacks,
@@ -17,7 +18,7 @@ use super::{
 };
 use crate::{
     format::record::Mode,
-    symbols::{Binary, Detail, Placement, layers::Version},
+    symbols::{Binary, Detail, Placement, jit::JitFunction, layers::Version},
 };
 
 /// Beyond this many cached items a resolver asks to be replaced, so that memory stays bounded.
@@ -38,8 +39,8 @@ impl Space {
         Version(self.0 as u32)
     }
 
-    /// How many generated functions existed.
-    fn epoch(self) -> u32 {
+    /// Which generated code it holds: 0 for none, or else one more than an index into [`Resolver::views`].
+    fn view(self) -> u32 {
         (self.0 >> 32) as u32 & (u32::MAX >> 2)
     }
 
@@ -56,7 +57,7 @@ pub type NameId = u32;
 pub(super) struct Location {
     pub map: Option<u32>,
     pub address: u64,
-    epoch: u32,
+    pub view: u32,
     function: Option<Function>,
 }
 
@@ -92,6 +93,9 @@ pub struct Resolver<'a> {
     names: Vec<Rc<str>>,
     name_ids: HashMap<Rc<str>, NameId>,
     symbol_names: HashMap<(u32, u32), NameId>,
+    /// Each is a process's runtime, and how many functions it had generated.
+    views: Vec<(&'a Runtime, u32)>,
+    view_ids: HashMap<(u32, u32), u32>,
     seen_dsos: HashSet<u32>,
     /// What to load of each binary, beside the scan, as soon as an address lies in it.
     pub foreseen: Option<Detail>,
@@ -119,6 +123,8 @@ impl<'a> Resolver<'a> {
             names: Vec::new(),
             name_ids: HashMap::default(),
             symbol_names: HashMap::default(),
+            views: Vec::new(),
+            view_ids: HashMap::default(),
             seen_dsos: HashSet::default(),
             foreseen: None,
             keeps_addresses: true,
@@ -178,13 +184,23 @@ impl<'a> Resolver<'a> {
     #[inline(always)]
     pub(super) fn user_space(&mut self, row: &Row) -> Space {
         let Some(task) = self.recording.task(row) else { return Space::NOWHERE };
-        let version = u64::from(self.task_at(task, row).space.0);
-        let maps = &self.recording.maps;
-        if maps.dumped_code.is_empty() {
-            return Space(version);
+        let TaskState { space, process, .. } = *self.task_at(task, row);
+        let runtimes = &self.recording.maps.runtimes;
+        match process.and_then(|process| Some((process, runtimes.get(process as usize)?.as_deref()?))) {
+            Some((process, runtime)) => {
+                Space(u64::from(space.0) | u64::from(self.view(process, runtime, row)) << 32)
+            }
+            None => Space(space.0.into()),
         }
-        let code = maps.dumped_code.get(&task.0).and_then(|&dso| maps.dsos[dso as usize].jit_code());
-        Space(version | u64::from(code.map_or(0, |code| code.epoch(row.stamp))) << 32)
+    }
+
+    #[inline(never)]
+    fn view(&mut self, process: u32, runtime: &'a Runtime, row: &Row) -> u32 {
+        let epoch = runtime.epoch(row.stamp);
+        *self.view_ids.entry((process, epoch)).or_insert_with(|| {
+            self.views.push((runtime, epoch));
+            self.views.len() as u32
+        })
     }
 
     #[inline]
@@ -246,9 +262,9 @@ impl<'a> Resolver<'a> {
     pub(super) fn remember(&mut self, space: Space, address: u64, map: Option<u32>) -> LocationId {
         let maps = &self.recording.maps;
         let dso = map.and_then(|map| maps.dso_of(map));
-        let epoch =
-            if dso.is_some_and(|dso| matches!(dso.kind, DsoKind::Jit(_))) { space.epoch() } else { 0 };
-        let id = self.intern_location(map, epoch, address);
+        let is_moved = map.is_some_and(|map| maps.all[map as usize].moved_from.is_some());
+        let view = if is_moved || dso.is_some_and(Dso::may_be_generated) { space.view() } else { 0 };
+        let id = self.intern_location(map, view, address);
         self.by_address.insert((space, address), id);
         let index = map.and_then(|map| maps.all[map as usize].dso).filter(|_| space.0 & Space::DATA == 0);
         if let Some(detail) =
@@ -260,9 +276,9 @@ impl<'a> Resolver<'a> {
         id
     }
 
-    fn intern_location(&mut self, map: Option<u32>, epoch: u32, address: u64) -> LocationId {
-        *self.by_map.entry((map, epoch, address)).or_insert_with(|| {
-            self.locations.push(Location { map, address, epoch, function: None });
+    fn intern_location(&mut self, map: Option<u32>, view: u32, address: u64) -> LocationId {
+        *self.by_map.entry((map, view, address)).or_insert_with(|| {
+            self.locations.push(Location { map, address, view, function: None });
             self.locations.len() as u32 - 1
         })
     }
@@ -299,6 +315,10 @@ impl<'a> Resolver<'a> {
         let page_offset = if matches!(dso.kind, DsoKind::Vdso { .. }) { 0 } else { map.page_offset };
         let (address, map_start) = (self.locations[location as usize].address, map.range.start);
         let binary = dso.binary.as_deref()?;
+        // perf can list a 32-bit program's vdso under the build id of its own.
+        if dso.kind == (DsoKind::Vdso { is_32_bit: true }) && binary.is_64_bit() {
+            return None;
+        }
         Some((
             binary,
             binary.address_of(Placement {
@@ -308,6 +328,15 @@ impl<'a> Resolver<'a> {
                 page_offset,
             })?,
         ))
+    }
+
+    /// The function that a runtime says is at a location, unless a binary holds it.
+    pub(super) fn generated_function(&self, location: LocationId) -> Option<&'a JitFunction> {
+        let Location { address, view, .. } = self.locations[location as usize];
+        let (runtime, epoch) = self.views[view.checked_sub(1)? as usize];
+        let (map, binary) = (self.map(location)?, &self.dso(location)?.binary);
+        let is_of_file = map.moved_from.is_none() && binary.as_ref().is_some_and(|binary| binary.is_found());
+        (!is_of_file).then(|| runtime.function_at(address, epoch, map.pid))?
     }
 
     /// The symbol at a location, which is never an inlined function.
@@ -322,7 +351,8 @@ impl<'a> Resolver<'a> {
 
     fn find_function(&mut self, location: LocationId) -> Option<Function> {
         let (map, dso) = (self.map(location)?, self.dso(location)?);
-        let Location { address, epoch, .. } = self.locations[location as usize];
+        let (address, by_runtime) =
+            (self.locations[location as usize].address, self.generated_function(location));
         let mut generated = |name, start| {
             Some(Function {
                 name: Some(self.intern(name)),
@@ -333,8 +363,7 @@ impl<'a> Resolver<'a> {
         if dso.kind == DsoKind::KernelSymbol {
             return generated(&dso.name, map.range.start);
         }
-        if let Some(code) = dso.jit_code() {
-            let (_, function) = code.function_at(address, epoch)?;
+        if let Some(function) = by_runtime {
             return generated(&function.name, function.addresses.start);
         }
         let (binary, address) = self.in_binary(location)?;
@@ -355,15 +384,17 @@ impl<'a> Resolver<'a> {
 
     /// The functions at a location, innermost first. All but the last were inlined. Empty without debug information.
     pub fn sources(&mut self, location: LocationId) -> Option<Rc<[Source]>> {
-        let Location { address, epoch, .. } = self.locations[location as usize];
+        let Location { address, view, .. } = self.locations[location as usize];
         let (dso, in_file) = (self.dso(location)?, self.function(location).file_address);
-        let key = (self.map(location)?.dso?, in_file.or(dso.jit_code().map(|_| address))?, epoch);
+        let (address, view) =
+            in_file.map(|in_file| (in_file, 0)).or((view != 0).then_some((address, view)))?;
+        let key = (self.map(location)?.dso?, address, view);
         if let Some(known) = self.sources.get(&key) {
             return Some(Rc::clone(known));
         }
-        let sources: Rc<[Source]> = match &dso.binary {
+        let sources: Rc<[Source]> = match dso.binary.as_ref().filter(|_| view == 0) {
             Some(binary) => {
-                let frames = binary.source_frames(key.1).into_iter();
+                let frames = binary.source_frames(address).into_iter();
                 let mut intern = |text: Option<&str>| text.map(|text| self.intern(text));
                 frames
                     .map(|frame| Source {
@@ -374,7 +405,7 @@ impl<'a> Resolver<'a> {
                     .collect()
             }
             None => {
-                let line = dso.jit_code()?.function_at(address, epoch)?.1.line_at(address)?;
+                let line = self.generated_function(location)?.line_at(address)?;
                 let file = line.file.as_ref().map(|file| self.intern(file));
                 Rc::new([Source { function: None, file, line: Some(line.number) }])
             }

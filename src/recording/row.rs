@@ -217,6 +217,9 @@ impl Recording {
 
     #[inline(always)]
     pub(super) fn moment(&self, row: &Row) -> Moment {
+        if matches!(row.stamp, 0 | u64::MAX) && row.is_sample {
+            return self.file_clock.moment_at(row.position);
+        }
         moment(self.metadata.is_timed, row.stamp, row.position)
     }
 

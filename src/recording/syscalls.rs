@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{Recording, Row, Selection};
+use super::{Recording, Resolver, Row, Selection};
 use crate::{
     error::Result,
     format::{
@@ -16,6 +16,8 @@ pub struct Span {
     /// Its entry, or its exit if the entry was not recorded.
     pub row: Row,
     pub number: i64,
+    /// Whether the number is one of a 32-bit program, which has its own.
+    is_32_bit: bool,
     pub has_entry: bool,
     pub end: Option<u64>,
     pub result: Option<i64>,
@@ -42,11 +44,19 @@ impl Recording {
         }
         let events = Some(roles.iter().map(Option::is_some).collect());
         let selection = Selection { events, ..Selection::of(Kinds::of(&[kind::SAMPLE, kind::LOST])) };
-        let name = |number| self.metadata.syscall_name(number).unwrap_or_default();
+        let name = |span: &Span| self.metadata.syscall_name(span.number, span.is_32_bit).unwrap_or_default();
+        let mut resolver = self.tasks.has_32_bit().then(|| Resolver::new(self, "", 0));
         // By pid and tid: the call in progress, and how many losses there had been when it began.
         let mut open = HashMap::<(i32, i32), Option<(Span, u64)>>::default();
         let (mut executing, mut losses) = (HashMap::<i32, (i32, i32)>::default(), 0);
-        let exec_numbers: Vec<i64> = (0..1024).filter(|&number| name(number).starts_with("execve")).collect();
+        let exec_numbers = [false, true].map(|is_32_bit| {
+            let is_exec = |name: &str| name.starts_with("execve");
+            Vec::from_iter(
+                (0..1024)
+                    .filter(|&number| self.metadata.syscall_name(number, is_32_bit).is_some_and(is_exec)),
+            )
+        });
+        let is_exec = |span: &Span| exec_numbers[usize::from(span.is_32_bit)].contains(&span.number);
         self.replay(&selection, |row| {
             losses += u64::from(!row.is_sample);
             let read = || {
@@ -55,9 +65,11 @@ impl Recording {
                 Some((self.task(row)?, role.number.integer(payload)? as i64, result))
             };
             let Some((task, number, exit)) = read() else { return Ok(()) };
-            let span = Span { row: *row, number, has_entry: exit.is_none(), end: None, result: None };
+            let is_32_bit = resolver.as_mut().is_some_and(|resolver| resolver.task_at(task, row).is_32_bit);
+            let span =
+                Span { row: *row, number, is_32_bit, has_entry: exit.is_none(), end: None, result: None };
             let Some(result) = exit else {
-                if exec_numbers.contains(&number) {
+                if is_exec(&span) {
                     executing.insert(task.0, task);
                 }
                 return open
@@ -67,21 +79,20 @@ impl Recording {
                     .map_or(Ok(()), |(unfinished, _)| emit(unfinished));
             };
             // A thread that calls exec returns with the tid of the main thread.
-            let caller = if result == Some(0) && exec_numbers.contains(&number) {
-                executing.remove(&task.0)
-            } else {
-                None
-            };
+            let caller = (result == Some(0) && is_exec(&span)).then(|| executing.remove(&task.0)).flatten();
             match open.get_mut(&caller.unwrap_or(task)).and_then(Option::take) {
                 // rt_sigreturn restores registers, so its exit has no number, and the interrupted call's result.
-                Some((entry, losses_then)) if entry.number == number || number == -1 => {
-                    let result = result.filter(|_| !name(entry.number).ends_with("sigreturn"));
+                // An exec returns with the number that it has in the new program.
+                Some((entry, losses_then))
+                    if entry.number == number || number == -1 || (is_exec(&entry) && is_exec(&span)) =>
+                {
+                    let result = result.filter(|_| !name(&entry).ends_with("sigreturn"));
                     return emit(Span { end: row.time().filter(|_| losses_then == losses), result, ..entry });
                 }
                 Some((unfinished, _)) => emit(unfinished)?,
                 None => {}
             }
-            let is_child = result == Some(0) && matches!(name(number), "clone" | "clone3" | "fork" | "vfork");
+            let is_child = result == Some(0) && matches!(name(&span), "clone" | "clone3" | "fork" | "vfork");
             if is_child { Ok(()) } else { emit(Span { end: row.time(), result, ..span }) }
         })?;
         let mut unfinished: Vec<_> = open.into_values().flatten().map(|(span, _)| span).collect();
@@ -105,7 +116,7 @@ impl Recording {
     }
 
     pub fn syscall_name(&self, span: &Span) -> Option<&str> {
-        self.metadata.syscall_name(span.number).or_else(|| {
+        self.metadata.syscall_name(span.number, span.is_32_bit).or_else(|| {
             let event = &self.event(&span.row)?.format.as_ref()?.name;
             event.strip_prefix("sys_enter_").or(event.strip_prefix("sys_exit_"))
         })

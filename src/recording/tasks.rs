@@ -62,6 +62,12 @@ pub struct Process {
     pub(super) spaces: Timeline<Version>,
     /// At each exec, the space that it ended.
     ended_spaces: Timeline<Version>,
+    /// The process that it is a copy of, and since when.
+    pub(super) forked: Option<(u32, u64)>,
+    /// Whether its program is a 32-bit one.
+    pub(super) widths: Timeline<bool>,
+    /// Whether its program's code has been mapped.
+    pub(super) has_program: bool,
 }
 
 /// A COMM record.
@@ -78,6 +84,8 @@ pub struct TaskState {
     pub thread: Option<u32>,
     pub name: Option<u32>,
     pub process_name: Option<u32>,
+    pub(super) process: Option<u32>,
+    pub(super) is_32_bit: bool,
     pub(super) space: Version,
     pub(super) space_before_exec: Option<Version>,
     pub(super) valid: Range<Moment>,
@@ -143,6 +151,8 @@ impl Tasks {
             let process = self.process_of(thread);
             process.spaces.latest().into_iter().for_each(|old| process.ended_spaces.set(at, old));
             process.spaces.set(at, Version::default());
+            process.widths.set(at, false);
+            process.has_program = false;
             // When another thread calls exec, the main thread exits and its tid lives on.
             self.threads[thread as usize].end_time = None;
         }
@@ -174,7 +184,12 @@ impl Tasks {
             self.threads[child as usize].names.set(at, name);
         }
         if let Some(space) = self.process_of(parent).spaces.latest().filter(|_| is_process) {
-            self.process_of(child).spaces.set(at, space);
+            let (original, is_32_bit) =
+                (self.threads[parent as usize].process, self.process_of(parent).widths.latest());
+            let process = self.process_of(child);
+            process.spaces.set(at, space);
+            process.widths.set(at, is_32_bit == Some(true));
+            (process.forked, process.has_program) = (Some((original, time.unwrap_or(0))), true);
         }
     }
 
@@ -185,6 +200,10 @@ impl Tasks {
         if exit.ppid != exit.pid {
             self.process_of(thread).ppid.get_or_insert(exit.ppid);
         }
+    }
+
+    pub(super) fn has_32_bit(&self) -> bool {
+        self.processes.iter().any(|process| process.widths.0.iter().any(|change| change.1))
     }
 
     pub fn name(&self, naming: u32) -> &str {
@@ -209,6 +228,8 @@ impl Tasks {
             thread: Some(index),
             name: thread.names.at(at, &mut valid),
             process_name: self.threads[process.main_thread as usize].names.at(at, &mut valid),
+            process: Some(thread.process),
+            is_32_bit: process.widths.at(at, &mut valid) == Some(true),
             space_before_exec: process.ended_spaces.at(at, &mut valid),
             space: process.spaces.at(at, &mut valid).unwrap_or_default(),
             valid,

@@ -37,9 +37,9 @@ impl Blob {
     }
 
     /// For files in /proc, which cannot be mapped, and for files that are still being written.
-    pub fn read(path: &Path) -> Option<Self> {
+    pub fn read(file: File, limit: u64) -> Option<Self> {
         let mut bytes = Vec::new();
-        open_regular(path)?.read_to_end(&mut bytes).ok()?;
+        file.take(limit).read_to_end(&mut bytes).ok()?;
         Some(bytes.into())
     }
 

@@ -1,11 +1,16 @@
 //! A binary's call frame information: for each address, where the caller's registers are.
 
+use std::ops::Range;
+
 use gimli::{
     BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, Encoding, Expression, FrameDescriptionEntry,
     RegisterRule, RunTimeEndian, UnwindContext, UnwindSection, Vendor,
 };
 
-use super::{dwarf::Section, elf::Elf};
+use object::Architecture;
+
+use super::{blob::Blob, dwarf::Section, elf::Elf, sectionless};
+use crate::format::bytes::Endian;
 
 /// Where a value of the caller is, in terms of the callee's registers and its frame address.
 pub enum Recipe {
@@ -94,6 +99,30 @@ impl<S: UnwindSection<Section>> Index<S> {
     }
 }
 
+fn eh_frame(bytes: Blob, address: u64, dialect: Dialect) -> Index<EhFrame<Section>> {
+    let mut section = EhFrame::from(Section::new(bytes, dialect.endian));
+    section.set_vendor(dialect.vendor);
+    section.set_address_size(dialect.address_size);
+    Index::new(section, BaseAddresses::default().set_eh_frame(address))
+}
+
+#[derive(Clone, Copy)]
+struct Dialect {
+    endian: RunTimeEndian,
+    vendor: Vendor,
+    address_size: u8,
+}
+
+impl Dialect {
+    fn new(architecture: Architecture, endian: Endian) -> Self {
+        Self {
+            endian: if endian == Endian::Big { RunTimeEndian::Big } else { RunTimeEndian::Little },
+            vendor: if architecture == Architecture::Aarch64 { Vendor::AArch64 } else { Vendor::Default },
+            address_size: architecture.address_size().map_or(8, |size| size.bytes()),
+        }
+    }
+}
+
 /// A program can have some of its functions in `.eh_frame` and the others in `.debug_frame`.
 pub struct UnwindTables {
     eh_frame: Option<Index<EhFrame<Section>>>,
@@ -102,24 +131,19 @@ pub struct UnwindTables {
 
 impl UnwindTables {
     pub fn load(runtime: &Elf, debug: Option<&Elf>) -> Self {
-        let vendor = if runtime.architecture == object::Architecture::Aarch64 {
-            Vendor::AArch64
-        } else {
-            Vendor::Default
+        let dialect = Dialect::new(runtime.architecture, runtime.endian);
+        let by_segment = || {
+            let address = sectionless::eh_frame_address(runtime)?;
+            Some((address, runtime.bytes.share(runtime.bytes_at(address)?)))
         };
-        let eh_frame = runtime.section(".eh_frame").map(|(address, bytes)| {
-            let mut section = EhFrame::from(Section::new(bytes, RunTimeEndian::Little));
-            section.set_vendor(vendor);
-            section.set_address_size(8);
-            Index::new(section, BaseAddresses::default().set_eh_frame(address))
-        });
+        let found = runtime.section(".eh_frame").or_else(by_segment);
         let debug_frame = debug.unwrap_or(runtime).section(".debug_frame").map(|(_, bytes)| {
-            let mut section = DebugFrame::from(Section::new(bytes, RunTimeEndian::Little));
-            section.set_vendor(vendor);
-            section.set_address_size(8);
+            let mut section = DebugFrame::from(Section::new(bytes, dialect.endian));
+            section.set_vendor(dialect.vendor);
+            section.set_address_size(dialect.address_size);
             Index::new(section, BaseAddresses::default())
         });
-        Self { eh_frame, debug_frame }
+        Self { eh_frame: found.map(|(address, bytes)| eh_frame(bytes, address, dialect)), debug_frame }
     }
 
     pub fn rule_at(&self, address: u64) -> Option<Rule> {
@@ -127,5 +151,33 @@ impl UnwindTables {
             .as_ref()
             .and_then(|index| index.rule_at(address))
             .or_else(|| self.debug_frame.as_ref()?.rule_at(address))
+    }
+
+    pub fn starts_function(&self, address: u64) -> bool {
+        let lists =
+            [self.eh_frame.as_ref().map(|it| &it.entries), self.debug_frame.as_ref().map(|it| &it.entries)];
+        lists
+            .into_iter()
+            .flatten()
+            .any(|entries| entries.binary_search_by_key(&address, |entry| entry.0).is_ok())
+    }
+}
+
+/// The `.eh_frame` of one generated function.
+#[derive(Clone)]
+pub struct FrameTable {
+    bytes: Blob,
+    dialect: Dialect,
+}
+
+impl FrameTable {
+    pub fn new(bytes: &[u8], architecture: Architecture) -> Self {
+        Self { bytes: bytes.to_vec().into(), dialect: Dialect::new(architecture, Endian::Little) }
+    }
+
+    /// Its addresses are written as if it followed the code.
+    pub fn rule_in(&self, code: &Range<u64>, address: u64) -> Option<Rule> {
+        let place = code.start.checked_add((code.end - code.start).checked_next_multiple_of(8)?)?;
+        eh_frame(self.bytes.clone(), place, self.dialect).rule_at(address)
     }
 }

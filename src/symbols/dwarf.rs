@@ -12,9 +12,11 @@ use super::{
     demangle::demangle,
     elf::Elf,
     search::SymbolOptions,
+    site::Site,
     units::{self, Units},
     variables::Variables,
 };
+use crate::format::bytes::path;
 
 pub type Section = EndianReader<RunTimeEndian, Blob>;
 
@@ -40,7 +42,7 @@ pub struct DebugInfo {
 
 /// Finds the `.dwo` files, or the `.dwp` package, of a binary built with split DWARF.
 struct SplitFiles {
-    binary: PathBuf,
+    binary: Site,
     options: Arc<SymbolOptions>,
     package: OnceCell<Option<DwarfPackage<Section>>>,
 }
@@ -72,7 +74,7 @@ impl DebugInfo {
             whole_context: OnceCell::new(),
             readable_names: HashMap::default(),
             split: SplitFiles {
-                binary: elf.path.clone(),
+                binary: elf.site.clone(),
                 options: Arc::clone(options),
                 package: OnceCell::new(),
             },
@@ -133,7 +135,7 @@ fn frames_in(
 impl SplitFiles {
     fn find(&self, load: &SplitDwarfLoad<Section>) -> Option<Arc<Dwarf<Section>>> {
         let package = self.package.get_or_init(|| {
-            let elf = Elf::open(&self.binary.with_added_extension("dwp"))?;
+            let elf = Elf::open(self.binary.with_path(self.binary.path.with_added_extension("dwp")))?;
             DwarfPackage::load(
                 |id| section(&elf, id, true),
                 Section::new(Blob::default(), RunTimeEndian::Little),
@@ -145,20 +147,18 @@ impl SplitFiles {
         {
             return Some(Arc::new(dwarf));
         }
-        let as_path = |bytes: &Section| PathBuf::from(&*String::from_utf8_lossy(bytes));
+        let as_path = |bytes: &Section| PathBuf::from(path(bytes));
         let name = as_path(load.path.as_ref()?);
         let as_built = load.comp_dir.as_ref().map(as_path).unwrap_or_default().join(&name);
-        [self.options.rooted(as_built), self.binary.with_file_name(name.file_name()?)].iter().find_map(
-            |path| {
-                let elf = Elf::open(path)?;
-                let mut dwarf = Dwarf::load(|id| section(&elf, id, true)).ok()?;
-                dwarf.make_dwo(&load.parent);
-                let mut units = dwarf.units();
-                let ids =
-                    std::iter::from_fn(|| units.next().ok()?).map(|header| dwarf.unit(header).ok()?.dwo_id);
-                let is_same_build = { ids }.any(|id| id == Some(load.dwo_id));
-                is_same_build.then(|| Arc::new(dwarf))
-            },
-        )
+        let moved = self.binary.with_path(self.binary.path.with_file_name(name.file_name()?));
+        [self.options.beside(&self.binary, as_built), moved].into_iter().find_map(|site| {
+            let elf = Elf::open(site)?;
+            let mut dwarf = Dwarf::load(|id| section(&elf, id, true)).ok()?;
+            dwarf.make_dwo(&load.parent);
+            let mut units = dwarf.units();
+            let ids = std::iter::from_fn(|| units.next().ok()?).map(|header| dwarf.unit(header).ok()?.dwo_id);
+            let is_same_build = { ids }.any(|id| id == Some(load.dwo_id));
+            is_same_build.then(|| Arc::new(dwarf))
+        })
     }
 }

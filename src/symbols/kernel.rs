@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    ops::Range,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
     sync::{Arc, LazyLock, OnceLock},
@@ -12,6 +13,7 @@ use super::{
     elf::Elf,
     kallsyms::Kallsyms,
     search::{SymbolOptions, same_build},
+    site::Site,
 };
 
 const RUNNING_LIST: &str = "/proc/kallsyms";
@@ -26,6 +28,10 @@ pub struct KernelIdentity {
     /// A symbol and its address while recording, which together undo KASLR.
     pub reference_symbol: String,
     pub reference_address: Option<u64>,
+    /// Whether the recording was made since this machine last started.
+    pub is_of_this_boot: bool,
+    /// The list that `perf record --kcore` saved with the recording.
+    pub own_list: Option<PathBuf>,
 }
 
 pub struct ThisMachine {
@@ -42,16 +48,16 @@ impl ThisMachine {
             ThisMachine {
                 hostname: setting("hostname"),
                 release: setting("osrelease"),
-                kernel_build_id: running_build_id(),
+                kernel_build_id: noted_build_id("/sys/kernel/notes"),
             }
         });
         &THIS
     }
 }
 
-fn running_build_id() -> Option<Vec<u8>> {
+fn noted_build_id(path: &str) -> Option<Vec<u8>> {
     use object::{Endianness, elf, read::elf::NoteIterator};
-    let (notes, endian) = (fs::read("/sys/kernel/notes").ok()?, Endianness::default());
+    let (notes, endian) = (fs::read(path).ok()?, Endianness::default());
     let notes = NoteIterator::<elf::FileHeader32<Endianness>>::new(endian, 4, &notes).ok()?;
     let mut notes = notes.map_while(Result::ok);
     Some(
@@ -78,52 +84,110 @@ pub fn own_vdso() -> Option<Elf> {
     let [start, end] = [start, rest.split(' ').next()?].map(|address| u64::from_str_radix(address, 16).ok());
     let mut image = vec![0; (end? - start?) as usize];
     fs::File::open("/proc/self/mem").ok()?.read_exact_at(&mut image, start?).ok()?;
-    Elf::parse(Path::new("[vdso]"), image.into())
+    Elf::parse(PathBuf::from("[vdso]").into(), image.into())
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ListSource {
+    /// Named by the user, or saved with the recording.
+    Given,
+    /// perf caches one list for each build of the kernel, at whichever boot it first needs one.
+    Cached,
+    Running,
 }
 
 pub struct SymbolList {
     pub path: PathBuf,
+    pub source: ListSource,
     pub symbols: Kallsyms,
     /// Added to a recorded address to get the list's.
     pub shift: u64,
 }
 
+/// What a recording says about a module.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct ModuleIdentity {
+    /// In brackets.
+    pub name: String,
+    pub build_id: Option<Vec<u8>>,
+    pub addresses: Range<u64>,
+    /// Whether it was installed with the kernel, whose build id then stands for it too.
+    pub is_in_tree: bool,
+}
+
+impl SymbolList {
+    /// Modules land elsewhere on each load, and may be rebuilt between two.
+    pub fn describes(&self, module: &ModuleIdentity) -> bool {
+        const PAGE: u64 = 4096;
+        let Some(table) = self.symbols.modules.get(&module.name).filter(|_| self.shift == 0) else {
+            return false;
+        };
+        let has_symbol_in = |range: Range<u64>| table.iter().any(|symbol| range.contains(&symbol.start));
+        let start = module.addresses.start;
+        let is_in_place = has_symbol_in(start..start.saturating_add(PAGE))
+            && !has_symbol_in(start.saturating_sub(PAGE)..start);
+        match (self.source, &module.build_id) {
+            (ListSource::Given, _) => has_symbol_in(module.addresses.clone()),
+            (_, None) => is_in_place,
+            (ListSource::Cached, Some(_)) => is_in_place && module.is_in_tree,
+            (ListSource::Running, Some(recorded)) => {
+                let name = module.name.trim_matches(['[', ']']);
+                let loaded = noted_build_id(&format!("/sys/module/{name}/notes/.note.gnu.build-id"));
+                is_in_place && loaded.is_some_and(|loaded| same_build(recorded, &loaded))
+            }
+        }
+    }
+}
+
+struct Candidate {
+    path: PathBuf,
+    source: ListSource,
+    list: OnceLock<Option<Arc<SymbolList>>>,
+}
+
 /// The symbol lists that may describe one recorded kernel, each read at most once.
 pub struct KernelLists {
     identity: KernelIdentity,
-    candidates: Vec<(PathBuf, OnceLock<Option<Arc<SymbolList>>>)>,
+    candidates: Vec<Candidate>,
     is_given: bool,
 }
 
 impl KernelLists {
     pub fn new(identity: &KernelIdentity, options: &SymbolOptions) -> Self {
-        let cached = identity
-            .build_id
-            .iter()
-            .flat_map(|id| options.cache_entries(id))
-            .map(|entry| entry.join("kallsyms"));
-        let paths: Vec<PathBuf> = match &options.kallsyms {
-            Some(given) => vec![given.clone()],
-            None => cached.chain(identity.is_running().then(|| RUNNING_LIST.into())).collect(),
-        };
-        let candidates = paths.into_iter().map(|path| (path, OnceLock::new())).collect();
-        Self { identity: identity.clone(), candidates, is_given: options.kallsyms.is_some() }
+        let given =
+            options.kallsyms.iter().chain(&identity.own_list).map(|path| (path.clone(), ListSource::Given));
+        let cached = identity.build_id.iter().flat_map(|id| options.cache_entries(id));
+        let cached = cached.map(|entry| (entry.join("kallsyms"), ListSource::Cached));
+        let running = identity.is_running().then(|| (RUNNING_LIST.into(), ListSource::Running));
+        let is_given = options.kallsyms.is_some();
+        let paths = given.chain(cached).chain(running).take(if is_given { 1 } else { usize::MAX });
+        let candidates =
+            paths.map(|(path, source)| Candidate { path, source, list: OnceLock::new() }).collect();
+        Self { identity: identity.clone(), candidates, is_given }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = Arc<SymbolList>> {
-        self.candidates.iter().filter_map(|(path, list)| list.get_or_init(|| self.read(path)).clone())
+    /// The usable lists from these sources.
+    pub fn from(&self, sources: &[ListSource]) -> impl Iterator<Item = Arc<SymbolList>> {
+        let chosen = self.candidates.iter().filter(|candidate| sources.contains(&candidate.source));
+        chosen.filter_map(|it| it.list.get_or_init(|| self.read(&it.path, it.source)).clone())
     }
 
-    fn read(&self, path: &Path) -> Option<Arc<SymbolList>> {
+    fn read(&self, path: &Path, source: ListSource) -> Option<Arc<SymbolList>> {
+        let (identity, file) = (&self.identity, open_regular(path)?);
         // Names are read from the text later. A user's file may be rewritten by then, and /proc cannot be mapped.
-        let is_cached = !self.is_given && path != RUNNING_LIST;
-        let text = if is_cached { Blob::map(&open_regular(path)?) } else { Blob::read(path) }?;
-        let symbols = Kallsyms::parse(text, &self.identity.reference_symbol);
-        let shift = shift(symbols.reference, &self.identity);
-        // Without a build id, only the same addresses show that this is still the recorded kernel.
-        let is_vouched = self.is_given || self.identity.build_id.is_some() || shift == 0;
+        let text =
+            if source == ListSource::Cached { Blob::map(&file) } else { Blob::read(file, u32::MAX.into()) }?;
+        let symbols = Kallsyms::parse(text, &identity.reference_symbol);
+        let shift = shift(symbols.reference, identity);
+        let is_vouched = match (source, symbols.reference.and(identity.reference_address)) {
+            (ListSource::Given, _) => true,
+            // Without a build id, only the same addresses show that this is still the recorded kernel.
+            (_, Some(_)) => identity.build_id.is_some() || shift == 0,
+            // Each boot moves the kernel, and nothing says how far.
+            (_, None) => source == ListSource::Running && identity.is_of_this_boot,
+        };
         (is_vouched && !symbols.core.is_empty())
-            .then(|| Arc::new(SymbolList { path: path.into(), symbols, shift }))
+            .then(|| Arc::new(SymbolList { path: path.into(), source, symbols, shift }))
     }
 
     /// Why no list was found, and what to do.
@@ -143,7 +207,7 @@ pub fn shift(reference: Option<u64>, identity: &KernelIdentity) -> u64 {
 }
 
 /// Where distributions and kernel builds leave a vmlinux.
-pub fn vmlinux_paths(identity: &KernelIdentity) -> Vec<String> {
+pub fn vmlinux_sites(identity: &KernelIdentity) -> Vec<Site> {
     let patterns = [
         "/boot/vmlinux-*",
         "/usr/lib/debug/boot/vmlinux-*",
@@ -152,5 +216,5 @@ pub fn vmlinux_paths(identity: &KernelIdentity) -> Vec<String> {
     ];
     let paths =
         identity.release.iter().flat_map(|release| patterns.map(|pattern| pattern.replace('*', release)));
-    paths.chain(["/boot/vmlinux".into()]).collect()
+    paths.chain(["/boot/vmlinux".into()]).map(|path| PathBuf::from(path).into()).collect()
 }

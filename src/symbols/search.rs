@@ -1,17 +1,15 @@
 //! Finding the files that hold a binary's code, symbols and DWARF, and refusing those of another build.
 
 use std::{
-    fs,
-    os::unix::fs::MetadataExt,
+    ffi::OsString,
     path::{Path, PathBuf},
     sync::Arc,
-    time::{Duration, SystemTime},
 };
 
-use object::{Architecture, Object};
+use object::Object;
 
-use super::{debuginfod::Debuginfod, elf::Elf};
-use crate::format::bytes::hex;
+use super::{debuginfod::Debuginfod, elf::Elf, provenance::Provenance, site::Site};
+use crate::format::bytes::{hex, path};
 
 const DEBUG_ROOT: &str = "/usr/lib/debug";
 
@@ -38,41 +36,54 @@ impl SymbolOptions {
         }
     }
 
-    /// The entries for `build_id` in each build-id cache: folders, or files in old caches.
-    pub(super) fn cache_entries(&self, build_id: &[u8]) -> Vec<PathBuf> {
-        let caches = match (&self.build_id_dir, &self.symfs) {
+    /// A path of the recorded machine, as seen from the root that `site` starts from.
+    pub(super) fn beside(&self, site: &Site, path: impl AsRef<Path>) -> Site {
+        if site.process.is_some() { site.with_path(path.as_ref()) } else { self.rooted(path).into() }
+    }
+
+    pub(super) fn caches(&self) -> Vec<PathBuf> {
+        match (&self.build_id_dir, &self.symfs) {
             (Some(cache), _) => vec![cache.clone()],
             (None, Some(root)) => vec![root.join(".debug"), root.clone()],
             (None, None) => {
                 let named = std::env::var_os("PERF_BUILDID_DIR").map(PathBuf::from);
                 named.or_else(|| Some(std::env::home_dir()?.join(".debug"))).into_iter().collect()
             }
-        };
+        }
+    }
+
+    /// The entries for `build_id` in each build-id cache: folders, or files in old caches.
+    pub(super) fn cache_entries(&self, build_id: &[u8]) -> Vec<PathBuf> {
         let mut names = vec![by_build_id(build_id), by_build_id(unpadded(build_id))];
         names.push(by_build_id(&build_id[..build_id.len().min(20)]));
         names.dedup();
-        caches.iter().flat_map(|cache| names.iter().map(|name| cache.join(name))).collect()
-    }
-
-    /// Where a distribution's package puts the debug file of `build_id`.
-    fn installed_debug_file(&self, build_id: &[u8]) -> PathBuf {
-        self.rooted(DEBUG_ROOT).join(by_build_id(build_id) + ".debug")
+        self.caches().iter().flat_map(|cache| names.iter().map(|name| cache.join(name))).collect()
     }
 
     /// The file into which `dwz` moved what the DWARF of `elf` has in common with that of other binaries.
     pub(super) fn shared_dwarf(&self, elf: &Elf) -> Option<Elf> {
         let (link, build_id) = elf.object()?.gnu_debugaltlink().ok()??;
-        let link = Path::new(str::from_utf8(link).ok()?);
-        let linked = match link.is_absolute() {
-            true => self.rooted(link),
-            false => elf.path.canonicalize().ok()?.with_file_name(link),
+        let (link, site) = (path(link), &elf.site);
+        let linked = match site.process {
+            _ if link.is_absolute() => self.beside(site, link),
+            None => site.path.canonicalize().ok()?.with_file_name(link).into(),
+            Some(_) => site.with_path(site.path.with_file_name(link)),
         };
-        let open =
-            |path: PathBuf| Elf::open(&path).filter(|shared| shared.build_id.as_deref() == Some(build_id));
+        let open = |site: Site| Elf::open(site).filter(|shared| shared.build_id.as_deref() == Some(build_id));
         open(linked)
-            .or_else(|| open(self.installed_debug_file(build_id)))
-            .or_else(|| open(self.debuginfod.as_ref()?.fetch(build_id, "debuginfo").ok()?))
+            .or_else(|| open(self.beside(site, installed_debug_file(build_id))))
+            .or_else(|| open(self.debuginfod.as_ref()?.fetch(build_id, "debuginfo").ok()?.into()))
     }
+}
+
+/// Where a distribution's package puts the debug file of `build_id`.
+fn installed_debug_file(build_id: &[u8]) -> PathBuf {
+    Path::new(DEBUG_ROOT).join(by_build_id(build_id) + ".debug")
+}
+
+/// Where a distribution's package puts the debug files of what is at `path`.
+fn mirrored(path: &Path) -> PathBuf {
+    Path::new(DEBUG_ROOT).join(path.strip_prefix("/").unwrap_or(path))
 }
 
 fn by_build_id(build_id: &[u8]) -> String {
@@ -95,49 +106,6 @@ pub fn same_build(recorded: &[u8], actual: &[u8]) -> bool {
     !actual.is_empty() && recorded.strip_prefix(&actual[..actual.len().min(20)]).is_some_and(is_padding)
 }
 
-/// What can tell a wrong file from the right one when no build id was recorded.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub struct Provenance {
-    pub is_foreign: bool,
-    pub machine: Option<String>,
-    pub written: Option<SystemTime>,
-}
-
-impl Provenance {
-    fn objection(&self, elf: &Elf, options: &SymbolOptions) -> Option<&'static str> {
-        let family = match elf.architecture {
-            Architecture::X86_64 | Architecture::I386 => ["x86", "i"],
-            Architecture::Aarch64 | Architecture::Arm => ["aarch64", "arm"],
-            _ => ["", ""],
-        };
-        if self
-            .machine
-            .as_ref()
-            .is_some_and(|machine| !family.iter().any(|prefix| machine.starts_with(prefix)))
-        {
-            return Some("is for another architecture");
-        }
-        if options.symfs.is_some() {
-            return None;
-        }
-        let is_system_file =
-            ["/usr", "/lib", "/lib64", "/bin", "/sbin"].iter().any(|folder| elf.path.starts_with(folder));
-        if self.is_foreign && is_system_file {
-            return Some(
-                "belongs to this machine, but the recording is from another and has no build id for it",
-            );
-        }
-        // Unlike the time of modification, this one also moves when a file is renamed into place.
-        let changed = |file: fs::Metadata| {
-            SystemTime::UNIX_EPOCH
-                .checked_add(Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec() as u32))
-        };
-        let modified = fs::metadata(&elf.path).ok().and_then(changed);
-        let is_newer = self.written.zip(modified).is_some_and(|(written, modified)| modified > written);
-        is_newer.then_some("changed after the recording, which has no build id for it (--symfs / trusts it)")
-    }
-}
-
 #[derive(Default)]
 pub struct Files {
     /// The file that ran, with its code.
@@ -154,91 +122,108 @@ pub struct Search<'a> {
     pub options: &'a SymbolOptions,
     pub build_id: Option<&'a [u8]>,
     pub provenance: &'a Provenance,
+    pub is_module: bool,
 }
 
 impl Search<'_> {
-    /// Looks for a binary known by `paths` on the recorded machine. `known` is taken to be it.
-    pub fn run(&self, paths: &[String], known: Option<Elf>) -> Files {
-        let mut files = Files::default();
+    /// Looks for a binary that the recorded machine had at `sites`. `known` is taken to be it.
+    /// The search goes on until a copy of the same build has DWARF.
+    pub fn run(&self, sites: &[Site], known: Option<Elf>) -> Files {
+        let (options, mut files) = (self.options, Files::default());
         known.into_iter().for_each(|elf| files.take(elf));
-        let cached = |id, names: &'static [&str]| {
-            let entries = self.options.cache_entries(id).into_iter();
-            entries.flat_map(move |entry| {
-                names.iter().map(|name| entry.join(name)).chain([entry.clone()]).collect::<Vec<_>>()
-            })
-        };
-
-        let mut candidates: Vec<PathBuf> = paths.iter().map(|path| self.options.rooted(path)).collect();
-        if let Some(id) = self.build_id {
-            candidates.extend(cached(id, &["elf", "vdso"]));
-            let base_names = paths.iter().filter_map(|path| Path::new(path).file_name());
-            candidates.extend(base_names.filter_map(|name| Some(self.options.symfs.as_ref()?.join(name))));
-        }
-        for candidate in candidates {
-            if files.runtime.is_none() {
-                self.consider(&candidate, self.build_id, &mut files);
+        let as_recorded = sites.iter().map(|site| match site.process {
+            Some(_) => site.clone(),
+            None => options.rooted(&site.path).into(),
+        });
+        for site in as_recorded {
+            let own_id = files.runtime.as_ref().and_then(|elf| elf.build_id.clone());
+            if files.runtime.is_none() || (files.dwarf.is_none() && own_id.is_some()) {
+                self.consider(site, self.build_id.or(own_id.as_deref()), &mut files);
             }
         }
-
         let own_id = files.runtime.as_ref().and_then(|elf| elf.build_id.clone());
-        let build_id = own_id.as_deref().or(self.build_id);
+        if let Some(id) = self.build_id.or(own_id.as_deref()) {
+            let names = sites.iter().filter_map(|site| site.path.file_name());
+            let flat = names.filter_map(|name| Some(options.symfs.as_ref()?.join(name)));
+            for copy in self.cached(id, &["elf", "vdso"]).chain(flat) {
+                if files.runtime.is_none() || files.dwarf.is_none() {
+                    self.consider(copy.into(), Some(id), &mut files);
+                }
+            }
+        }
         if files.dwarf.is_none() {
-            self.follow_debug_link(paths, &mut files);
+            self.follow_debug_link(sites, &mut files);
         }
-        let Some(id) = build_id.map(unpadded) else { return files };
-        let debug_root = self.options.rooted(DEBUG_ROOT);
-        let mirrors = paths.iter().flat_map(|path| [format!("{path}.debug"), path.clone()]);
-        let mirrors = mirrors.map(|path| debug_root.join(path.trim_start_matches('/')));
-        for candidate in cached(build_id.unwrap_or(id), &["debug"])
-            .chain(mirrors)
-            .chain([self.options.installed_debug_file(id)])
-        {
-            if files.dwarf.is_none() {
-                self.consider(&candidate, Some(&id[..id.len().min(20)]), &mut files);
-            }
-        }
-        for artifact in ["executable", "debuginfo"] {
-            let is_missing =
-                if artifact == "executable" { files.runtime.is_none() } else { files.dwarf.is_none() };
-            match self
-                .options
-                .debuginfod
-                .as_ref()
-                .filter(|_| is_missing)
-                .map(|client| client.fetch(id, artifact))
-            {
-                Some(Ok(path)) => self.consider(&path, Some(&id[..id.len().min(20)]), &mut files),
-                Some(Err(cause)) => _ = files.download_failure.get_or_insert(cause),
-                None => {}
-            }
+        let own_id = files.runtime.as_ref().and_then(|elf| elf.build_id.clone());
+        if let Some(id) = own_id.as_deref().or(self.build_id.map(unpadded)) {
+            self.find_debug_file(id, sites, &mut files);
+            self.download(id, &mut files);
         }
         files
     }
 
-    fn consider(&self, path: &Path, build_id: Option<&[u8]>, files: &mut Files) {
-        let Some(elf) = Elf::open(path) else { return };
-        let objection = match (build_id, &elf.build_id) {
-            (Some(recorded), Some(actual)) if same_build(recorded, actual) => None,
-            (Some(_), _) => Some("has another build id"),
-            (None, _) => self.provenance.objection(&elf, self.options),
-        };
-        match objection {
-            Some(objection) => _ = files.refusal.get_or_insert(format!("{} {objection}", path.display())),
-            None => files.take(elf),
+    fn cached(&self, id: &[u8], names: &'static [&str]) -> impl Iterator<Item = PathBuf> + use<> {
+        self.options.cache_entries(id).into_iter().flat_map(move |entry| {
+            names.iter().map(|name| entry.join(name)).chain([entry.clone()]).collect::<Vec<_>>()
+        })
+    }
+
+    fn find_debug_file(&self, id: &[u8], sites: &[Site], files: &mut Files) {
+        let installed = sites.iter().flat_map(|site| {
+            let mut with_suffix = OsString::from(mirrored(&site.path));
+            with_suffix.push(".debug");
+            let paths = [with_suffix.into(), mirrored(&site.path), installed_debug_file(id)];
+            paths.map(|path| self.options.beside(site, path))
+        });
+        let without_site = sites.is_empty().then(|| self.options.rooted(installed_debug_file(id)).into());
+        for site in self.cached(id, &["debug"]).map(Site::from).chain(installed).chain(without_site) {
+            if files.dwarf.is_none() {
+                self.consider(site, Some(id), files);
+            }
         }
     }
 
-    fn follow_debug_link(&self, paths: &[String], files: &mut Files) -> Option<()> {
+    fn download(&self, id: &[u8], files: &mut Files) {
+        let Some(client) = &self.options.debuginfod else { return };
+        for artifact in ["executable", "debuginfo"] {
+            let is_missing =
+                if artifact == "executable" { files.runtime.is_none() } else { files.dwarf.is_none() };
+            match is_missing.then(|| client.fetch(id, artifact)) {
+                Some(Ok(path)) => _ = self.consider(path.into(), Some(id), files),
+                Some(Err(cause)) => _ = files.download_failure.get_or_insert(cause),
+                None => {}
+            }
+        }
+    }
+
+    fn consider(&self, site: Site, build_id: Option<&[u8]>, files: &mut Files) -> Option<()> {
+        let file = site.open()?;
+        let elf = if self.is_module { Elf::read_module(&file, site) } else { Elf::read(&file, site) }?;
+        let objection = match (build_id, &elf.build_id) {
+            (Some(recorded), Some(actual)) if same_build(&recorded[..recorded.len().min(20)], actual) => None,
+            (Some(_), _) => Some("has another build id"),
+            (None, _) => self.provenance.objection(&elf, &file, self.options),
+        };
+        match objection {
+            Some(objection) => {
+                _ = files.refusal.get_or_insert(format!("{} {objection}", elf.site.shown().display()))
+            }
+            None => files.take(elf),
+        }
+        Some(())
+    }
+
+    fn follow_debug_link(&self, sites: &[Site], files: &mut Files) -> Option<()> {
         let runtime = files.runtime.clone()?;
         let (name, checksum) = runtime.object()?.gnu_debuglink().ok()??;
-        let name = Path::new(str::from_utf8(name).ok()?).file_name()?;
-        let folders = paths.iter().filter_map(|path| Path::new(path).parent()).flat_map(|folder| {
-            let mirror = Path::new(DEBUG_ROOT).join(folder.strip_prefix("/").unwrap_or(folder));
-            [folder.into(), folder.join(".debug"), mirror]
-        });
-        let mut candidates = folders.filter_map(|folder| Elf::open(&self.options.rooted(folder.join(name))));
-        files.take(candidates.find(|elf| match &runtime.build_id {
-            Some(_) => elf.build_id == runtime.build_id && (elf.has_symbol_table || elf.has_dwarf),
+        let name = path(name).file_name()?;
+        let candidates =
+            sites.iter().filter_map(|site| Some((site, site.path.parent()?))).flat_map(|(site, folder)| {
+                [folder.into(), folder.join(".debug"), mirrored(folder)]
+                    .map(|folder| self.options.beside(site, folder.join(name)))
+            });
+        files.take(candidates.filter_map(Elf::open).find(|elf| match &runtime.build_id {
+            Some(_) => elf.build_id == runtime.build_id && (elf.symbol_count > 0 || elf.has_dwarf),
             None => crc32fast::hash(&elf.bytes) == checksum,
         })?);
         Some(())
@@ -247,17 +232,14 @@ impl Search<'_> {
 
 impl Files {
     fn take(&mut self, elf: Elf) {
-        let roles = [
-            (&mut self.runtime, elf.has_code),
-            (&mut self.symbols, elf.has_symbol_table),
-            (&mut self.dwarf, elf.has_dwarf),
-        ];
-        for (role, _) in roles.into_iter().filter(|(_, fits)| *fits) {
-            role.get_or_insert_with(|| elf.clone());
+        // A partly stripped copy has a symbol table too, without the local symbols.
+        if elf.symbol_count > self.symbols.as_ref().map_or(0, |known| known.symbol_count) {
+            self.symbols = Some(elf.clone());
         }
-        // A separate debug file has the local symbols that a partly stripped binary lacks.
-        if elf.has_symbol_table && !elf.has_code {
-            self.symbols = Some(elf);
+        for (role, fits) in [(&mut self.runtime, elf.has_code), (&mut self.dwarf, elf.has_dwarf)] {
+            if fits {
+                role.get_or_insert_with(|| elf.clone());
+            }
         }
     }
 }

@@ -67,14 +67,14 @@ fn a_line_is_the_same_memory() {
             Mapping {
                 is_data: true,
                 is_shared: true,
-                inode: 5,
+                inode: inode(5),
                 ..mapping(shared_at, 0x1000, "/dev/shm/ring")
             },
         );
         writer.mmap(
             1,
             pid,
-            Mapping { is_data: true, inode: 6, ..mapping(0x50_0000, 0x1000, "/lib/private.so") },
+            Mapping { is_data: true, inode: inode(6), ..mapping(0x50_0000, 0x1000, "/lib/private.so") },
         );
     }
     let accesses = [

@@ -24,7 +24,7 @@ pub fn table() -> Table {
         C::text("dso", "The base name, as in `samples.dso`", |r, row| Some(&dso(r, row).name)),
         C::text("path", "The path, as in `samples.dso_path`", |r, row| Some(&dso(r, row).path)),
         C::string("build_id", "The build id that was recorded", |r, row| {
-            dso(r, row).build_id.as_deref().map(hex)
+            dso(r, row).identity.build_id.as_deref().map(hex)
         }),
         C::string("symbol_file", "Where its symbols were read from", |r, row| {
             Some(dso(r, row).symbol_file()?.to_string_lossy().into_owned())

@@ -47,7 +47,7 @@ fn columns() -> Vec<C> {
         C::unsigned("start_addr", "Its first address", |_, part| Some(part.range.start)),
         C::unsigned("end_addr", "The address after its last", |_, part| Some(part.range.end)),
         C::unsigned("page_offset", "The offset into the file, in bytes", |r, part| {
-            Some(map(r, part).page_offset.wrapping_add(part.range.start - map(r, part).range.start))
+            Some(map(r, part).recorded_offset.wrapping_add(part.range.start - map(r, part).range.start))
         }),
         C::string(
             "prot",
@@ -55,9 +55,11 @@ fn columns() -> Vec<C> {
             |r, part| Some(protection(map(r, part))),
         ),
         C::text("path", "The file, or a name such as `[stack]`", |r, part| map(r, part).path.as_deref()),
-        C::string("build_id", "The file's build id", |r, part| dso(r, part)?.build_id.as_deref().map(hex)),
+        C::string("build_id", "The file's build id", |r, part| {
+            dso(r, part)?.identity.build_id.as_deref().map(hex)
+        }),
         C::text("dso", "Its name in `samples.dso`", |r, part| Some(&dso(r, part)?.name)),
-        C::int("inode", "The file's inode", |r, part| Some(map(r, part).inode?[1])),
+        C::int("inode", "The file's inode", |r, part| Some(map(r, part).inode?.number)),
     ]
 }
 

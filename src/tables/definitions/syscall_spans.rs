@@ -17,9 +17,11 @@ pub fn table() -> Table {
         C::int("duration", "Nanoseconds until it returned; NULL unless both ends were seen", |_, span| {
             span.end?.checked_sub(span.start()?)
         }),
-        C::text("name", "The call's name on the recording's architecture", |r, span| {
-            r.recording.syscall_name(span)
-        }),
+        C::text(
+            "name",
+            "The call's name on the recording's architecture, in a 32-bit program too",
+            |r, span| r.recording.syscall_name(span),
+        ),
         C::words("args", "Its arguments", |r, span| r.recording.syscall_arguments(span)),
         C::int("result", "What it returned", |_, span| span.result),
         C::text("error", "The name of its error, such as `EBADF`; NULL if it succeeded", |r, span| {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use perf_sql::{
     format::{data_source::DataSource, sample::Field, tracing::TracingData},
     recording::{Environment, Recording, Resolver, Selection, Untimed},
-    symbols::{SymbolOptions, SymbolStore, demangle, jit::JitCode, kallsyms::Kallsyms},
+    symbols::{SymbolOptions, SymbolStore, demangle, jit::JitCode, jitdump::JitDump, kallsyms::Kallsyms},
 };
 
 /// Opens a file or a stream, and reads all that the tables would.
@@ -67,7 +67,8 @@ pub fn kallsyms(bytes: &[u8]) {
 
 fn look_up(code: &JitCode, bytes: &[u8]) {
     for word in bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).chain([0x5008]).take(64) {
-        _ = code.function_at(word, code.epoch(word)).map(|(_, function)| function.line_at(word));
+        let function = code.function_at(word, code.epoch(word)).flatten();
+        _ = function.map(|function| (function.line_at(word), function.unwind_rule(word)));
     }
 }
 
@@ -82,6 +83,6 @@ pub fn perf_map(bytes: &[u8]) {
 pub fn jitdump(bytes: &[u8]) {
     [false, true]
         .into_iter()
-        .filter_map(|is_timed| JitCode::from_dump(bytes, is_timed))
-        .for_each(|code| look_up(&code, bytes));
+        .filter_map(|is_timed| JitDump::parse(bytes, is_timed))
+        .for_each(|dump| look_up(&dump.own, bytes));
 }

@@ -7,6 +7,7 @@ use std::{
     fmt::Debug,
     fs,
     io::Write,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
@@ -140,6 +141,12 @@ impl Place {
         fs::create_dir_all(self.path(name).parent().unwrap())
             .and_then(|()| fs::write(self.path(name), content))
             .unwrap();
+    }
+
+    pub fn inode(&self, name: &str) -> Inode {
+        let file = fs::metadata(self.path(name)).unwrap();
+        let [major, minor] = [libc::major(file.dev()), libc::minor(file.dev())].map(u32::cast_signed);
+        Inode { major, minor, number: file.ino(), generation: 0 }
     }
 
     pub fn text(&self, name: &str) -> String {

@@ -96,9 +96,21 @@ pub struct Mapping<'a> {
     pub offset: u64,
     pub path: &'a str,
     pub build_id: &'a [u8],
-    pub inode: u64,
+    pub inode: Inode,
     pub is_data: bool,
     pub is_shared: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Inode {
+    pub major: i32,
+    pub minor: i32,
+    pub number: u64,
+    pub generation: u64,
+}
+
+pub fn inode(number: u64) -> Inode {
+    Inode { minor: 1, number, ..Inode::default() }
 }
 
 pub fn mapping(start: u64, length: u64, path: &str) -> Mapping<'_> {
@@ -292,7 +304,9 @@ impl Writer {
     pub fn mmap(&mut self, time: u64, pid: i32, map: Mapping) {
         let body = self.bytes().halves(&[pid, pid]).words(&[map.start, map.length, map.offset]);
         let body = match map.build_id {
-            [] => body.halves(&[0, (map.inode > 0).into()]).words(&[map.inode, 0]),
+            [] => body
+                .halves(&[map.inode.major, map.inode.minor])
+                .words(&[map.inode.number, map.inode.generation]),
             id => body.raw(&[id.len() as u8, 0, 0, 0]).raw(id).raw(&[0; 20][id.len()..]),
         };
         let body =

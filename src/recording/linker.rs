@@ -1,0 +1,221 @@
+//! Ties the dsos of one recording to their sources of symbols, without opening any.
+
+use std::{
+    ffi::OsStr,
+    os::unix::ffi::OsStrExt,
+    path::Path,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use foldhash::HashMap;
+
+use super::{
+    data::Whereabouts,
+    dso::{Dso, DsoKind},
+    generated::{Runtime, Surroundings},
+    maps::Maps,
+    metadata::Metadata,
+    tasks::Tasks,
+};
+use crate::{
+    format::attr::Flag,
+    symbols::{
+        Doubt, KernelIdentity, ModuleIdentity, Origin, Provenance, RunningProcess, Site, SymbolStore,
+        ThisMachine, boot_time,
+    },
+};
+
+/// How many running processes a binary is looked for through.
+const MAX_PROCESS_SITES: usize = 8;
+const MAX_LANDMARKS: usize = 16;
+
+/// By index in [`Tasks::processes`].
+type Running = HashMap<u32, Arc<RunningProcess>>;
+
+pub(super) struct Linker<'a> {
+    pub metadata: &'a Metadata,
+    pub tasks: &'a Tasks,
+    pub stored: &'a Whereabouts,
+    pub store: &'a SymbolStore,
+}
+
+/// The path that a file had before it was deleted.
+fn former_path(path: &Path) -> Option<&Path> {
+    Some(Path::new(OsStr::from_bytes(path.as_os_str().as_bytes().strip_suffix(b" (deleted)")?)))
+}
+
+impl Linker<'_> {
+    pub fn link(&self, maps: &mut Maps) {
+        let kernel = self.kernel_identity(maps);
+        // A killed recorder and an old pipe name no host, so only their kernel's build id can vouch for them.
+        let is_foreign = !self.metadata.is_local().unwrap_or_else(|| kernel.is_running());
+        let running = self.running_processes(maps);
+        let mut sites = self.sites_through(&running, maps);
+        maps.runtimes = self.runtimes(maps, &running, is_foreign);
+        let by_pid: HashMap<_, _> =
+            maps.runtimes.iter().flatten().map(|runtime| (runtime.pid, runtime)).collect();
+        for (index, dso) in (0..).zip(&mut maps.dsos) {
+            if let DsoKind::Jit(pid) = dso.kind {
+                dso.runtime = by_pid.get(&pid).copied().cloned();
+            } else if let Some(origin) = self.origin(dso, &kernel, is_foreign) {
+                let sites = self.own_sites(dso).chain(sites.remove(&index).unwrap_or_default());
+                dso.binary = Some(self.store.binary(origin, sites));
+            }
+        }
+    }
+
+    fn kernel_identity(&self, maps: &Maps) -> KernelIdentity {
+        let (reference_symbol, reference_address) = maps.reference.clone();
+        let seems_local = self.metadata.is_local() == Some(true);
+        let has_started_since = |boot: SystemTime| self.stored.created.is_some_and(|created| created > boot);
+        let own_list = self.stored.folders.get(1).map(|_| self.stored.folders[0].join("kcore_dir/kallsyms"));
+        KernelIdentity {
+            build_id: maps.kernel_dso().and_then(|dso| dso.identity.build_id.clone()),
+            release: self.metadata.features.kernel_release.clone(),
+            seems_local,
+            is_of_this_boot: reference_address.is_none()
+                && seems_local
+                && self.stored.is_original()
+                && boot_time().is_some_and(has_started_since),
+            own_list: own_list.filter(|list| list.is_file()),
+            reference_symbol,
+            reference_address,
+        }
+    }
+
+    fn origin(&self, dso: &Dso, kernel: &KernelIdentity, is_foreign: bool) -> Option<Origin> {
+        let identity = &dso.identity;
+        Some(match (&dso.kind, identity.build_id.clone()) {
+            (DsoKind::Anonymous | DsoKind::KernelSymbol | DsoKind::Jit(_), _) => return None,
+            (DsoKind::Vdso { is_32_bit }, None) => {
+                Origin::Vdso { is_running: !is_32_bit && kernel.is_running() }
+            }
+            (DsoKind::File | DsoKind::Vdso { .. }, Some(build_id)) => Origin::Built(build_id),
+            (DsoKind::File, None) => Origin::Unidentified {
+                path: dso.file.clone(),
+                provenance: Provenance {
+                    is_foreign,
+                    machine: self.metadata.features.machine().map(str::to_owned),
+                    written: self.stored.written,
+                    inode: identity.inode,
+                    doubt: identity.doubt.or(former_path(&dso.file).map(|_| Doubt::Contested)),
+                },
+            },
+            (DsoKind::Kernel, _) => Origin::Kernel(kernel.clone()),
+            (DsoKind::Module(addresses), build_id) => {
+                let is_in_tree = dso.path.contains("/modules/") && dso.path.contains("/kernel/");
+                let (name, addresses) = (dso.name.clone(), addresses.clone());
+                Origin::Module(kernel.clone(), ModuleIdentity { name, build_id, addresses, is_in_tree })
+            }
+        })
+    }
+
+    /// A copy beside the recording counts too, where a build id can vouch for it.
+    fn own_sites(&self, dso: &Dso) -> impl Iterator<Item = Site> {
+        let path = former_path(&dso.file).unwrap_or(&dso.file);
+        let name = path.file_name().filter(|_| path.is_absolute() && dso.identity.build_id.is_some());
+        let beside = self.stored.folders.iter().filter_map(move |folder| Some(folder.join(name?)));
+        let literal = (path != dso.file).then(|| dso.file.clone());
+        [path.to_owned()].into_iter().chain(literal).chain(beside).map(Site::from)
+    }
+
+    /// The processes that may still run, and that have files which are not at their paths here.
+    fn running_processes(&self, maps: &Maps) -> Running {
+        let release = &self.metadata.features.kernel_release;
+        if release.is_some() && *release != ThisMachine::get().release {
+            return Running::default();
+        }
+        let has_deleted =
+            maps.dsos.iter().any(|dso| dso.kind == DsoKind::File && former_path(&dso.file).is_some());
+        // A pipe has just ended, or the mappings tell.
+        let recorded_by = self.stored.written.unwrap_or_else(|| SystemTime::now() + Duration::from_secs(1));
+        let running = (0..).zip(&self.tasks.processes).filter_map(|(index, process)| {
+            let main = Some(&self.tasks.threads[process.main_thread as usize])
+                .filter(|main| main.end_time.is_none())?;
+            RunningProcess::is_contained(main.pid).filter(|&is_contained| is_contained || has_deleted)?;
+            let landmarks = maps.last_of(process).into_iter().rev().filter_map(|(range, map)| {
+                let dso = maps
+                    .dso_of(map)
+                    .filter(|dso| matches!(dso.kind, DsoKind::File | DsoKind::Vdso { .. }))?;
+                maps.all[map as usize].is_executable.then(|| (range.start, dso.file.clone()))
+            });
+            Some((
+                index,
+                Arc::new(RunningProcess::new(main.pid, recorded_by, landmarks.take(MAX_LANDMARKS).collect())),
+            ))
+        });
+        running.collect()
+    }
+
+    /// By dso. A file that is found must still have the right build id or inode, so a process that has exited
+    /// may borrow the root of one that forked it.
+    fn sites_through(&self, running: &Running, maps: &Maps) -> HashMap<u32, Vec<Site>> {
+        let mut sites = HashMap::<u32, Vec<Site>>::default();
+        if running.is_empty() {
+            return sites;
+        }
+        let mut add = |map: u32, site: &dyn Fn(&Path) -> Site| {
+            let Some(index) =
+                maps.all[map as usize].dso.filter(|&dso| maps.dsos[dso as usize].kind == DsoKind::File)
+            else {
+                return;
+            };
+            let (known, site) = (sites.entry(index).or_default(), site(&maps.dsos[index as usize].file));
+            if known.len() < MAX_PROCESS_SITES && !known.contains(&site) {
+                known.push(site);
+            }
+        };
+        let mut roots = Vec::<Option<&Arc<RunningProcess>>>::new();
+        for (index, process) in (0..).zip(&self.tasks.processes) {
+            let own = running.get(&index);
+            roots.push(own.or_else(|| *roots.get(process.forked?.0 as usize)?));
+            let Some(own) = own else { continue };
+            for (range, map) in maps.last_of(process) {
+                add(map, &|path| match former_path(path) {
+                    Some(_) => Site::mapped_by(own, range.start),
+                    None => Site::inside(own, path),
+                });
+            }
+        }
+        for (index, map) in (0..).zip(&maps.all) {
+            if let Some(root) =
+                map.thread.and_then(|thread| roots[self.tasks.threads[thread as usize].process as usize])
+            {
+                add(index, &|path| Site::inside(root, path));
+            }
+        }
+        sites
+    }
+
+    /// By process. Empty if none generated code.
+    fn runtimes(&self, maps: &Maps, running: &Running, is_foreign: bool) -> Vec<Option<Arc<Runtime>>> {
+        let mut attrs = self.metadata.layouts.all().iter().map(|layout| &layout.attr);
+        let surroundings = Arc::new(Surroundings {
+            options: Arc::clone(self.store.options()),
+            folders: self.stored.folders.clone(),
+            is_foreign,
+            has_monotonic_clock: attrs
+                .all(|attr| attr.has(Flag::UseClockId) && attr.clock_id == libc::CLOCK_MONOTONIC),
+        });
+        let mut runtimes = Vec::<Option<Arc<Runtime>>>::new();
+        for (index, process) in (0..).zip(&self.tasks.processes).take_while(|_| !maps.generators.is_empty()) {
+            let parent = process
+                .forked
+                .and_then(|(parent, time)| Some((runtimes.get(parent as usize)?.clone()?, time)));
+            let dump = maps.generators.get(&index);
+            runtimes.push((parent.is_some() || dump.is_some()).then(|| {
+                let (pid, dump) =
+                    (self.tasks.threads[process.main_thread as usize].pid, dump.cloned().flatten());
+                Arc::new(Runtime::new(
+                    pid,
+                    parent,
+                    dump,
+                    running.get(&index).cloned(),
+                    Arc::clone(&surroundings),
+                ))
+            }));
+        }
+        runtimes
+    }
+}
