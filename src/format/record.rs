@@ -103,7 +103,7 @@ pub struct Inode {
     pub major: u32,
     pub minor: u32,
     pub number: u64,
-    /// 0 in the records that perf makes from /proc.
+    /// 0 if unknown, as in the records that perf makes. `perf inject --jit` writes 1 for that.
     pub generation: u64,
 }
 
@@ -249,6 +249,7 @@ impl<'a> Record<'a> {
                     identity[4..].get(..identity[0] as usize).filter(|id| id.iter().any(|&byte| byte != 0));
             } else {
                 let file = Inode { major: r.u32()?, minor: r.u32()?, number: r.u64()?, generation: r.u64()? };
+                let file = if file.generation == 1 { Inode { generation: 0, ..file } } else { file };
                 inode = Some(file).filter(|file| file.major | file.minor != 0 || file.number != 0);
             }
             access = Some((r.u32()?, r.u32()?));

@@ -26,8 +26,12 @@ fn another_inode_at_the_path_names_nothing_whatever_the_header_says() {
     place.put("app", demo_bytes());
     let (path, own) = (place.path("app").display().to_string(), place.inode("app"));
     let other = Inode { number: own.number + 1, ..own };
+    // As perf inject --jit describes its files.
+    let injected = Inode { generation: 1, ..own };
     for is_listed in [false, true] {
-        for (inodes, expected) in [(&[own][..], "sort"), (&[other], "none"), (&[own, other], "sort none")] {
+        for (inodes, expected) in
+            [(&[own][..], "sort"), (&[injected], "sort"), (&[other], "none"), (&[own, other], "sort none")]
+        {
             let mut writer = running(&inodes.iter().map(|&inode| by_inode(&path, inode)).collect::<Vec<_>>());
             writer.set_local();
             if is_listed {
