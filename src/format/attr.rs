@@ -32,6 +32,7 @@ pub enum Flag {
     Frequency = 10,
     SampleIdAll = 18,
     ExcludeHost = 19,
+    ExcludeUserCallchain = 22,
     UseClockId = 25,
     ContextSwitch = 26,
     DeferCallchain = 38,

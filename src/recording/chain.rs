@@ -6,9 +6,10 @@
 
 use foldhash::HashMap;
 
-use super::{Recording, Resolver, Row, resolver::Space};
+use super::{Recording, Resolver, Row, StackEnd, resolver::Space};
 use crate::{
     format::{
+        attr::Flag,
         record::{Body, Kinds, Mode, kind},
         sample::{Field, Sample, context},
     },
@@ -17,37 +18,15 @@ use crate::{
 
 /// The kernel's default for `perf_event_max_stack`.
 const DEFAULT_MAX_STACK: usize = 127;
+/// How many frames the BPF program of `perf record --off-cpu` keeps.
+const OFF_CPU_MAX_STACK: usize = 32;
 
-/// Why a stack has no more frames.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum StackEnd {
-    Complete,
-    MaxDepth,
-    DeferredMissing,
-    DumpTooSmall,
-    NoUnwindTables,
-    UnwindFailed,
-    OtherArchitecture,
-}
-
-impl StackEnd {
-    pub fn describe(self) -> &'static str {
-        match self {
-            Self::Complete => "ok",
-            Self::MaxDepth => "cut at the depth limit; raise kernel.perf_event_max_stack",
-            Self::DeferredMissing => "its deferred user stack never came; record with --call-graph fp",
-            Self::DumpTooSmall => {
-                "the stack dump ends; record with a larger one, as in --call-graph dwarf,65528"
-            }
-            Self::NoUnwindTables => "a binary or its unwind tables are missing; see dsos.status",
-            Self::UnwindFailed => {
-                "the unwind tables do not describe this address; record with frame pointers"
-            }
-            Self::OtherArchitecture => {
-                "only x86-64 and aarch64 stack dumps are unwound; record with --call-graph fp"
-            }
-        }
-    }
+/// How a chain ends, as far as its numbers tell.
+#[derive(Clone, Copy)]
+pub(super) struct Chain {
+    pub end: StackEnd,
+    /// Whether the kernel found its user part by following frame pointers.
+    pub is_by_frame_pointer: bool,
 }
 
 /// The CALLCHAIN_DEFERRED records, by tid and cookie.
@@ -76,7 +55,7 @@ impl Recording {
 
 impl Resolver<'_> {
     /// Appends the sample's chain to `words`. `None` if it recorded no stack.
-    pub(super) fn read_chain(&mut self, row: &Row, user: Space, words: &mut Vec<u64>) -> Option<StackEnd> {
+    pub(super) fn read_chain(&mut self, row: &Row, user: Space, words: &mut Vec<u64>) -> Option<Chain> {
         let (recording, start) = (self.recording, words.len());
         let sample = recording.sample(row)?;
         let (endian, attr) = (sample.endian(), &sample.layout.attr);
@@ -93,29 +72,37 @@ impl Resolver<'_> {
             words.extend(endian.words(deferred.unwrap_or_default()));
             end = if deferred.is_some() { end } else { StackEnd::DeferredMissing };
         }
-        let limit = if attr.max_stack == 0 { DEFAULT_MAX_STACK } else { attr.max_stack.into() };
+        let (limit, at_limit) = match attr.max_stack {
+            _ if row.is_off_cpu => (OFF_CPU_MAX_STACK, StackEnd::OffCpuDepth),
+            0 => (DEFAULT_MAX_STACK, StackEnd::MaxDepth),
+            chosen => (chosen.into(), StackEnd::MaxDepth),
+        };
         if words.len() - start >= limit
             && words[start..].iter().filter(|&&word| word < context::LOWEST).count() == limit
         {
-            end = StackEnd::MaxDepth;
+            end = at_limit;
         }
+        let has_user_part =
+            words[start..].iter().any(|&word| matches!(word, context::USER | context::USER_DEFERRED));
+        let mut is_by_frame_pointer = false;
         if attr.branches_are_calls() && sample.branch_count() > 0 {
-            return Some(add_branch_calls(sample, words, start));
-        }
-        if has_dump && !words[start..].contains(&context::USER) {
+            add_branch_calls(sample, words, start);
+            let depth = recording.metadata.events[usize::from(row.owner)].pmu.call_stack_depth;
+            end = if sample.branch_count() >= depth { StackEnd::FullLbr } else { end };
+        } else if has_dump && !words[start..].contains(&context::USER) {
             end = self.unwind(sample, user, words).unwrap_or(end);
-        } else if sample.layout.has(Field::UserRegisters) {
-            self.add_leaf_caller(sample, user, words, start);
+        } else {
+            is_by_frame_pointer = has_user_part && !attr.branches_are_calls();
+            if sample.layout.has(Field::UserRegisters) {
+                self.add_leaf_caller(sample, user, words, start);
+            } else if !has_user_part
+                && attr.has(Flag::ExcludeUserCallchain)
+                && recording.mode(row) == Some(Mode::User)
+            {
+                end = StackEnd::UserPartLeftOut;
+            }
         }
-        if words[start..].iter().all(|&word| word >= context::LOWEST) {
-            let marker = match recording.mode(row) {
-                Some(Mode::Kernel) => context::KERNEL,
-                Some(Mode::User) => context::USER,
-                _ => context::HYPERVISOR,
-            };
-            words.extend(recording.ip(row).into_iter().flat_map(|ip| [marker, ip]));
-        }
-        Some(end)
+        Some(Chain { end, is_by_frame_pointer })
     }
 
     /// The space of a sample's user frames. While the kernel works on an exec, they are still the old program's.
@@ -144,16 +131,13 @@ impl Resolver<'_> {
 }
 
 /// Replaces the user callers by the calls that the CPU's branch stack holds.
-fn add_branch_calls(sample: Sample, words: &mut Vec<u64>, start: usize) -> StackEnd {
-    /// The branch stack of current CPUs.
-    const USUAL_DEPTH: usize = 32;
+fn add_branch_calls(sample: Sample, words: &mut Vec<u64>, start: usize) {
     let user_start =
         words[start..].iter().position(|&word| word == context::USER).map_or(words.len(), |at| start + at);
     let own_ip = sample.word(Field::Ip).filter(|_| sample.mode() == Some(Mode::User));
-    let leaf = words.get(user_start + 1).copied().or(own_ip).or(sample.branch(0).map(|branch| branch.to));
+    let leaf = own_ip.or(words.get(user_start + 1).copied()).or(sample.branch(0).map(|branch| branch.to));
     words.truncate(user_start);
     // Each entry is the call instruction itself, so it gets a marker too.
     let calls = (0..sample.branch_count()).filter_map(|depth| sample.branch(depth)).map(|branch| branch.from);
     words.extend(leaf.into_iter().chain(calls).flat_map(|address| [context::USER, address]));
-    if sample.branch_count() >= USUAL_DEPTH { StackEnd::MaxDepth } else { StackEnd::Complete }
 }

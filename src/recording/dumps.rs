@@ -11,10 +11,16 @@ use crate::{
 /// A dump holds at most 64 KiB, and a frame takes at least 8 bytes of it.
 const MAX_UNWOUND: usize = 8192;
 
+struct Place {
+    /// `None` where the binary was not found.
+    step: Option<Step>,
+    /// Whether a return address here is believed even if a guess found it.
+    is_plausible: bool,
+}
+
 #[derive(Default)]
 pub(super) struct Steps {
-    /// `None` where the binary was not found.
-    all: Vec<Option<Step>>,
+    all: Vec<Place>,
     /// For interrupted instructions, which are many, and for return addresses, which fit in the CPU's cache.
     by_address: [HashMap<(Space, u64), u32>; 2],
     /// By the first copy of a location, and whether it lies before a return address.
@@ -42,10 +48,16 @@ impl Resolver<'_> {
     }
 
     fn climb(&mut self, cursor: &mut Cursor, space: Space, words: &mut Vec<u64>) -> StackEnd {
+        let mut was_guess = false;
         for _ in 0..MAX_UNWOUND {
             let (pc, is_return) = (cursor.pc, cursor.is_return_address);
-            let Some(step) = self.step_at(space, cursor) else { break };
-            if !is_return || matches!(step, Some(Step::ThroughSignal)) {
+            let Some(place) = self.place_at(space, cursor).filter(|place| place.is_plausible || !was_guess)
+            else {
+                break;
+            };
+            let step = place.step.as_ref();
+            was_guess = step.is_some_and(Step::is_guess);
+            if !is_return || matches!(step, Some(Step::ThroughSignal(_) | Step::Planted)) {
                 words.push(context::USER);
             }
             words.push(pc);
@@ -74,18 +86,18 @@ impl Resolver<'_> {
         let leaf = start + words[start..].iter().position(is_user)? + 1;
         let mut cursor =
             Cursor::at_leaf(self.recording.metadata.features.machine(), registers, *words.get(leaf)?)?;
-        cursor.step(self.step_at(space, &cursor)??).ok()?;
+        cursor.step(self.place_at(space, &cursor)?.step.as_ref()?).ok()?;
         // Some compilers describe a frame only after it is built and in the chain.
         (words.get(leaf + 1) != Some(&cursor.pc)).then(|| words.insert(leaf + 1, cursor.pc))
     }
 
-    /// The outer `None` is for a return address outside any code.
+    /// `None` for a return address outside any code.
     #[inline]
-    fn step_at(&mut self, space: Space, cursor: &Cursor) -> Option<Option<&Step>> {
+    fn place_at(&mut self, space: Space, cursor: &Cursor) -> Option<&Place> {
         let known =
             self.steps.by_address[usize::from(cursor.is_return_address)].get(&(space, cursor.pc)).copied();
         let index = known.or_else(|| self.add_step(space, cursor))?;
-        Some(self.steps.all[index as usize].as_ref())
+        Some(&self.steps.all[index as usize])
     }
 
     #[cold]
@@ -98,7 +110,12 @@ impl Resolver<'_> {
         let code = self.first_copy(location);
         let index = self.steps.by_code.get(&(code, is_return)).copied().unwrap_or_else(|| {
             let (step, index) = (self.step_from(code, cursor), self.steps.all.len() as u32);
-            self.steps.all.push(step);
+            let is_plausible = !is_return
+                || matches!(step, Some(Step::ThroughSignal(_) | Step::Planted | Step::Outermost))
+                || self
+                    .in_binary(code)
+                    .is_none_or(|(binary, address)| binary.may_follow_call(address.wrapping_add(1)));
+            self.steps.all.push(Place { step, is_plausible });
             self.steps.by_code.insert((code, is_return), index);
             index
         });
@@ -107,16 +124,33 @@ impl Resolver<'_> {
     }
 
     fn step_from(&mut self, location: LocationId, cursor: &Cursor) -> Option<Step> {
-        if matches!(self.dso(location)?.kind, DsoKind::Jit(_)) {
-            return Some(Step::ByFramePointer);
+        if let Some(function) = self.generated_function(location) {
+            let rule = function.unwind_rule(self.locations[location as usize].address);
+            return Some(rule.map_or(Step::ByFramePointer, |rule| cursor.step_by(rule)));
         }
-        let (binary, address) = self.in_binary(location)?;
-        Some(match binary.unwind_rule(address)? {
-            _ if binary.is_signal_return(address.wrapping_add(cursor.is_return_address.into())) => {
-                Step::ThroughSignal
+        let found = self.in_binary(location);
+        match self.dso(location)?.kind {
+            DsoKind::Jit(_) => return Some(Step::ByFramePointer),
+            // That vdso is seldom at hand, and every system call goes through it.
+            DsoKind::Vdso { .. } if found.is_none() && cursor.is_i386() && !cursor.is_return_address => {
+                return Some(Step::FromSystemCall);
+            }
+            _ => {}
+        }
+        let ((binary, address), is_return) = (found?, cursor.is_return_address);
+        let (rule, pc) = (binary.unwind_rule(address)?, address.wrapping_add(is_return.into()));
+        if let Some(offset) = binary.signal_frame_at(pc) {
+            return Some(Step::ThroughSignal(offset));
+        }
+        Some(match rule {
+            _ if is_return && binary.is_planted(pc) => Step::Planted,
+            _ if is_return && binary.is_outermost(pc) => Step::Outermost,
+            _ if rule.as_ref().is_none_or(|rule| !rule.is_exact)
+                && self.symbol(location).is_some_and(|name| name.ends_with("@plt")) =>
+            {
+                Step::FromStub
             }
             Some(rule) => cursor.step_by(rule),
-            None if self.symbol(location).is_some_and(|name| name.ends_with("@plt")) => Step::FromStub,
             None if binary.is_near_entry(address) => Step::FromEntry,
             None => Step::ByFramePointer,
         })

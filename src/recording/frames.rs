@@ -51,7 +51,7 @@ impl Resolver<'_> {
         }
         let start = self.frames.all.len();
         for (call_depth, number) in (0..).zip(self.calls(stack)) {
-            let Call { location, is_return } = self.unless_signal_return(self.call(number));
+            let Call { location, is_return } = self.unless_planted(self.call(number));
             let mut names = self.functions_at(location, with_inlined).enumerate().peekable();
             while let Some((level, name)) = names.next() {
                 self.frames.all.push(Frame {
@@ -83,7 +83,7 @@ impl Resolver<'_> {
     }
 
     fn add_labels(&mut self, call: Call) -> Range<usize> {
-        let (location, start) = (self.unless_signal_return(call).location, self.frames.labels.len());
+        let (location, start) = (self.unless_planted(call).location, self.frames.labels.len());
         for name in self.functions_at(location, true) {
             let label = name.unwrap_or_else(|| match self.dso(location) {
                 Some(dso) if dso.name.starts_with('[') => self.intern(&dso.name),
@@ -109,12 +109,16 @@ impl Resolver<'_> {
         inlined.chain([self.function(location).name])
     }
 
-    /// A chain of frame pointers does not mark the return from a signal handler, before which lies only padding.
-    fn unless_signal_return(&mut self, call: Call) -> Call {
+    /// A chain of frame pointers does not mark the return from a signal handler or from a fiber's first function,
+    /// before which lies only padding.
+    fn unless_planted(&mut self, call: Call) -> Call {
         let is_padding = call.is_return && self.function(call.location).name.is_none();
         let Location { map, address, .. } = self.locations[call.location as usize];
         match map.zip(is_padding.then(|| self.in_binary(call.location)).flatten()) {
-            Some((map, (binary, in_binary))) if binary.is_signal_return(in_binary.wrapping_add(1)) => {
+            Some((map, (binary, before)))
+                if binary.signal_frame_at(before.wrapping_add(1)).is_some()
+                    || binary.is_planted(before.wrapping_add(1)) =>
+            {
                 Call { location: self.location_in(map, address + 1), is_return: false }
             }
             _ => call,

@@ -15,6 +15,7 @@ mod identity;
 mod kernel_symbols;
 mod latency;
 mod leader;
+mod leaf;
 mod linker;
 pub mod loss;
 pub mod maps;
@@ -26,6 +27,7 @@ mod resolver;
 mod row;
 pub mod sched;
 mod soundness;
+mod stack_end;
 mod stacks;
 pub mod syscalls;
 pub mod tasks;
@@ -40,13 +42,13 @@ use std::{
 
 use foldhash::HashMap;
 
-pub use chain::StackEnd;
 pub use damage::Damage;
 pub use data::{Stamp, is_recording_file, is_recording_folder};
 pub use frames::Frame;
 pub use order::{Batch, Untimed};
 pub use resolver::{LocationId, NameId, Resolver, Source};
 pub use row::{Row, Selection};
+pub use stack_end::StackEnd;
 pub use walk::Chunk;
 
 use crate::{

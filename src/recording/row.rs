@@ -42,13 +42,13 @@ pub struct Row {
     pub item: u32,
     pub(super) event: u16,
     /// The event whose layout the record has. Under leader sampling it is the leader.
-    owner: u16,
+    pub(super) owner: u16,
     size: u16,
     segment: u16,
     /// Which counter of a leader's sample.
     pub(super) member: u16,
     pub is_sample: bool,
-    is_off_cpu: bool,
+    pub(super) is_off_cpu: bool,
     /// A sample's pid, tid and mode, which most columns need.
     task: Option<(i32, i32)>,
     mode: Option<Mode>,

@@ -10,7 +10,9 @@ use foldhash::{
     quality::{FixedState, RandomState},
 };
 
-use super::{LocationId, Resolver, Row, StackEnd, dso::DsoKind, memory::HASH_MASK, resolver::Space};
+use super::{
+    LocationId, Resolver, Row, StackEnd, chain::Chain, dso::DsoKind, memory::HASH_MASK, resolver::Space,
+};
 use crate::format::{
     record::Mode,
     sample::{Layout, Sample, context},
@@ -25,9 +27,55 @@ pub(super) struct Call {
     pub is_return: bool,
 }
 
-struct Stack {
+#[derive(Clone)]
+pub(super) struct Stack {
     calls: Range<usize>,
-    end: StackEnd,
+    /// As far as the numbers of the chain tell.
+    pub end: StackEnd,
+    /// The user calls, if the kernel found them by following frame pointers.
+    pub by_frame_pointer: Range<usize>,
+    /// Whether that chain went on after a null return address.
+    pub has_null: bool,
+}
+
+/// All that decides a stack beside the words of its chain.
+#[derive(Clone, Copy)]
+struct Setting {
+    user: Space,
+    kernel: Space,
+    mode: Option<Mode>,
+    ip: Option<u64>,
+    is_precise: bool,
+    chain: Chain,
+}
+
+impl Setting {
+    const WORDS: usize = 4;
+
+    #[inline]
+    fn words(self) -> [u64; Self::WORDS] {
+        let Chain { end, is_by_frame_pointer } = self.chain;
+        let mode = self.mode.map_or(0, |mode| mode as u8 + 1);
+        let small = [
+            mode,
+            end as u8,
+            is_by_frame_pointer.into(),
+            self.is_precise.into(),
+            self.ip.is_some().into(),
+            0,
+            0,
+            0,
+        ];
+        [self.user.0, self.kernel.0, self.ip.unwrap_or(0), u64::from_le_bytes(small)]
+    }
+
+    fn own_space(self) -> Space {
+        match self.mode {
+            Some(Mode::User) => self.user,
+            Some(Mode::Kernel) => self.kernel,
+            _ => Space::NOWHERE,
+        }
+    }
 }
 
 /// Two hashes. They are seeded at random, and 128 bits do not collide by chance.
@@ -35,17 +83,23 @@ type Fingerprint = [u64; 2];
 
 #[derive(Default)]
 pub(super) struct Stacks {
-    /// By the chain as recorded, and by the calls of those that were moved to the first copies of their code.
+    /// By the chain as recorded, and by the calls of those that were mended or moved to the first copies of their code.
     known: HashMap<Fingerprint, StackId>,
     hashers: [RandomState; 2],
     all: Vec<Stack>,
     calls: Vec<Call>,
     words: Vec<u64>,
+    /// The calls of the stack that is being added: those before its user part, and the rest.
+    parts: [Vec<Call>; 2],
 }
 
 impl Stacks {
     pub fn size(&self) -> usize {
         self.calls.len() + self.known.len()
+    }
+
+    pub fn get(&self, stack: StackId) -> &Stack {
+        &self.all[stack as usize]
     }
 
     #[inline]
@@ -57,8 +111,8 @@ impl Stacks {
 impl Resolver<'_> {
     /// The sample's stack, if it recorded one.
     pub fn stack(&mut self, row: &Row) -> Option<StackId> {
-        let (key, end) = self.read_stack(row)?;
-        Some(self.stacks.known.get(&key).copied().unwrap_or_else(|| self.add_stack(key, end)))
+        let (key, setting) = self.read_stack(row)?;
+        Some(self.stacks.known.get(&key).copied().unwrap_or_else(|| self.add_stack(key, setting)))
     }
 
     /// The same for many, with their cache misses overlapped.
@@ -82,64 +136,102 @@ impl Resolver<'_> {
         known.into_iter().zip(keys).zip(rows).map(complete).collect()
     }
 
-    /// Leaves the chain in `words`, after its spaces and its end, and returns its key.
-    fn read_stack(&mut self, row: &Row) -> Option<(Fingerprint, StackEnd)> {
-        let (user, kernel) = (self.space_of_user_frames(row), self.kernel_space(row));
-        // A chain without a first marker is in the sample's own mode.
-        let first = match self.recording.mode(row) {
-            Some(Mode::User) => user,
-            Some(Mode::Kernel) => kernel,
-            _ => Space::NOWHERE,
-        };
+    /// Leaves the chain in `words`, after its setting, and returns its key.
+    fn read_stack(&mut self, row: &Row) -> Option<(Fingerprint, Setting)> {
+        let (recording, user, kernel) =
+            (self.recording, self.space_of_user_frames(row), self.kernel_space(row));
         let mut words = std::mem::take(&mut self.stacks.words);
         words.clear();
-        words.extend([user.0, kernel.0, first.0, 0]);
-        let stack = self.read_chain(row, user, &mut words).map(|end| {
-            words[3] = end as u64;
-            (self.stacks.fingerprint(&words[..]), end)
+        words.extend([0; Setting::WORDS]);
+        let stack = self.read_chain(row, user, &mut words).map(|chain| {
+            let is_precise = recording.sample(row).is_some_and(|sample| sample.is_precise());
+            let setting =
+                Setting { user, kernel, mode: recording.mode(row), ip: recording.ip(row), is_precise, chain };
+            words[..Setting::WORDS].copy_from_slice(&setting.words());
+            (self.stacks.fingerprint(&words[..]), setting)
         });
         self.stacks.words = words;
         stack
     }
 
-    fn add_stack(&mut self, key: Fingerprint, end: StackEnd) -> StackId {
+    /// Tells whether the chain went on after a null return address.
+    fn locate_calls(&mut self, setting: Setting, parts: &mut [Vec<Call>; 2]) -> bool {
         let words = std::mem::take(&mut self.stacks.words);
-        let (user, kernel, mut space) = (Space(words[0]), Space(words[1]), Space(words[2]));
-        let (start, mut is_return, mut is_moved) = (self.stacks.calls.len(), false, false);
-        for &word in &words[4..] {
+        // A chain without a first marker is in the sample's own mode.
+        let (mut space, mut is_user) = (setting.own_space(), setting.mode == Some(Mode::User));
+        let (mut is_return, mut has_null) = (false, false);
+        for (index, &word) in words.iter().enumerate().skip(Setting::WORDS) {
             match word {
-                context::KERNEL => space = kernel,
-                context::USER | context::USER_DEFERRED => space = user,
-                context::LOWEST.. => space = Space::NOWHERE,
+                context::KERNEL => (space, is_user) = (setting.kernel, !parts[1].is_empty()),
+                context::USER | context::USER_DEFERRED => (space, is_user) = (setting.user, true),
+                context::LOWEST.. => (space, is_user) = (Space::NOWHERE, !parts[1].is_empty()),
                 // A null return address ends a chain of frame pointers.
-                0 if is_return => {}
+                0 if is_return => has_null |= is_user && index + 1 < words.len(),
                 address => {
-                    let own = self.locate(space, address - u64::from(is_return));
-                    let location = if self.keeps_addresses { own } else { self.first_copy(own) };
-                    is_moved |= location != own;
-                    self.stacks.calls.push(Call { location, is_return });
+                    let location = self.locate(space, address - u64::from(is_return));
+                    parts[usize::from(is_user)].push(Call { location, is_return });
                 }
             }
             is_return = word < context::LOWEST;
         }
+        self.stacks.words = words;
+        has_null
+    }
+
+    /// Tells whether the calls may now differ from the chain.
+    fn mend(&mut self, setting: Setting, [inner, user]: &mut [Vec<Call>; 2]) -> bool {
+        let is_powerpc =
+            self.recording.metadata.features.machine().is_some_and(|name| name.starts_with("ppc"));
+        if is_powerpc {
+            self.drop_stale_link(inner);
+            self.drop_stale_link(user);
+        }
+        let Some(ip) = setting.ip else { return is_powerpc };
+        let leaf = self.locate(setting.own_space(), ip);
+        if inner.first().or(user.first()) == Some(&Call { location: leaf, is_return: false }) {
+            return is_powerpc;
+        }
+        // A sample of unknown mode is in no mapping, though its chain may say more.
+        let first = if inner.is_empty() { user.first_mut() } else { inner.first_mut() };
+        match first.filter(|first| self.locations[first.location as usize].address == ip) {
+            Some(first) => first.location = leaf,
+            None if setting.mode == Some(Mode::User) => {
+                // The interrupt came after the program had entered the kernel.
+                inner.clear();
+                self.put_leaf(leaf, setting.is_precise, user);
+            }
+            None => self.put_leaf(leaf, setting.is_precise && setting.mode == Some(Mode::Kernel), inner),
+        }
+        true
+    }
+
+    fn add_stack(&mut self, key: Fingerprint, setting: Setting) -> StackId {
+        let mut parts = std::mem::take(&mut self.stacks.parts);
+        let has_null = self.locate_calls(setting, &mut parts);
+        let mut is_changed = self.mend(setting, &mut parts);
+        let start = self.stacks.calls.len();
+        let end = start + parts[0].len() + parts[1].len();
+        let by_frame_pointer =
+            if setting.chain.is_by_frame_pointer { start + parts[0].len() } else { end }..end;
+        for call in parts.iter_mut().flat_map(|part| part.drain(..)) {
+            let location = if self.keeps_addresses { call.location } else { self.first_copy(call.location) };
+            is_changed |= location != call.location;
+            self.stacks.calls.push(Call { location, ..call });
+        }
         let stacks = &mut self.stacks;
-        stacks.words = words;
+        stacks.parts = parts;
         let mut stack = stacks.all.len() as u32;
-        if is_moved {
-            stack =
-                *stacks.known.entry(stacks.fingerprint((&stacks.calls[start..], end as u8))).or_insert(stack);
+        if is_changed {
+            let content = (&stacks.calls[start..], setting.chain.end, by_frame_pointer.len(), has_null);
+            stack = *stacks.known.entry(stacks.fingerprint(content)).or_insert(stack);
         }
         if stack as usize == stacks.all.len() {
-            stacks.all.push(Stack { calls: start..stacks.calls.len(), end });
+            stacks.all.push(Stack { calls: start..end, end: setting.chain.end, by_frame_pointer, has_null });
         } else {
             stacks.calls.truncate(start);
         }
         stacks.known.insert(key, stack);
         stack
-    }
-
-    pub fn stack_end(&self, stack: StackId) -> StackEnd {
-        self.stacks.all[stack as usize].end
     }
 
     /// A number that is equal for stacks through the same places in the same binaries, on any thread.

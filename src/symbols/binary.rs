@@ -6,16 +6,16 @@ use std::{
 };
 
 use super::{
-    cfi::{Rule, UnwindTables},
+    cfi::UnwindTables,
     dwarf::{DebugInfo, SourceFrame},
     elf::Elf,
+    go::GoTable,
     kernel::KernelLists,
     load::Loaded,
     search::SymbolOptions,
     site::Site,
     store::{Origin, locked},
     table::{Symbol, SymbolTable},
-    unwind,
 };
 
 pub struct Binary {
@@ -196,30 +196,13 @@ impl Binary {
         self.with_debug_info(|info| info.field_at(address))
     }
 
-    /// Whether a signal handler returns to `address`. No call precedes such a return address.
-    pub fn is_signal_return(&self, address: u64) -> bool {
-        self.loaded()
-            .files
-            .runtime
-            .as_ref()
-            .and_then(|elf| elf.bytes_at(address))
-            .is_some_and(unwind::is_signal_return)
+    pub(super) fn unwind_tables(&self) -> Option<&UnwindTables> {
+        let load = || Some(UnwindTables::load(self.code()?, self.loaded().files.dwarf.as_ref()));
+        self.unwind_tables.get_or_init(load).as_ref()
     }
 
-    /// Whether `address` is among the first instructions that a process of this binary runs.
-    pub fn is_near_entry(&self, address: u64) -> bool {
-        /// The dynamic linker's start-up code, which has no call frame information, is shorter.
-        const LENGTH: u64 = 256;
-        self.loaded().files.runtime.as_ref().is_some_and(|elf| address.wrapping_sub(elf.entry) < LENGTH)
-    }
-
-    /// How to unwind from `address`. The outer `None` means that the binary's code was not found.
-    pub fn unwind_rule(&self, address: u64) -> Option<Option<Rule>> {
-        let files = &self.loaded().files;
-        let tables = self
-            .unwind_tables
-            .get_or_init(|| Some(UnwindTables::load(files.runtime.as_ref()?, files.dwarf.as_ref())));
-        tables.as_ref().map(|tables| tables.rule_at(address))
+    pub(super) fn go_table(&self) -> Option<&GoTable> {
+        self.loaded().go.as_ref()
     }
 
     pub fn symbol_file(&self) -> Option<PathBuf> {

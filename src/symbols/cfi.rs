@@ -27,6 +27,36 @@ pub struct Rule {
     /// The other registers that differ in the caller, and whether the recipe gives a place in memory or a value.
     pub others: Vec<(u16, Recipe, bool)>,
     pub return_register: u16,
+    /// Whether it is known to hold at this very instruction.
+    pub is_exact: bool,
+}
+
+impl Rule {
+    /// For a frame of `size` bytes above the register `sp`, with the return address at this offset from its end.
+    pub(super) fn of_fixed_frame(sp: u16, size: i64, return_register: u16, place: Option<i64>) -> Self {
+        let saved = place.map(|offset| (return_register, offset)).into_iter().collect();
+        Self {
+            frame_address: Recipe::Sum(Some(sp), size),
+            saved,
+            others: Vec::new(),
+            return_register,
+            is_exact: true,
+        }
+    }
+
+    /// Whether the function has no caller.
+    pub fn is_outermost(&self) -> bool {
+        self.others.iter().any(|other| other.0 == self.return_register && matches!(other.1, Recipe::Lost))
+    }
+
+    pub fn has_saved_return_address(&self) -> bool {
+        self.saved.iter().any(|saved| saved.0 == self.return_register)
+    }
+
+    /// Whether the function has left the stack pointer, whose number this is, where its caller had it.
+    pub fn is_frameless(&self, sp: u16) -> bool {
+        matches!(self.frame_address, Recipe::Sum(Some(base), 0) if base == sp)
+    }
 }
 
 /// One section, and where each function's entry in it starts, by address.
@@ -95,6 +125,7 @@ impl<S: UnwindSection<Section>> Index<S> {
             saved: saved.collect(),
             others: others.collect(),
             return_register: function.cie().return_address_register().0,
+            is_exact: true,
         })
     }
 }

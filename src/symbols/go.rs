@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use object::Object;
+use object::{Architecture, Object};
 
 use super::{
     blob::Blob,
+    cfi::Rule,
     elf::Elf,
     table::{Binding, Entry, SymbolTable},
 };
@@ -102,8 +103,22 @@ impl GoTable {
         }
     }
 
+    pub fn unwind_rule(&self, architecture: Architecture, address: u64) -> Option<Rule> {
+        let size = self.frame_size(address).filter(|size| (0..1 << 32).contains(size))?;
+        // Where there is a link register, a function with a frame keeps it at the bottom.
+        let linked = |sp, link| Rule::of_fixed_frame(sp, size, link, (size > 0).then_some(-size));
+        Some(match architecture {
+            Architecture::X86_64 => Rule::of_fixed_frame(7, size + 8, 16, Some(-8)),
+            Architecture::I386 => Rule::of_fixed_frame(4, size + 4, 8, Some(-4)),
+            Architecture::Aarch64 => linked(31, 30),
+            Architecture::Arm => linked(13, 14),
+            Architecture::Riscv64 => linked(2, 1),
+            _ => return None,
+        })
+    }
+
     /// How far the function at `address` has moved the stack pointer by then.
-    pub fn frame_size(&self, address: u64) -> Option<i64> {
+    fn frame_size(&self, address: u64) -> Option<i64> {
         let after = self.functions.partition_point(|function| function.addresses.start <= address);
         let function = self.functions[..after].last().filter(|function| function.frame_sizes != 0)?;
         let mut steps =

@@ -6,6 +6,7 @@ mod cluster;
 mod damage;
 mod debuginfod;
 mod docs;
+mod dumps;
 mod export;
 mod files;
 mod formats;

@@ -104,7 +104,7 @@ fn the_made_recordings_give_the_figures_of_their_readme() {
         "select kind, sum(count) from irq_time group by 1 order by 1",
         &["irq,160", "softirq,159"],
     );
-    check("s390x", "select count(*) > 0 from samples where stack_status like 'only x86-64%'", &["true"]);
+    check("s390x", "select count(*) > 0 from samples where stack_status like 'only x86%'", &["true"]);
     check("aarch64-dwarf", "select count(distinct sample_id) from frames where symbol = 'inner'", &["122"]);
     check(
         "aarch64-dwarf",

@@ -205,3 +205,84 @@ fn odd_names_stay_text_in_every_picture() {
     place.run(&["-q", "folded", "-o", "y.folded"]).ok();
     assert_eq!(place.text("y.folded"), "run;generate;mix 5\nrun;sort 3\nrun;sort;sort;partition 10\n");
 }
+
+const PRECISE: u64 = 2 << 15;
+
+#[test]
+fn the_leaf_is_the_samples_own_ip() {
+    // From objdump: `sort` calls `partition`, and `search` does not.
+    let (in_sort, in_run) = (SORT + 9, RUN + 9);
+    for (flags, ip, chain, expected) in [
+        (PRECISE, PARTITION, &[USER, PARTITION + 9, in_sort][..], "sort;partition"),
+        // By the time of the interrupt it had returned, made a call, gone on to another function, or entered the kernel.
+        (PRECISE, PARTITION, &[USER, in_sort, in_run], "run;sort;partition"),
+        (PRECISE, SORT, &[USER, PARTITION, in_sort, in_run], "run;sort"),
+        (PRECISE, PARTITION, &[USER, SEARCH, in_run], "run;partition"),
+        (PRECISE, SORT, &[KERNEL, KERNEL_START, USER, in_sort, in_run], "run;sort"),
+        // As with --user-callchains.
+        (0, KERNEL_START, &[USER, SORT, in_run], "run;sort;[kernel.kallsyms]"),
+        (0, SORT, &[], "sort"),
+    ] {
+        let mut writer = with_demo(&[Event { flags, ..event("cycles", field::CALLCHAIN) }]);
+        writer.sample(Sample { chain, ..sample(5, APP, ip) });
+        let place = Place::with(&writer);
+        place.gives("select fold(stack) from samples", &[expected]);
+        place.gives("select ip from frames where leaf and not inlined", &[&ip.to_string()]);
+    }
+}
+
+#[test]
+fn the_link_register_of_ppc64_is_a_caller_only_while_it_is_fresh() {
+    let (in_sort, in_run) = (SORT + 9, RUN + 9);
+    let mut writer = with_demo(&[event("cycles", field::CALLCHAIN)]);
+    writer.set_arch("ppc64le");
+    for rest in [[PARTITION + 9, in_sort, in_run], [in_sort, in_sort, in_run], [in_sort, in_run, 0]] {
+        writer
+            .sample(Sample { chain: &[&[USER, PARTITION][..], &rest].concat(), ..sample(5, APP, PARTITION) });
+    }
+    Place::with(&writer).gives("select stack, period from folded", &["run;sort;partition,3"]);
+}
+
+fn status_words(writer: &Writer) -> Vec<String> {
+    Place::with(writer).rows("select split_part(stack_status, ';', 1) from samples")
+}
+
+#[test]
+fn a_full_lbr_and_a_full_off_cpu_stack_say_so() {
+    const CALL_STACK: u64 = 1 << 11;
+    let calls =
+        |config| Event { kind: 0, config, branch_type: CALL_STACK, ..event("cycles", field::BRANCHES) };
+    let mut writer = with_demo(&[calls(4 << 32), calls(10 << 32)]);
+    writer.set_pmus(&[(4, "cpu_core", &[("branches", "32")]), (10, "cpu_atom", &[("branches", "16")])]);
+    for (event, depth) in [(0, 16), (0, 32), (1, 15), (1, 16)] {
+        writer.sample(Sample { event, branches: &vec![[RUN, SORT, 0]; depth], ..sample(5, APP, SORT) });
+    }
+    assert_eq!(status_words(&writer), ["ok", "the CPU's LBR is full", "ok", "the CPU's LBR is full"]);
+
+    let mut writer = with_demo(&[event("offcpu-time", field::RAW)]);
+    for depth in [31, 32] {
+        let head = writer.bytes().halves(&[10, 10]).words(&[700, depth as u64 + 1, USER]);
+        writer
+            .sample(Sample { raw: &head.words(&vec![SORT + 9; depth]).words(&[1]).all, ..sample(5, APP, 0) });
+    }
+    assert_eq!(status_words(&writer), ["ok", "cut at the 32 frames that --off-cpu keeps"]);
+}
+
+#[test]
+fn a_chain_that_runs_into_what_is_no_code_is_broken() {
+    let mut writer = with_demo(&[event("cycles", field::CALLCHAIN)]);
+    writer.mmap(0, 10, Mapping { is_data: true, ..mapping(HEAP, 0x1000, "[heap]") });
+    for (task, callers) in [
+        (APP, &[RUN + 9, 0x77][..]),
+        (APP, &[HEAP + 8]),
+        (APP, &[HEAP + 8; 126]),
+        (APP, &[0; 126]),
+        (APP, &[RUN + 9, 0]),
+        // Nothing is known of this one's code.
+        ((20, 20), &[0x77]),
+    ] {
+        writer.sample(Sample { chain: &[&[USER, SORT], callers].concat(), ..sample(5, task, SORT) });
+    }
+    let broken = "code without frame pointers broke the chain";
+    assert_eq!(status_words(&writer), [broken, broken, broken, broken, "ok", "ok"]);
+}

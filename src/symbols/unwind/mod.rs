@@ -1,9 +1,15 @@
-//! One step up a recorded stack, for x86-64 and aarch64 on any host.
+//! One step up a recorded stack, for x86, Arm and RISC-V on any host.
 //!
 //! Most steps need only the stack and frame pointers. A thorough cursor follows all general registers, since
 //! the dynamic linker and functions that realign their stack keep their frame address in others.
 
+mod exidx;
+mod instructions;
+mod machines;
+mod places;
+
 use gimli::{Evaluation, EvaluationResult, Location, Value};
+use machines::{AARCH64, Architecture};
 
 use super::{
     cfi::{Recipe, Rule},
@@ -14,64 +20,34 @@ use crate::format::sample::Registers;
 const REGISTERS: usize = 32;
 const MAX_OPERATIONS: u32 = 256;
 
-/// Registers go by their DWARF numbers.
-struct Architecture {
-    sp: usize,
-    fp: usize,
-    /// Without one, a call pushes the return address.
-    link: Option<usize>,
-    /// Pointer authentication fills the other bits.
-    address_mask: u64,
-    /// For each register and last the pc: its number in a sample, and its place in a signal frame.
-    in_sample: &'static [u32],
-    in_signal_frame: &'static [u32],
-    signal_frame_offset: u64,
-}
-
-const X86_64: Architecture = Architecture {
-    sp: 7,
-    fp: 6,
-    link: None,
-    address_mask: u64::MAX,
-    in_sample: &[0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23, 8],
-    in_signal_frame: &[13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16],
-    signal_frame_offset: 40,
-};
-
-const IN_ORDER: &[u32] = &[
-    0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28,
-    29, 30, 31, 32,
-];
-
-const AARCH64: Architecture = Architecture {
-    sp: 31,
-    fp: 29,
-    link: Some(30),
-    address_mask: u64::MAX >> 16,
-    in_sample: IN_ORDER,
-    in_signal_frame: IN_ORDER,
-    signal_frame_offset: 312,
-};
-
-/// Whether `code` is the trampoline that returns from a signal handler.
-pub(super) fn is_signal_return(code: &[u8]) -> bool {
-    // mov $15, %rax; syscall
-    const ON_X86_64: &[u8] = &[0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05];
-    // mov x8, #139; svc #0
-    const ON_AARCH64: &[u8] = &[0x68, 0x11, 0x80, 0xd2, 0x01, 0, 0, 0xd4];
-    code.starts_with(ON_X86_64) || code.starts_with(ON_AARCH64)
-}
-
 /// How to get from an address to its caller.
 pub enum Step {
     ByRule(Box<Rule>, Option<Shortcut>),
-    ThroughSignal,
+    /// With the offset of the interrupted registers from the stack pointer.
+    ThroughSignal(u64),
+    /// The first function of a thread, whatever its tables say.
+    Outermost,
+    /// A return address that no call left, as the first one of a fiber is.
+    Planted,
     /// A PLT stub, which has touched neither the stack nor the link register.
     FromStub,
     /// For code without call frame information.
     ByFramePointer,
     /// The same at a binary's entry point, where a null frame pointer marks the outermost frame.
     FromEntry,
+    /// Where i386's vdso enters the kernel, which has pushed three registers.
+    FromSystemCall,
+}
+
+impl Step {
+    /// Whether the caller that it finds may be none.
+    #[inline]
+    pub fn is_guess(&self) -> bool {
+        match self {
+            Self::ByRule(rule, shortcut) => shortcut.is_none() && !rule.is_exact,
+            other => matches!(other, Self::ByFramePointer | Self::FromEntry | Self::FromSystemCall),
+        }
+    }
 }
 
 /// What a usual rule says about the pc and the stack and frame pointers.
@@ -110,17 +86,12 @@ impl<'a> Cursor<'a> {
     /// `None` for a machine that is not unwound.
     #[inline]
     pub fn new(machine: Option<&str>, sampled: Registers, dump: &'a [u8], is_thorough: bool) -> Option<Self> {
-        // A killed recorder names no machine, but the registers that it asked for tell.
-        let architecture = match (machine, sampled.mask & 0x1_ffff_ffff) {
-            _ if !sampled.is_64_bit => return None,
-            (Some("x86_64"), _) | (None, 0xff_0fff) => &X86_64,
-            (Some("aarch64"), _) | (None, 0x1_ffff_ffff) => &AARCH64,
-            _ => return None,
-        };
+        let architecture = Architecture::of(machine, sampled)?;
         let (pc, numbers) = architecture.in_sample.split_last()?;
-        let dump = (dump, sampled.get(numbers[architecture.sp])?);
-        let mut cursor = Self::without_registers(architecture, sampled.get(*pc)?, dump, is_thorough);
-        let load = |register: usize| cursor.set(register, sampled.get(numbers[register]));
+        let get = |number| Some(sampled.get(number)? & u64::MAX >> (64 - 8 * architecture.word_size));
+        let dump = (dump, get(numbers[architecture.sp])?);
+        let mut cursor = Self::without_registers(architecture, get(*pc)?, dump, is_thorough);
+        let load = |register: usize| cursor.set(register, get(numbers[register]));
         if is_thorough {
             (0..numbers.len()).for_each(load);
         } else {
@@ -157,6 +128,10 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    pub fn is_i386(&self) -> bool {
+        self.architecture.word_size == 4 && self.architecture.link.is_none()
+    }
+
     /// The step by `rule` on this cursor's machine.
     pub fn step_by(&self, rule: Rule) -> Step {
         let place_of = |wanted: usize| {
@@ -164,12 +139,14 @@ impl<'a> Cursor<'a> {
         };
         let shortcut = || {
             let Recipe::Sum(Some(base), frame) = rule.frame_address else { return None };
-            (rule.others.is_empty() && place_of(self.architecture.sp).is_none()).then_some(Shortcut {
-                base,
-                frame: frame.try_into().ok()?,
-                pc: place_of(rule.return_register.into())?.try_into().ok()?,
-                fp: place_of(self.architecture.fp).map(i32::try_from).transpose().ok()?,
-            })
+            (rule.is_exact && rule.others.is_empty() && place_of(self.architecture.sp).is_none()).then_some(
+                Shortcut {
+                    base,
+                    frame: frame.try_into().ok()?,
+                    pc: place_of(rule.return_register.into())?.try_into().ok()?,
+                    fp: place_of(self.architecture.fp).map(i32::try_from).transpose().ok()?,
+                },
+            )
         };
         let shortcut = shortcut();
         Step::ByRule(rule.into(), shortcut)
@@ -178,14 +155,19 @@ impl<'a> Cursor<'a> {
     #[inline]
     fn word(&self, address: u64) -> Result<u64, Stop> {
         let offset = address.checked_sub(self.dump.1).ok_or(Stop::Failed)?;
-        let word = usize::try_from(offset).ok().and_then(|offset| self.dump.0.get(offset..)?.first_chunk());
-        word.map(|word| u64::from_le_bytes(*word)).ok_or(Stop::PastDump)
+        let rest =
+            usize::try_from(offset).ok().and_then(|offset| self.dump.0.get(offset..)).unwrap_or_default();
+        let word = match self.architecture.word_size {
+            8 => rest.first_chunk().map(|word| u64::from_le_bytes(*word)),
+            _ => rest.first_chunk().map(|word| u32::from_le_bytes(*word).into()),
+        };
+        word.ok_or(Stop::PastDump)
     }
 
     #[inline]
     fn register(&self, number: usize) -> Result<u64, Stop> {
         match self.registers.get(number) {
-            // x86-64 gives the pc the number after its last register.
+            // x86 and 32-bit Arm give the pc the number after their last register.
             _ if number + 1 == self.architecture.in_sample.len() => Ok(self.pc),
             Some(&value) if self.known >> number & 1 == 1 => Ok(value),
             _ => Err(Stop::Failed),
@@ -203,21 +185,30 @@ impl<'a> Cursor<'a> {
     /// Moves to the caller.
     #[inline]
     pub fn step(&mut self, step: &Step) -> Result<(), Stop> {
-        let Architecture { sp, fp, link, address_mask, .. } = *self.architecture;
+        let Architecture { word_size, sp, fp, link, address_mask, frame_record, .. } = *self.architecture;
         let before = (self.pc, self.register(sp)?);
         let (pc, caller_sp) = match (step, link) {
-            (Step::ThroughSignal, _) => return self.leave_signal_frame(before.1),
+            (Step::ThroughSignal(offset), _) => {
+                return self.leave_signal_frame(before.1.wrapping_add(*offset));
+            }
+            (Step::Outermost | Step::Planted, _) => return Err(Stop::Root),
             (Step::ByRule(_, Some(shortcut)), _) if !self.is_thorough => self.take(shortcut)?,
             (Step::ByRule(rule, _), _) => self.follow(rule)?,
             (Step::FromStub, Some(link)) => (self.register(link)?, before.1),
-            (Step::FromStub, None) => (self.word(before.1)?, before.1.wrapping_add(8)),
+            (Step::FromStub, None) => (self.word(before.1)?, before.1.wrapping_add(word_size)),
+            (Step::FromSystemCall, _) => {
+                self.set(fp, self.word(before.1).ok());
+                (self.word(before.1.wrapping_add(12))?, before.1.wrapping_add(16))
+            }
             (Step::FromEntry, _) if self.register(fp) == Ok(0) => return Err(Stop::Root),
             (Step::ByFramePointer | Step::FromEntry, _) => {
                 // A frame pointer that is none leads anywhere, so the end of the dump proves nothing.
-                let frame = self.register(fp).ok().filter(|&frame| frame >= before.1).ok_or(Stop::Failed)?;
-                let [caller_fp, pc] = [0, 8].map(|offset| self.word(frame.wrapping_add(offset)).ok());
+                let record = |frame: u64| frame.checked_add_signed(frame_record? * word_size as i64);
+                let frame = self.register(fp).ok().and_then(record).filter(|&frame| frame >= before.1);
+                let frame = frame.ok_or(Stop::Failed)?;
+                let [caller_fp, pc] = [0, word_size].map(|offset| self.word(frame.wrapping_add(offset)).ok());
                 self.set(fp, caller_fp);
-                (pc.filter(|&pc| pc != 0).ok_or(Stop::Failed)?, frame.wrapping_add(16))
+                (pc.filter(|&pc| pc != 0).ok_or(Stop::Failed)?, frame.wrapping_add(2 * word_size))
             }
         };
         (self.pc, self.is_return_address) = (pc & address_mask, true);
@@ -230,8 +221,8 @@ impl<'a> Cursor<'a> {
     }
 
     fn leave_signal_frame(&mut self, frame: u64) -> Result<(), Stop> {
-        let Architecture { in_signal_frame, signal_frame_offset, .. } = *self.architecture;
-        let address = |place: &u32| frame.wrapping_add(signal_frame_offset + 8 * u64::from(*place));
+        let Architecture { in_signal_frame, word_size, .. } = *self.architecture;
+        let address = |place: &u32| frame.wrapping_add(word_size * u64::from(*place));
         let (pc, places) = in_signal_frame.split_last().ok_or(Stop::Failed)?;
         (self.pc, self.is_return_address) = (self.word(address(pc))?, false);
         for (register, place) in places.iter().enumerate() {
@@ -257,7 +248,8 @@ impl<'a> Cursor<'a> {
     fn follow(&mut self, rule: &Rule) -> Result<(u64, u64), Stop> {
         let frame = self.evaluate(&rule.frame_address, None)?;
         // Only the innermost function can still have its return address in the link register.
-        let link = self.architecture.link.filter(|_| !self.is_return_address);
+        let link =
+            self.architecture.link.filter(|_| !self.is_return_address).map(|_| rule.return_register.into());
         let mut pc = link.map_or(Err(Stop::Failed), |link| self.register(link));
         let is_restored =
             |cursor: &Self, register, place| cursor.is_popped(place) && register != rule.return_register;
@@ -314,7 +306,9 @@ impl<'a> Cursor<'a> {
         let mut state = evaluation.evaluate();
         loop {
             state = match state {
-                Ok(EvaluationResult::RequiresMemory { address, size: 8, .. }) => {
+                Ok(EvaluationResult::RequiresMemory { address, size, .. })
+                    if u64::from(size) == self.architecture.word_size =>
+                {
                     evaluation.resume_with_memory(Value::Generic(self.word(address)?))
                 }
                 Ok(EvaluationResult::RequiresRegister { register, .. }) => {

@@ -34,7 +34,7 @@ pub fn recording(bytes: &[u8]) {
             recording.cpu(&row),
         );
         if let Some(stack) = resolver.stack(&row) {
-            resolver.stack_hash(stack);
+            _ = (resolver.stack_hash(stack), resolver.stack_end(stack));
             resolver.frames(stack, true).for_each(|frame| _ = resolver.frame_ip(resolver.frame(frame)));
         }
         if let Some(sample) = recording.sample(&row) {

@@ -1,0 +1,59 @@
+//! Mending the innermost frames of a recorded chain.
+
+use super::{LocationId, Resolver, stacks::Call};
+
+impl Resolver<'_> {
+    /// Makes the sample's own ip the leaf. `calls` is the part of the chain that is in the sample's mode.
+    ///
+    /// PEBS and IBS take the chain at a later interrupt, by when the program may have made a call or returned.
+    pub(super) fn put_leaf(&mut self, leaf: LocationId, is_precise: bool, calls: &mut Vec<Call>) {
+        let shares_function = |this: &mut Self, index: usize| {
+            calls.get(index).is_some_and(|call| this.is_one_function(call.location, leaf))
+        };
+        let replaced = match calls.first() {
+            None => 0,
+            Some(_) if shares_function(self, 0) => 1,
+            Some(_) if !is_precise => 0,
+            Some(_) if shares_function(self, 1) => 2,
+            Some(later) => usize::from(!self.calls_directly(later.location, leaf)),
+        };
+        calls.splice(..replaced, [Call { location: leaf, is_return: false }]);
+    }
+
+    /// On PowerPC, the entry after an interrupted instruction is the link register. It holds the caller only until
+    /// the function makes a call of its own, and the next entry repeats it once the function has a frame.
+    pub(super) fn drop_stale_link(&mut self, calls: &mut Vec<Call>) {
+        const SP: u16 = 1;
+        let [leaf, link @ Call { is_return: true, .. }, ref rest @ ..] = calls[..] else { return };
+        let rule = self.in_binary(leaf.location).filter(|(binary, _)| binary.is_powerpc());
+        let rule = rule.and_then(|(binary, address)| binary.unwind_rule(address)?);
+        let is_in_leaf = self.is_one_function(leaf.location, link.location);
+        let stale = match rule.map(|rule| (rule.is_frameless(SP), rule.has_saved_return_address())) {
+            Some((true, is_saved)) => (is_saved && is_in_leaf).then_some(1),
+            Some((false, true)) => Some(1),
+            // It has a frame but has not saved the link register, so the next entry is an older one.
+            Some((false, false)) => (!rest.is_empty()).then_some(2),
+            None => (is_in_leaf || rest.first() == Some(&link)).then_some(1),
+        };
+        stale.into_iter().for_each(|index| _ = calls.remove(index));
+    }
+
+    fn is_one_function(&mut self, a: LocationId, b: LocationId) -> bool {
+        let mut start = |location| {
+            let function = self.function(location);
+            Some((
+                self.map(location)?.dso,
+                function.name?,
+                function.file_address.zip(function.offset).map(|(at, offset)| at - offset),
+            ))
+        };
+        a == b || start(a).is_some_and(|known| start(b) == Some(known))
+    }
+
+    fn calls_directly(&self, caller: LocationId, callee: LocationId) -> bool {
+        let both = self.in_binary(caller).zip(self.in_binary(callee));
+        both.is_some_and(|((binary, from), (other, to))| {
+            std::ptr::eq(binary, other) && binary.calls_directly(from, to)
+        })
+    }
+}
