@@ -30,11 +30,11 @@ pub enum Flag {
     ExcludeKernel = 5,
     ExcludeHypervisor = 6,
     Frequency = 10,
+    EnableOnExec = 12,
     SampleIdAll = 18,
     ExcludeHost = 19,
     ExcludeUserCallchain = 22,
     UseClockId = 25,
-    ContextSwitch = 26,
     DeferCallchain = 38,
 }
 

@@ -1,5 +1,7 @@
 //! Replays the records that change state, in time order, into histories that can be asked about any moment.
 
+use std::path::Path;
+
 use foldhash::HashMap;
 
 use super::{
@@ -20,7 +22,7 @@ use crate::{
     format::{
         attr::Flag,
         bytes::text,
-        record::{Body, Mmap, Mode, real_time},
+        record::{Body, Mmap, Mode, kind, real_time},
     },
 };
 
@@ -33,6 +35,7 @@ pub(super) struct History {
 }
 
 pub(super) fn replay(
+    path: &Path,
     survey: &Survey,
     metadata: &Metadata,
     stored: Whereabouts,
@@ -52,7 +55,9 @@ pub(super) fn replay(
     let mut mentions = mentions.into_iter().peekable();
 
     let (mut tasks, mut cgroups) = (Tasks::default(), HashMap::default());
-    let mut losses = Totals::new(&metadata.features);
+    let mut names = parsed().filter(|(_, _, record, _)| record.kind == kind::COMM);
+    let starts_workload = names.any(|(.., body)| matches!(body, Body::Comm { name: b"perf-exec", .. }));
+    let mut losses = Totals::new(path, metadata, starts_workload);
     let mut maps = Maps::new(parsed().map(|(.., body)| body));
     let mmaps = parsed().filter_map(|(.., body)| if let Body::Mmap(mmap) = body { Some(mmap) } else { None });
     let may_look = metadata.is_local() == Some(true) && environment.symbols.options().symfs.is_none();

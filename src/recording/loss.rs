@@ -1,12 +1,14 @@
 //! Records, traces and mappings that were lost, and stretches in which an event was throttled.
 
+use std::path::Path;
+
 use foldhash::HashMap;
 
-use super::{Recording, Row, Selection};
+use super::{Recording, Row, Selection, metadata::Metadata};
 use crate::{
     error::Result,
     format::{
-        features::Features,
+        attr::Flag,
         record::{Body, Kinds, kind},
     },
 };
@@ -24,18 +26,24 @@ pub struct Totals {
     /// Samples that the hardware lost.
     in_hardware: u64,
     /// Under `--switch-output`, the closing records of the last file count the drops of all files.
-    is_one_of_many: bool,
+    is_continuation: bool,
 }
 
 impl Totals {
-    pub(super) fn new(features: &Features) -> Self {
-        Self { is_one_of_many: features.was_run_with("--switch-o"), ..Self::default() }
+    /// perf 7.2 records no command line, so the later files of `--switch-output` are also known by their names, or
+    /// by lacking the start of the workload that perf ran.
+    pub(super) fn new(path: &Path, metadata: &Metadata, starts_workload: bool) -> Self {
+        let is_timestamp = |suffix: &[u8]| suffix.len() == 16 && suffix.iter().all(u8::is_ascii_digit);
+        let is_suspect = path.extension().is_some_and(|suffix| is_timestamp(suffix.as_encoded_bytes()))
+            || metadata.features.was_run_with("--switch-o")
+            || metadata.layouts.all().iter().any(|layout| layout.attr.has(Flag::EnableOnExec));
+        Self { is_continuation: is_suspect && !starts_workload, ..Self::default() }
     }
 
     pub(super) fn add(&mut self, body: &Body, time: Option<u64>) {
         let (total, count) = match *body {
             Body::Lost { count, .. } => (&mut self.overflowed, count),
-            Body::LostSamples { .. } if time.is_none() && self.is_one_of_many => return,
+            Body::LostSamples { .. } if time.is_none() && self.is_continuation => return,
             Body::LostSamples { count, filtered: false } if time.is_none() => {
                 (self.closing.get_or_insert(0), count)
             }
@@ -90,7 +98,7 @@ impl Recording {
                     loss("LOST", by_id(id), Some(count), self.losses.closing.is_none().then_some(count))
                 }
                 Some(Body::LostSamples { count, filtered: false }) => {
-                    let is_own = row.time().is_some() || !self.losses.is_one_of_many;
+                    let is_own = row.time().is_some() || !self.losses.is_continuation;
                     loss("LOST_SAMPLES", event, Some(count), is_own.then_some(count))
                 }
                 Some(Body::LostSamples { count, .. }) => loss("FILTERED", event, Some(count), None),

@@ -126,7 +126,7 @@ impl Recording {
         damage.absorb(std::mem::take(&mut survey.damage));
         metadata.finish(survey.kept_records(metadata.endian))?;
         let record_span = survey.chunks.iter().filter_map(Chunk::span).reduce(walk::widest);
-        let history = history::replay(&survey, &metadata, data.whereabouts(record_span), environment)?;
+        let history = history::replay(path, &survey, &metadata, data.whereabouts(record_span), environment)?;
 
         let mut recording = Self {
             path: path.into(),

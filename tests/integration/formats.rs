@@ -188,14 +188,21 @@ fn scheduler_statistics_open_without_an_event() {
 
 #[test]
 fn the_last_file_of_a_switched_output_counts_only_its_own_drops() {
-    let place = Place::new();
-    for (name, own, of_all) in [("first", 4, None), ("last", 2, Some(6))] {
-        let mut writer = plain(1);
-        writer.set_command_line("perf record --switch-output=1s ./app");
-        writer.lost(1003, own);
-        of_all.into_iter().for_each(|count| writer.timed(13, 0, 0, APP, writer.bytes().words(&[count])));
+    const ENABLE_ON_EXEC: u64 = 1 << 12;
+    for (name, flags, command, first_name, expected) in [
+        ("run.2026010112000000", 0, "perf", "app", "2"),
+        ("renamed", 0, "perf record --switch-output=1s", "app", "2"),
+        ("renamed", ENABLE_ON_EXEC, "perf", "app", "2"),
+        // No switch ever came, so the closing total is its own.
+        ("run.2026010112000000", ENABLE_ON_EXEC, "perf", "perf-exec", "6"),
+    ] {
+        let (place, mut writer) = (Place::new(), Writer::new(&[Event { flags, ..event("cycles", 0) }]));
+        writer.set_command_line(command);
+        writer.comm(0, APP, first_name);
+        writer.lost(1003, 2);
+        writer.timed(13, 0, 0, APP, writer.bytes().words(&[6]));
         place.put(name, writer.file());
+        assert_eq!(place.rows_of(&[name], "select lost from recordings"), [expected]);
+        assert_eq!(place.rows_of(&[name], "select sum(count) from lost"), [expected]);
     }
-    assert_eq!(place.rows_of(&["first", "last"], "select lost from recordings order by 1"), ["2", "4"]);
-    assert_eq!(place.rows_of(&["first", "last"], "select sum(count) from lost"), ["6"]);
 }
