@@ -4,7 +4,7 @@
 -- tracepoint: block.block_rq_issue: dev bigint, sector bigint, nr_sector bigint, rwbs text
 -- tracepoint: block.block_rq_complete: dev bigint, sector bigint, nr_sector bigint
 -- column: start_time: When it was issued
--- column: duration: Nanoseconds until it completed; NULL if that was not recorded
+-- column: duration: Nanoseconds until it completed; NULL if that was not recorded, or records were lost meanwhile
 -- column: device: The device, as MAJOR:MINOR
 -- column: operation: The kernel's letters, as in `R` or `WS`
 -- column: sector: Its first sector
@@ -16,10 +16,17 @@ with steps as (
   from block.block_rq_issue
   union all
   select recording, time, sample_id, dev, sector, nr_sector, null, null, true from block.block_rq_complete
+  union all
+  select recording, coalesce(resumed, time), null, null, null, null, null, null, null from lost where type = 'LOST'
+),
+-- A request can complete on any CPU, so a loss on any may hide its end.
+counted as (
+  select *, count(*) filter (where is_end is null) over (partition by recording order by time) as losses from steps
 ),
 paired as (
-  select *, case when lead(is_end) over request then lead(time) over request end as end_time
-  from steps
+  select *, case when lead(is_end) over request and lead(losses) over request = losses
+                 then lead(time) over request end as end_time
+  from counted
   -- A flush has no sectors to be told apart by.
   where nr_sector > 0
   window request as (partition by recording, dev, sector order by time, sample_id)

@@ -9,7 +9,7 @@
 -- column: number: The interrupt's number, or the softirq's
 -- column: name: Its name
 -- column: count: How often it ran
--- column: total_time: Nanoseconds in the runs whose both ends were seen
+-- column: total_time: Nanoseconds in the runs whose both ends were seen, with no record lost between them
 -- column: avg_time: Nanoseconds of a run, on average
 -- column: max_time: Nanoseconds of the longest run
 -- column: recording: The recording
@@ -24,10 +24,16 @@ with steps as (
   from irq.softirq_entry
   union all
   select recording, time, sample_id, cpu, 'softirq', vec, null, true from irq.softirq_exit
+  union all
+  select recording, coalesce(resumed, time), null, cpu, null, null, null, null from lost where type = 'LOST'
+),
+counted as (
+  select *, count(*) filter (where is_end is null) over (partition by recording, cpu order by time) as losses from steps
 ),
 paired as (
-  select *, case when lead(is_end) over run then lead(time) over run - time end as duration
-  from steps
+  select *, case when lead(is_end) over run and lead(losses) over run = losses
+                 then lead(time) over run - time end as duration
+  from counted
   window run as (partition by recording, cpu, kind, number order by time, sample_id)
 )
 select kind, number, name, count(*) as count, sum(duration) as total_time,

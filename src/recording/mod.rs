@@ -9,6 +9,7 @@ mod describe;
 pub mod dso;
 mod dumps;
 mod frames;
+mod gaps;
 mod generated;
 mod history;
 mod identity;

@@ -189,6 +189,17 @@ impl Recording {
         Record::at(self.bytes(row), 0, self.metadata.endian)
     }
 
+    /// The records that follow a row's in the file, none of which need be sound.
+    pub(super) fn records_after(&self, row: &Row) -> impl Iterator<Item = Record<'_>> {
+        let segment = &self.data.segments[usize::from(row.segment)];
+        let mut next = (row.position - segment.base) as usize + usize::from(row.size);
+        std::iter::from_fn(move || {
+            let record = Record::at(&segment.bytes[..segment.records.end], next, self.metadata.endian)?;
+            next = next.saturating_add(record.stride());
+            Some(record)
+        })
+    }
+
     pub fn body(&self, row: &Row) -> Option<Body<'_>> {
         Some(self.record(row)?.parse()?.0)
     }

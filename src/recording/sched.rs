@@ -102,7 +102,7 @@ impl Recording {
             return Ok(());
         }
         let events = Some(roles.iter().map(Option::is_some).collect());
-        let selection = Selection { events, ..Selection::of(switches.with(kind::SAMPLE).with(kind::LOST)) };
+        let selection = Selection { events, ..Selection::of(switches.with(kind::SAMPLE)) };
         let mut tracker = Tracker {
             recording: self,
             emit,
@@ -111,11 +111,21 @@ impl Recording {
             losses: 0,
             losses_by_cpu: HashMap::default(),
         };
-        self.replay(&selection, |row| match row.event_index().and_then(|event| roles[event]) {
-            _ if row.time().is_none() => Ok(()),
-            Some(role) if row.is_sample => tracker.hit(row, role).unwrap_or(Ok(())),
-            _ => tracker.record(row, has_tracepoint),
+        let mut gaps = self.gaps();
+        self.replay(&selection, |row| {
+            if row.time().is_none() {
+                return Ok(());
+            }
+            while let Some(cpu) = gaps.next_before(row) {
+                tracker.losses += 1;
+                *tracker.losses_by_cpu.entry(cpu).or_default() += 1;
+            }
+            match row.event_index().and_then(|event| roles[event]) {
+                Some(role) if row.is_sample => tracker.hit(row, role).unwrap_or(Ok(())),
+                _ => tracker.record(row, has_tracepoint),
+            }
         })?;
+        tracker.losses += u64::from(gaps.has_more());
         tracker.finish()
     }
 
@@ -168,11 +178,6 @@ impl Tracker<'_> {
         // A task that has been reaped has no tid any more.
         let tid = self.recording.task(row).map(|task| task.1).filter(|&tid| tid != -1);
         match (self.recording.body(row), tid) {
-            (Some(Body::Lost { .. }), _) => {
-                self.losses += 1;
-                *self.losses_by_cpu.entry(cpu).or_default() += 1;
-                Ok(())
-            }
             (Some(Body::Switch { is_out: true, preempted, .. }), _) if !has_tracepoint => {
                 match tid.or(running) {
                     Some(tid) => {

@@ -5,10 +5,7 @@ use foldhash::HashMap;
 use super::{Recording, Resolver, Row, Selection};
 use crate::{
     error::Result,
-    format::{
-        record::{Kinds, kind},
-        tracing::{Shape, TraceField},
-    },
+    format::tracing::{Shape, TraceField},
 };
 
 #[derive(Clone, Copy)]
@@ -43,12 +40,13 @@ impl Recording {
             return Ok(());
         }
         let events = Some(roles.iter().map(Option::is_some).collect());
-        let selection = Selection { events, ..Selection::of(Kinds::of(&[kind::SAMPLE, kind::LOST])) };
+        let selection = Selection { events, ..Selection::samples() };
         let name = |span: &Span| self.metadata.syscall_name(span.number, span.is_32_bit).unwrap_or_default();
         let mut resolver = self.tasks.has_32_bit().then(|| Resolver::new(self, "", 0));
         // By pid and tid: the call in progress, and how many losses there had been when it began.
         let mut open = HashMap::<(i32, i32), Option<(Span, u64)>>::default();
         let (mut executing, mut losses) = (HashMap::<i32, (i32, i32)>::default(), 0);
+        let mut gaps = self.gaps();
         let exec_numbers = [false, true].map(|is_32_bit| {
             let is_exec = |name: &str| name.starts_with("execve");
             Vec::from_iter(
@@ -58,7 +56,9 @@ impl Recording {
         });
         let is_exec = |span: &Span| exec_numbers[usize::from(span.is_32_bit)].contains(&span.number);
         self.replay(&selection, |row| {
-            losses += u64::from(!row.is_sample);
+            while gaps.next_before(row).is_some() {
+                losses += 1;
+            }
             let read = || {
                 let (role, payload) = (roles[row.event_index()?]?, self.payload(row)?);
                 let result = role.result.map(|result| result.integer(payload).map(|result| result as i64));
@@ -86,8 +86,10 @@ impl Recording {
                 Some((entry, losses_then))
                     if entry.number == number || number == -1 || (is_exec(&entry) && is_exec(&span)) =>
                 {
+                    // After a loss, this may be the return of a later call.
+                    let end = row.time().filter(|_| losses_then == losses);
                     let result = result.filter(|_| !name(&entry).ends_with("sigreturn"));
-                    return emit(Span { end: row.time().filter(|_| losses_then == losses), result, ..entry });
+                    return emit(Span { end, result, ..entry });
                 }
                 Some((unfinished, _)) => emit(unfinished)?,
                 None => {}

@@ -178,3 +178,32 @@ fn a_slice_needs_no_task_record_under_its_kernel_tid() {
     });
     Place::with(&writer).gives("select comm, duration from sched_slices where tid = 4010", &["app,15"]);
 }
+
+#[test]
+fn nothing_is_paired_across_a_loss_that_is_stamped_late() {
+    let mut writer = Writer::new(&[]);
+    let (enter, exit) = add_raw_syscalls(&mut writer);
+    let request =
+        [("dev_t dev", 4), ("unsigned int nr_sector", 4), ("sector_t sector", 8), ("char rwbs[8]", 8)];
+    let block = ["issue", "complete"]
+        .map(|step| writer.tracepoint(&format!("block:block_rq_{step}"), &request, "\"\""));
+    let irq = ["entry", "exit"]
+        .map(|step| writer.tracepoint(&format!("irq:softirq_{step}"), &[("int vec", 4)], "\"\""));
+    let step = |writer: &mut Writer, time, side: usize| {
+        writer.hit([enter, exit][side], time, APP, writer.bytes().words(&[0; 7]));
+        writer.hit(block[side], time, APP, writer.bytes().halves(&[1, 8]).words(&[64]).name("R"));
+        writer.hit(irq[side], time, APP, writer.bytes().halves(&[1]));
+    };
+    [(10, 0), (15, 1), (20, 0)].into_iter().for_each(|(time, side)| step(&mut writer, time, side));
+    writer.lost(902, 30);
+    [(900, 1), (910, 0), (917, 1)].into_iter().for_each(|(time, side)| step(&mut writer, time, side));
+    let place = Place::with(&writer);
+    place.gives("select time, resumed from lost", &["902,900"]);
+    for table in ["syscall_spans", "block_requests"] {
+        place.gives(
+            &format!("select start_time, duration from {table} order by 1"),
+            &["10,5", "20,", "910,7"],
+        );
+    }
+    place.gives("select name, count, total_time from irq_time", &["TIMER,3,12"]);
+}

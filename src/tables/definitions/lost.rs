@@ -33,6 +33,11 @@ pub fn table() -> Table {
         C::int("pid", "The process", |r, loss| Some(r.recording.task(&loss.row)?.0)),
         C::int("tid", "The thread", |r, loss| Some(r.recording.task(&loss.row)?.1)),
         C::int("cpu", "The CPU", |r, loss| r.recording.cpu(&loss.row)),
+        C::int(
+            "resumed",
+            "For `LOST`, the time of the first record after the loss, which the kernel stamps earlier",
+            |r, loss| r.recording.resumed(&loss.row).filter(|_| loss.kind == "LOST"),
+        ),
     ];
     Table::listed("lost", "A loss of records, of trace data or of mappings, or a throttling", list, columns)
 }
