@@ -38,3 +38,21 @@ impl StatRecord {
         }
     }
 }
+
+/// How many CPUs a CPU_MAP record names. `None` if it stands for any CPU.
+pub fn cpu_count(record: Record) -> Option<u32> {
+    const ANY: u16 = u16::MAX;
+    let mut body = record.body();
+    match body.u16()? {
+        0 => body.u16().filter(|_| body.u16() != Some(ANY)).map(u32::from),
+        1 => {
+            let (words, word_size) = (usize::from(body.u16()?), usize::from(body.u16()?));
+            body.take(if word_size == 8 { 4 } else { 0 })?;
+            Some(body.take(words * word_size)?.iter().map(|byte| byte.count_ones()).sum())
+        }
+        _ => {
+            let (is_any, _spare, first, last) = (body.u8()?, body.u8()?, body.u16()?, body.u16()?);
+            (is_any == 0).then_some(u32::from(last.checked_sub(first)?) + 1)
+        }
+    }
+}

@@ -14,6 +14,7 @@ mod generated;
 mod history;
 mod identity;
 mod kernel_symbols;
+pub mod last_waits;
 mod latency;
 mod leader;
 mod leaf;

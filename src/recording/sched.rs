@@ -4,7 +4,10 @@
 
 use foldhash::HashMap;
 
-use super::{Recording, Row, Selection};
+use super::{
+    Recording, Row, Selection,
+    last_waits::{Coverage, LastWait},
+};
 use crate::{
     error::Result,
     format::{
@@ -74,10 +77,22 @@ struct Tracker<'a> {
     on_cpu: HashMap<u32, i32>,
     losses: u64,
     losses_by_cpu: HashMap<Option<u32>, u64>,
+    coverage: Coverage,
 }
 
 impl Recording {
     pub fn list_slices(&self, emit: &mut dyn FnMut(Slice) -> Result<()>) -> Result<()> {
+        self.track(emit)?.map_or(Ok(()), Tracker::finish)
+    }
+
+    pub fn list_last_waits(&self, emit: &mut dyn FnMut(LastWait) -> Result<()>) -> Result<()> {
+        let mut ignore = |_| Ok(());
+        let waits = self.track(&mut ignore)?.map(Tracker::last_waits);
+        waits.into_iter().flatten().try_for_each(emit)
+    }
+
+    /// Emits the slices that end. `None` if the recording has no switches.
+    fn track<'a>(&'a self, emit: &'a mut dyn FnMut(Slice) -> Result<()>) -> Result<Option<Tracker<'a>>> {
         let has_waking = self.metadata.format("sched", "sched_waking").is_some();
         let roles = self.metadata.events.iter().map(|event| {
             let format = event.format.as_ref().filter(|format| format.system == "sched")?;
@@ -98,8 +113,9 @@ impl Recording {
         let roles: Vec<_> = roles.collect();
         let has_tracepoint = roles.iter().any(|role| matches!(role, Some(Role::Switch { .. })));
         let switches = Kinds::of(&[kind::SWITCH, kind::SWITCH_CPU_WIDE]);
-        if !has_tracepoint && !self.chunks.iter().any(|chunk| chunk.kinds.intersects(switches)) {
-            return Ok(());
+        let has_switch_records = self.chunks.iter().any(|chunk| chunk.kinds.intersects(switches));
+        if !has_tracepoint && !has_switch_records {
+            return Ok(None);
         }
         let events = Some(roles.iter().map(Option::is_some).collect());
         let selection = Selection { events, ..Selection::of(switches.with(kind::SAMPLE)) };
@@ -110,6 +126,7 @@ impl Recording {
             on_cpu: HashMap::default(),
             losses: 0,
             losses_by_cpu: HashMap::default(),
+            coverage: Coverage { has_switch_records, ..Coverage::default() },
         };
         let mut gaps = self.gaps();
         self.replay(&selection, |row| {
@@ -126,7 +143,7 @@ impl Recording {
             }
         })?;
         tracker.losses += u64::from(gaps.has_more());
-        tracker.finish()
+        Ok(Some(tracker))
     }
 
     /// The letter for how a task left a CPU. Context-switch records do not tell one sleep from another.
@@ -231,7 +248,9 @@ impl Tracker<'_> {
     }
 
     fn leave(&mut self, tid: i32, cpu: Option<u32>, departure: Departure) -> Result<()> {
-        let is_next_in_line = cpu.is_none_or(|cpu| self.on_cpu.remove(&cpu) == Some(tid));
+        let expected = cpu.map(|cpu| self.on_cpu.remove(&cpu));
+        let is_next_in_line = expected.is_none_or(|expected| expected == Some(tid));
+        self.coverage.note_departure(tid, expected.flatten().filter(|_| self.losses == 0));
         let (losses, now) = (self.losses_on(cpu), departure.row.time());
         let task = self.task(key(tid, cpu));
         (task.left, task.ready, task.waker) = (Some(departure), now.filter(|_| departure.is_runnable), None);
@@ -249,6 +268,24 @@ impl Tracker<'_> {
             _ => {}
         }
         (self.emit)(Slice { end: Some(departure), cpu_time, ..slice })
+    }
+
+    fn last_waits(self) -> Vec<LastWait> {
+        let recording = self.recording;
+        if recording.watches_only_some_cpus() {
+            return Vec::new();
+        }
+        let waits = self.tasks.iter().filter_map(|(&(tid, _), task)| {
+            let left = task.left.filter(|left| tid > 0 && !left.is_runnable && task.losses == self.losses)?;
+            self.coverage.sees_return_of(recording, tid, &left).then_some(LastWait {
+                tid,
+                left,
+                woken: task.ready,
+            })
+        });
+        let mut waits: Vec<_> = waits.filter(|wait| !recording.has_exited(wait)).collect();
+        waits.sort_by_key(|wait| wait.left.row.position);
+        waits
     }
 
     fn finish(self) -> Result<()> {

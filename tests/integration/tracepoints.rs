@@ -207,3 +207,32 @@ fn nothing_is_paired_across_a_loss_that_is_stamped_late() {
     }
     place.gives("select name, count, total_time from irq_time", &["TIMER,3,12"]);
 }
+
+#[test]
+fn a_wait_that_lasts_to_the_end_counts_where_its_end_would_have_been_seen() {
+    const ASLEEP: u64 = 1;
+    let hang = |change: &dyn Fn(&mut Writer)| {
+        let mut writer = plain(0);
+        let switch = add_sched_switch(&mut writer);
+        writer.hit(switch, 100, APP, switch_payload(&writer, 10, ASLEEP, 7));
+        change(&mut writer);
+        writer.sample(sample(900, (20, 20), 1));
+        Place::with(&writer).rows("select stack, blocked, unfinished from off_cpu")
+    };
+    let arrival = |writer: &mut Writer| writer.timed(14, 0, 50, APP, writer.bytes());
+    assert_eq!(hang(&arrival), ["app,800,1"]);
+    let idle = |writer: &mut Writer| writer.hit(1, 50, (0, 0), switch_payload(writer, 0, 0, 10));
+    assert_eq!(hang(&idle), ["app,800,1"]);
+    let woken = |writer: &mut Writer| {
+        let waking = add_sched_waking(writer);
+        writer.hit(waking, 400, (20, 20), writer.bytes().name("the sleeper").halves(&[10, 120, 0]));
+    };
+    assert_eq!(hang(&|writer| _ = (arrival(writer), woken(writer))), ["app,300,0"]);
+
+    // Its return was not recorded, was lost, or may have been on another CPU; or it has exited.
+    let one_cpu = |writer: &mut Writer| writer.record(74, 0, writer.bytes().int(2, 2).int(0, 6));
+    assert!(hang(&|_| {}).is_empty());
+    assert!(hang(&|writer| _ = (arrival(writer), writer.lost(500, 3))).is_empty());
+    assert!(hang(&|writer| _ = (idle(writer), one_cpu(writer))).is_empty());
+    assert!(hang(&|writer| _ = (arrival(writer), writer.exit(90, APP, 1))).is_empty());
+}

@@ -10,6 +10,7 @@ mod events;
 mod frames;
 mod hardware;
 mod ibs;
+mod last_waits;
 mod lost;
 mod mem_samples;
 mod mmaps;
@@ -48,6 +49,7 @@ pub fn fixed() -> Vec<Table> {
         lost::table(),
         switches::table(),
         sched_slices::table(),
+        last_waits::table(),
         sched_stats::table(),
         syscall_spans::table(),
         cpus::table(),

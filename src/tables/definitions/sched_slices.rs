@@ -1,20 +1,28 @@
 use crate::{
     format::bytes::text,
-    recording::{Recording, Resolver, sched::Slice, tasks::TaskState},
+    recording::{
+        Recording, Resolver,
+        sched::{Departure, Slice},
+        tasks::TaskState,
+    },
     tables::{column::Column, table::Table},
 };
 
 type C = Column<Slice>;
 
+/// In a pid namespace, a tracepoint's fields and its sample give one thread different numbers.
+pub fn departed_task(r: &Resolver, departure: &Departure) -> Option<(i32, i32)> {
+    r.recording.task(&departure.row).filter(|task| task.1 > 0)
+}
+
 fn task<'r>(r: &'r mut Resolver, slice: &Slice) -> &'r TaskState {
-    // In a pid namespace, a tracepoint's fields and its sample give one thread different numbers.
-    let sampled = slice.end.and_then(|end| r.recording.task(&end.row)).filter(|task| task.1 > 0);
+    let sampled = slice.end.and_then(|end| departed_task(r, &end));
     r.task_at(sampled.unwrap_or((-1, slice.tid)), &slice.seen)
 }
 
 /// sched_switch names the task itself, which helps where no COMM record does.
-fn traced_name(r: &Resolver, slice: &Slice) -> Option<String> {
-    let row = &slice.end.as_ref()?.row;
+pub fn traced_name(r: &Resolver, departure: &Departure) -> Option<String> {
+    let row = &departure.row;
     let field = r.recording.event(row)?.format.as_ref()?.field("prev_comm")?;
     Some(text(field.bytes(r.recording.payload(row)?)?).into_owned())
 }
@@ -27,7 +35,7 @@ pub fn table() -> Table {
             task(r, slice)
                 .name
                 .map(|name| r.recording.tasks.name(name).to_owned())
-                .or_else(|| traced_name(r, slice))
+                .or_else(|| traced_name(r, slice.end.as_ref()?))
         }),
         C::int("cpu", "The CPU", |_, slice| slice.cpu),
         C::int("start_time", "When it got the CPU", |_, slice| slice.start),

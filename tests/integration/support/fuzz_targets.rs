@@ -49,6 +49,7 @@ pub fn recording(bytes: &[u8]) {
     }
     recording.tasks.processes.iter().for_each(|process| _ = recording.maps.last_of(process));
     _ = (recording.list_losses(), recording.list_slices(&mut |_| Ok(())), recording.kernel_symbols());
+    _ = recording.list_last_waits(&mut |_| Ok(()));
     _ = recording.list_counters(&mut |counter| Ok(_ = counter.scaled()));
     _ = recording.list_syscalls(&mut |span| {
         Ok(_ = (recording.syscall_name(&span), recording.syscall_arguments(&span)))
