@@ -12,7 +12,10 @@ select stack,
        coalesce(sum(period) filter (where not is_after) / max(runs) filter (where not is_after), 0) as before_period,
        coalesce(sum(period) filter (where is_after) / max(runs) filter (where is_after), 0) as after_period
 from (
-  select recording, regexp_replace(fold(stack), '\[JIT\] tid \d+', '[JIT]', 'g') as stack, sum(period) as period
+  select recording,
+         regexp_replace(case when $event_is_hybrid then concat(event, ';', fold(stack)) else fold(stack) end,
+                        '\[JIT\] tid \d+', '[JIT]', 'g') as stack,
+         sum(period) as period
   from samples
   where event = $event and stack is not null
   group by 1, 2

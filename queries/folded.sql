@@ -8,10 +8,11 @@
 -- param: comm text: only threads of this name
 -- param: since time: from this time on, as in 1.5s from the start
 -- param: until time: before this time
--- column: stack: The functions, root first, joined by `;`
+-- column: stack: The functions, root first, joined by `;`. If the event is one for each kind of core, those are the roots
 -- column: period: The sum of the periods of its samples
 -- column: recording: The recording
-select fold(stack) as stack, sum(period) as period, recording
+select case when $event_is_hybrid then concat(event, ';', fold(stack)) else fold(stack) end as stack,
+       sum(period) as period, recording
 from samples
 where event = $event and stack is not null
   and ($pid is null or pid = $pid)

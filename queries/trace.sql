@@ -25,5 +25,8 @@ where ($since is null or time >= $since)
   and ($tid is null or tid = $tid)
   and ($cpu is null or cpu = $cpu)
   and ($comm is null or comm = $comm)
-  and ($event is null or lower($event) in (lower(event), split_part(lower(event), ':', 1)))
+  and ($event is null or lower($event) in (
+    lower(event), split_part(lower(event), ':', 1),
+    -- The `cycles` of `cpu_core/cycles/P`.
+    regexp_replace(lower(event), '^[^/]*/(?:cpu-(cycles)|([^/,:]+)).*', '\1\2')))
 order by time, sequence;

@@ -4,6 +4,7 @@ mod arithmetic;
 #[cfg(feature = "cluster")]
 pub mod cluster;
 mod diagnose;
+mod event_names;
 mod explain;
 mod files;
 pub mod functions;

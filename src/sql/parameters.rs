@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::script::tokenize;
+use super::{event_names, script::tokenize};
 use crate::{
     error::{Error, Result, suggestion},
     tables::Catalog,
@@ -149,6 +149,8 @@ fn inferred(value: &str) -> Vec<Token> {
 pub struct Bindings {
     values: BTreeMap<String, Vec<Token>>,
     typed: Arguments,
+    /// The parameters that stand for an event of each of several PMUs.
+    event_sets: BTreeMap<String, Vec<String>>,
     /// Choices that were made for the user.
     pub notes: Vec<String>,
 }
@@ -158,7 +160,7 @@ impl Bindings {
         let mut bindings = Self {
             values: arguments.iter().map(|(name, value)| (name.clone(), inferred(value))).collect(),
             typed: arguments.clone(),
-            notes: Vec::new(),
+            ..Self::default()
         };
         for Parameter { name, kind, default, .. } in declared {
             let value = arguments.get(name).or(default.as_ref());
@@ -166,13 +168,18 @@ impl Bindings {
             let tokens = match value {
                 // A default event that was not recorded gives an empty result, with advice on what to record.
                 Some(value) if *kind == Type::Event && !arguments.contains_key(name) => {
-                    event(value, catalog).unwrap_or_else(|_| text(value))
+                    typed(kind, value, catalog).unwrap_or_else(|_| text(value))
                 }
                 Some(value) => typed(kind, value, catalog)
                     .map_err(|expected| Error::Usage(format!("{name} cannot be {value}: {expected}")))?,
                 None => bindings.unset(kind, catalog),
             };
             bindings.values.insert(name.clone(), tokens);
+            if matches!(kind, Type::Event | Type::OneEvent) {
+                let events = value.and_then(|value| events_named(value, catalog).ok()).unwrap_or_default();
+                bindings.values.entry(format!("{name}_is_hybrid")).or_insert(fixed(events.len() > 1));
+                bindings.event_sets.extend((events.len() > 1).then(|| (name.clone(), events)));
+            }
         }
         Ok(bindings)
     }
@@ -194,6 +201,12 @@ impl Bindings {
             Type::Boolean => "cast(null as boolean)",
             _ => "cast(null as text)",
         })
+    }
+
+    /// The names, joined by commas, of a parameter that stands for several events.
+    pub fn event_set(&self, placeholder: &str) -> Option<Vec<Token>> {
+        let events = self.event_sets.get(&placeholder.trim_start_matches('$').to_lowercase())?;
+        Some(events.iter().map(|event| text(event)).collect::<Vec<_>>().join(&Token::Comma))
     }
 
     /// With `as_typed`, the value's text, to be passed on to a saved query.
@@ -239,7 +252,10 @@ fn typed(kind: &Type, value: &str, catalog: &Catalog) -> Result<Vec<Token>, Stri
                 .map(|choice| text(choice))
                 .ok_or_else(|| format!("it is one of {}{}", choices.join(", "), suggestion(value, choices)));
         }
-        Type::Event | Type::OneEvent => return event(value, catalog),
+        Type::Event | Type::OneEvent => {
+            let events = events_named(value, catalog)?;
+            return Ok(text(if let [only] = &events[..] { only } else { value }));
+        }
         Type::Integer => (integer(value).map(number), "it is a whole number"),
         Type::Number => (
             lower
@@ -278,17 +294,15 @@ fn typed(kind: &Type, value: &str, catalog: &Catalog) -> Result<Vec<Token>, Stri
     tokens.ok_or_else(|| expected.into())
 }
 
-/// The full name of an event, which may be given without its modifiers.
-fn event(given: &str, catalog: &Catalog) -> Result<Vec<Token>, String> {
+/// The full names of an event, which may be given without its PMU and modifiers.
+fn events_named(given: &str, catalog: &Catalog) -> Result<Vec<String>, String> {
     let events: Vec<String> = events(catalog).into_iter().map(|(name, _)| name).collect();
-    let without_modifiers =
-        |name: &&String| name.split([':', '/']).next().is_some_and(|bare| bare.eq_ignore_ascii_case(given));
-    let similar: Vec<_> = events.iter().filter(without_modifiers).collect();
-    let found = events
-        .iter()
-        .find(|name| name.eq_ignore_ascii_case(given))
-        .or(similar.first().copied().filter(|_| similar.len() == 1));
-    found.map(|name| text(name)).ok_or_else(|| {
-        format!("no such event was recorded (see the table events){}", suggestion(given, &events))
-    })
+    let found: Vec<_> = event_names::matching(given, &events).into_iter().cloned().collect();
+    if found.is_empty() {
+        return Err(format!(
+            "no such event was recorded (see the table events){}",
+            suggestion(given, &events)
+        ));
+    }
+    Ok(found)
 }

@@ -25,6 +25,7 @@ pub fn parse(text: &str, bindings: &Bindings, is_shown: bool) -> Result<Statemen
         return Err(Fault::at(Span::new(error.location, error.location), error.message.to_lowercase()));
     }
     check_size(&tokens)?;
+    let tokens = compare_with_event_sets(tokens, bindings);
     let (mut rewritten, mut tokens) = (Vec::with_capacity(tokens.len()), tokens.into_iter().peekable());
     while let Some(TokenWithSpan { token, mut span }) = tokens.next() {
         // `0xff` and `X'ff'` give the same token, and differ only in length.
@@ -44,7 +45,7 @@ pub fn parse(text: &str, bindings: &Bindings, is_shown: bool) -> Result<Statemen
             (_, Some(mut written)) => {
                 // The tokenizer ends a number before `_000`, `XFF` or `ms`, which would then be its alias.
                 if let Some(rest) = tokens
-                    .next_if(|next| matches!(&next.token, Token::Word(word) if word.quote_style.is_none()))
+                    .next_if(|next| matches!(&next.token, Token::Word(word) if word.quote_style.is_none() && next.span.start == span.end))
                 {
                     written += &rest.to_string();
                     span.end = rest.span.end;
@@ -69,6 +70,61 @@ pub fn parse(text: &str, bindings: &Bindings, is_shown: bool) -> Result<Statemen
         .pop_front()
         .filter(|_| statements.is_empty())
         .ok_or_else(|| Fault::new("exactly one statement is expected here"))
+}
+
+/// Where `$event` stands for several events, a comparison with it is one with any of them.
+fn compare_with_event_sets(tokens: Vec<TokenWithSpan>, bindings: &Bindings) -> Vec<TokenWithSpan> {
+    let set_of = |token: &TokenWithSpan| match &token.token {
+        Token::Placeholder(name) => bindings.event_set(name),
+        _ => None,
+    };
+    if !tokens.iter().any(|token| set_of(token).is_some()) {
+        return tokens;
+    }
+    let is_comparison =
+        |token: &TokenWithSpan| matches!(token.token, Token::Eq | Token::DoubleEq | Token::Neq);
+    let is_in =
+        |token: &TokenWithSpan| matches!(&token.token, Token::Word(word) if word.keyword == Keyword::IN);
+    let mut rest = tokens.into_iter().filter(|token| !is_space(token)).peekable();
+    // For each open bracket, whether it holds the list of an IN.
+    let (mut rewritten, mut lists) = (Vec::<TokenWithSpan>::new(), Vec::new());
+    while let Some(token) = rest.next() {
+        match token.token {
+            Token::LParen => lists.push(rewritten.last().is_some_and(is_in)),
+            Token::RParen => _ = lists.pop(),
+            _ => {}
+        }
+        let Some(names) = set_of(&token) else {
+            rewritten.push(token);
+            continue;
+        };
+        let is_item = lists.last() == Some(&true)
+            && rewritten.last().is_some_and(|before| matches!(before.token, Token::LParen | Token::Comma))
+            && rest.peek().is_some_and(|after| matches!(after.token, Token::RParen | Token::Comma));
+        let comparison = rewritten.pop_if(|before| is_comparison(before)).or_else(|| {
+            let comparison = rest.next_if(is_comparison)?;
+            // The column follows, and must now come first.
+            rewritten.extend(rest.next());
+            while let Some(period) = rest.next_if(|next| next.token == Token::Period) {
+                rewritten.extend([period].into_iter().chain(rest.next()));
+            }
+            Some(comparison)
+        });
+        let replacement = match comparison {
+            Some(comparison) => {
+                let not = (comparison.token == Token::Neq).then(|| Token::make_keyword("NOT"));
+                not.into_iter()
+                    .chain([Token::make_keyword("IN"), Token::LParen])
+                    .chain(names)
+                    .chain([Token::RParen])
+                    .collect()
+            }
+            None if is_item => names,
+            None => vec![token.token],
+        };
+        rewritten.extend(replacement.into_iter().map(|new| TokenWithSpan::new(new, token.span)));
+    }
+    rewritten
 }
 
 fn number(written: &str, span: Span) -> Result<Vec<Token>, Fault> {

@@ -126,3 +126,35 @@ fn the_machine_and_its_events_are_described() {
     place.gives("select * exclude (recording) from caches", &["2,Unified,2097152,64,2048,16,0-1"]);
     place.gives("select time, tid, net_ns, pid_ns, cgroup_ns from namespaces", &["7,10,101,104,107"]);
 }
+
+#[test]
+fn on_a_hybrid_cpu_a_name_means_the_event_of_each_kind_of_core() {
+    let names =
+        ["cpu_atom/cycles/P", "cpu_core/cpu-cycles:P/", "cpu_atom/instructions/", "cpu_core/instructions/"];
+    let mut writer = with_demo(&names.map(|name| event(name, field::CALLCHAIN)));
+    for (event, period) in [(0, 10), (1, 20), (2, 10), (3, 60)] {
+        writer.sample(Sample { event, period, chain: &[USER, SORT], ..sample(5, APP, SORT) });
+    }
+    let place = Place::with(&writer);
+    let both = ["cpu_atom/cycles/P,10", "cpu_core/cpu-cycles:P/,20"];
+    for name in ["cycles", "CYCLES", "cycles:P"] {
+        place.gives(&format!("select event, period from hotspots(event => '{name}')"), &both);
+    }
+    place.gives("select event, period from hotspots(event => 'cpu_atom/cycles/')", &both[..1]);
+    place.gives("select event, total_period from inclusive(event => 'cycles')", &both);
+    place.gives("select event from trace(event => 'cycles')", &names[..2]);
+    place.gives("select pmu, ratio from event_ratio", &["cpu_core,3.0", "cpu_atom,1.0"]);
+    place.gives(
+        "select stack, period from folded(event => 'cycles')",
+        &["cpu_core/cpu-cycles:P/;sort,20", "cpu_atom/cycles/P;sort,10"],
+    );
+    place.run(&["-q", "hotspots", "-p", "event=cycles:u"]).fails(2, "no such event");
+
+    place.put(
+        "own/mine.sql",
+        "-- Mine.\n-- param: e event = cycles: which\n\
+         select count(*) filter (where $e = s.event) a, count(*) filter (where event <> $e) b, \
+         count(*) filter (where event in ('x', $e)) c, 7 d from samples s",
+    );
+    assert_eq!(place.rows_of(&["--queries", "own"], "select * from mine"), ["2,2,2,7"]);
+}

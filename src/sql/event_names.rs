@@ -1,0 +1,50 @@
+//! The recorded events that a name stands for. On a hybrid CPU, `cycles` is one event for each kind of core.
+
+/// The parts of `cycles:P`, `cpu_core/cycles/P` or `cpu_core/mem-loads,ldlat=30/P`.
+struct Parts<'a> {
+    pmu: Option<&'a str>,
+    bare: &'a str,
+    modifiers: &'a str,
+}
+
+impl<'a> Parts<'a> {
+    fn of(name: &'a str) -> Self {
+        let with_pmu = name.split_once('/').and_then(|(pmu, rest)| Some((pmu, rest.rsplit_once('/')?)));
+        let (pmu, (terms, after)) = with_pmu.map_or((None, (name, "")), |(pmu, rest)| (Some(pmu), rest));
+        let (terms, modifiers) = terms.split_once(':').unwrap_or((terms, after));
+        let bare = terms.split(',').next().unwrap_or_default();
+        Self { pmu, bare: if bare == "cpu-cycles" { "cycles" } else { bare }, modifiers }
+    }
+
+    fn answers_to(&self, given: &Parts) -> bool {
+        let agrees = |own: Option<&str>, given: &str| own.is_some_and(|own| own.eq_ignore_ascii_case(given));
+        agrees(Some(self.bare), given.bare)
+            && given.pmu.is_none_or(|pmu| agrees(self.pmu, pmu))
+            && (given.modifiers.is_empty() || self.modifiers == given.modifiers)
+    }
+}
+
+/// At most one event of each PMU. Empty if there is none, or if the name could mean two of one PMU.
+pub fn matching<'a>(given: &str, recorded: &'a [String]) -> Vec<&'a String> {
+    let (wanted, exact) = (Parts::of(given), recorded.iter().find(|name| name.eq_ignore_ascii_case(given)));
+    let is_outdone = |parts: &Parts| exact.is_some_and(|exact| Parts::of(exact).pmu == parts.pmu);
+    let similar = recorded.iter().filter(|name| {
+        let parts = Parts::of(name);
+        parts.answers_to(&wanted) && !is_outdone(&parts)
+    });
+    let mut found: Vec<_> = exact.into_iter().chain(similar).collect();
+    found.sort_by_key(|name| Parts::of(name).pmu);
+    if found.windows(2).any(|pair| Parts::of(pair[0]).pmu == Parts::of(pair[1]).pmu) {
+        return exact.into_iter().collect();
+    }
+    if found.is_empty() {
+        // A PMU's own name, such as `ibs_op`.
+        found.extend(
+            recorded
+                .iter()
+                .filter(|name| Parts::of(name).pmu.is_some_and(|pmu| pmu.eq_ignore_ascii_case(given))),
+        );
+        found.truncate(usize::from(found.len() == 1));
+    }
+    found
+}
