@@ -158,3 +158,28 @@ fn on_a_hybrid_cpu_a_name_means_the_event_of_each_kind_of_core() {
     );
     assert_eq!(place.rows_of(&["--queries", "own"], "select * from mine"), ["2,2,2,7"]);
 }
+
+#[test]
+fn health_has_a_share_for_each_event_and_knows_what_perf_gave_up_on() {
+    let mut writer = with_demo(&[event("rare", field::CALLCHAIN), event("common", field::CALLCHAIN)]);
+    writer.sample(Sample { chain: &[USER, SORT, 0x77], ..sample(5, APP, SORT) });
+    writer.sample(Sample { chain: &[USER, 0x99], ..sample(5, APP, 0x99) });
+    (0..8).for_each(|_| {
+        writer.sample(Sample { event: 1, chain: &[USER, SORT, RUN + 9], ..sample(5, APP, SORT) })
+    });
+    [0, 1, 1]
+        .into_iter()
+        .for_each(|flags| writer.timed(11, 0, 6, APP, writer.bytes().words(&[0, 64, flags])));
+    writer.mmap(0, 20, mapping(0x5000, 0x1000, "/opt/app"));
+    let misc = writer.offsets[writer.offsets.len() - 1] + 5;
+    writer.data[misc] |= 1 << 4;
+    let place = Place::with(&writer);
+    place.gives(
+        "select problem, event, count, percent from health where count > 0",
+        &["trace gaps,,2,", "map timeouts,,1,", "unknown symbols,rare,1,50.0", "short stacks,rare,1,50.0"],
+    );
+    assert!(
+        place.rows("select advice from health where problem = 'short stacks'")[0]
+            .contains("--call-graph dwarf")
+    );
+}
