@@ -34,6 +34,10 @@ pub fn matching<'a>(given: &str, recorded: &'a [String]) -> Vec<&'a String> {
     });
     let mut found: Vec<_> = exact.into_iter().chain(similar).collect();
     found.sort_by_key(|name| Parts::of(name).pmu);
+    // `cpu` is the one PMU of a CPU that is not hybrid, so its event is a second one of that name.
+    if found.first().is_some_and(|first| Parts::of(first).pmu.is_none()) {
+        found.retain(|name| Parts::of(name).pmu != Some("cpu"));
+    }
     if found.windows(2).any(|pair| Parts::of(pair[0]).pmu == Parts::of(pair[1]).pmu) {
         return exact.into_iter().collect();
     }

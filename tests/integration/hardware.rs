@@ -150,6 +150,10 @@ fn on_a_hybrid_cpu_a_name_means_the_event_of_each_kind_of_core() {
     );
     place.run(&["-q", "hotspots", "-p", "event=cycles:u"]).fails(2, "no such event");
 
+    let mut plain = with_demo(&["cycles:u", "cpu/cycles/k"].map(|name| event(name, 0)));
+    (0..2).for_each(|event| plain.sample(Sample { event, ..sample(5, APP, SORT) }));
+    Place::with(&plain).gives("select event from hotspots(event => 'cycles')", &["cycles:u"]);
+
     place.put(
         "own/mine.sql",
         "-- Mine.\n-- param: e event = cycles: which\n\
