@@ -150,6 +150,9 @@ impl Runtime {
 
     pub(super) fn status(&self) -> &'static str {
         match self.symbol_file() {
+            Some(_) if self.dump().is_some_and(|(_, dump)| !dump.is_whole) && self.map().is_none() => {
+                "some symbols: its jitdump breaks off; have the runtime write a perf map too, as DOTNET_PerfMapEnabled=1 does"
+            }
             Some(_) => "ok",
             None if self.surroundings.is_foreign => {
                 "no symbols: generated code of another host; put its perf map or jitdump beside the recording, or pass --symfs"

@@ -137,6 +137,7 @@ fn a_map_makes_up_for_a_jitdump_that_breaks_off() {
     let place = Place::with(&writer);
     let dump = load(load(dump_of(10), 1, 10, 0x5000, "first"), 2, 10, 0x5200, "old");
     place.put("jit-10.dump", dump.halves(&[0, 3]).words(&[3]).all);
+    assert!(place.rows("select status from dsos where dso like '[JIT]%'")[0].contains("breaks off"));
     place.put("perf-10.map", "5000 100 first\n5200 100 old\n5100 100 second\n5200 100 new\n");
     place.gives(NAMES, &["first second none"]);
 }
