@@ -5,7 +5,10 @@ use foldhash::HashMap;
 use super::{LocationId, Resolver, StackEnd, dso::DsoKind, resolver::Space};
 use crate::{
     format::sample::{Field, Sample, context},
-    symbols::unwind::{Cursor, Step, Stop},
+    symbols::{
+        Binary,
+        unwind::{Cursor, Step, Stop},
+    },
 };
 
 /// A dump holds at most 64 KiB, and a frame takes at least 8 bytes of it.
@@ -57,7 +60,9 @@ impl Resolver<'_> {
             };
             let step = place.step.as_ref();
             was_guess = step.is_some_and(Step::is_guess);
-            if !is_return || matches!(step, Some(Step::ThroughSignal(_) | Step::Planted)) {
+            if !is_return
+                || matches!(step, Some(Step::ThroughSignal(_) | Step::ThroughVdsoSignal | Step::Planted))
+            {
                 words.push(context::USER);
             }
             words.push(pc);
@@ -110,11 +115,13 @@ impl Resolver<'_> {
         let code = self.first_copy(location);
         let index = self.steps.by_code.get(&(code, is_return)).copied().unwrap_or_else(|| {
             let (step, index) = (self.step_from(code, cursor), self.steps.all.len() as u32);
-            let is_plausible = !is_return
-                || matches!(step, Some(Step::ThroughSignal(_) | Step::Planted | Step::Outermost))
-                || self
-                    .in_binary(code)
-                    .is_none_or(|(binary, address)| binary.may_follow_call(address.wrapping_add(1)));
+            let may_follow_call =
+                |(binary, address): (&Binary, u64)| binary.may_follow_call(address.wrapping_add(1));
+            let is_plausible = match step {
+                Some(Step::ThroughSignal(_) | Step::Planted | Step::Outermost) => true,
+                Some(Step::ThroughVdsoSignal) => false,
+                _ => !is_return || self.in_binary(code).is_none_or(may_follow_call),
+            };
             self.steps.all.push(Place { step, is_plausible });
             self.steps.by_code.insert((code, is_return), index);
             index
@@ -132,8 +139,12 @@ impl Resolver<'_> {
         match self.dso(location)?.kind {
             DsoKind::Jit(_) => return Some(Step::ByFramePointer),
             // That vdso is seldom at hand, and every system call goes through it.
-            DsoKind::Vdso { .. } if found.is_none() && cursor.is_i386() && !cursor.is_return_address => {
-                return Some(Step::FromSystemCall);
+            DsoKind::Vdso { .. } if found.is_none() && cursor.is_i386() => {
+                return Some(if cursor.is_return_address {
+                    Step::ThroughVdsoSignal
+                } else {
+                    Step::FromSystemCall
+                });
             }
             _ => {}
         }

@@ -37,6 +37,8 @@ pub enum Step {
     FromEntry,
     /// Where i386's vdso enters the kernel, which has pushed three registers.
     FromSystemCall,
+    /// A return into that vdso, which is from a signal handler of either kind.
+    ThroughVdsoSignal,
 }
 
 impl Step {
@@ -190,6 +192,11 @@ impl<'a> Cursor<'a> {
         let (pc, caller_sp) = match (step, link) {
             (Step::ThroughSignal(offset), _) => {
                 return self.leave_signal_frame(before.1.wrapping_add(*offset));
+            }
+            (Step::ThroughVdsoSignal, _) => {
+                // A frame with siginfo points at it, right after the handler's three arguments.
+                let has_info = self.word(before.1.wrapping_add(4))? == before.1.wrapping_add(12);
+                return self.leave_signal_frame(before.1.wrapping_add(if has_info { 160 } else { 4 }));
             }
             (Step::Outermost | Step::Planted, _) => return Err(Stop::Root),
             (Step::ByRule(_, Some(shortcut)), _) if !self.is_thorough => self.take(shortcut)?,
