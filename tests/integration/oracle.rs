@@ -1,7 +1,10 @@
 //! Comparisons with perf itself, which `PERF_SQL_PERF` names, on recordings made on the spot.
 
 mod cachelines;
+mod containers;
+mod runtimes;
 mod samples;
+mod stacks;
 mod tasks;
 mod tracepoints;
 

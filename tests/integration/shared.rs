@@ -38,6 +38,12 @@ fn all_open_together_and_run_every_saved_query() {
 }
 
 #[test]
+fn self_periods_equal_hotspots_in_all_that_have_stacks() {
+    let Some(place) = recordings() else { return };
+    place.check_self_periods("shared/");
+}
+
+#[test]
 fn the_made_recordings_give_the_figures_of_their_readme() {
     let Some(place) = recordings() else { return };
     let check = |file: &str, sql: &str, expected: &[&str]| {

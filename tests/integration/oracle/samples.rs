@@ -1,17 +1,12 @@
-//! Samples and stacks against `perf script`.
-
-use std::collections::HashMap;
+//! Samples and their names against `perf script`.
 
 use super::{Lab, nanoseconds};
 
-const C: &str =
+pub const C: &str =
     "cc -O2 -g -fno-omit-frame-pointer -fno-optimize-sibling-calls -pthread -o work $PROGRAMS/work.c";
-const CPP: &str = "c++ -O2 -g -fno-omit-frame-pointer -o work $PROGRAMS/work.cpp";
-/// rustc links with lld, whose file offsets differ from the addresses.
-const RUST: &str = "rustc -O -g -C force-frame-pointers=yes -o work $PROGRAMS/work.rs";
 
 /// The part of a name that both demanglers spell alike.
-fn comparable(name: &str) -> String {
+pub fn comparable(name: &str) -> String {
     let mut depth = 0;
     let outside_brackets = name.split(" [clone").next().unwrap_or_default().chars().filter(|&c| {
         depth += i32::from("<({".contains(c)) - i32::from(">)}".contains(c));
@@ -78,90 +73,6 @@ fn each_sample_equals_perf_scripts() {
     }
 }
 
-/// By time and tid, the names of each stack's frames, leaf first.
-fn perf_stacks(script: &str) -> HashMap<(u64, String), Vec<String>> {
-    // perf credits a call that ends a function to the start of the next one.
-    let named = |name: &str| {
-        (!name.ends_with("+0x0")).then(|| comparable(name.rsplit_once("+0x").map_or(name, |(name, _)| name)))
-    };
-    let stack = |block: &str| {
-        let mut lines = block.lines().filter(|line| !line.is_empty());
-        let (tid, time) = lines.next()?.trim().split_once(' ')?;
-        let names = lines
-            .filter_map(|line| line.trim().split_once(' '))
-            .filter(|(ip, _)| *ip != "ffffffffffffffff" && *ip != "0");
-        Some(((nanoseconds(time.trim()), tid.into()), names.filter_map(|(_, name)| named(name)).collect()))
-    };
-    script.split("\n\n").filter_map(stack).collect()
-}
-
-fn check_stacks(build: &str, call_graph: &str) {
-    let Some(lab) = Lab::new() else { return };
-    lab.sh(&format!(
-        "{build}; $PERF record -m 2048 -e cpu-clock -F 3000 --call-graph {call_graph} -o perf.data ./work"
-    ));
-    let theirs = perf_stacks(&lab.sh("$PERF script --ns --no-inline -F tid,time,ip,sym,symoff"));
-    let mut ours = HashMap::<_, Vec<_>>::new();
-    for row in lab.cells("perf.data", "select time, tid, symbol from frames where not inlined") {
-        ours.entry((row[0].parse().unwrap(), row[1].clone())).or_default().push(comparable(&row[2]));
-    }
-    // Ours may have more, where perf's unwinder stops or falls back on frame pointers.
-    let holds = |ours: &[String], names: &[String]| {
-        let mut ours = ours.iter();
-        names.iter().all(|name| name.is_empty() || ours.any(|own| own == name))
-    };
-    let differing: Vec<_> = theirs
-        .iter()
-        .filter(|(key, names)| !holds(&ours[key], names))
-        .map(|(key, names)| (names, &ours[key]))
-        .collect();
-    let deep = theirs.values().filter(|names| names.len() > 2).count();
-    assert!(
-        deep > 200 && differing.len() * 200 <= theirs.len(),
-        "{} of {} differ: {:?}",
-        differing.len(),
-        theirs.len(),
-        &differing[..differing.len().min(4)]
-    );
-    eprintln!(
-        "{call_graph}: {} of {} stacks hold perf's frames",
-        theirs.len() - differing.len(),
-        theirs.len()
-    );
-}
-
-#[test]
-fn c_stacks_hold_perfs_frames() {
-    ["fp", "fp,defer", "dwarf,32768"].into_iter().for_each(|call_graph| check_stacks(C, call_graph));
-}
-
-#[test]
-fn dumps_unwind_without_frame_pointers() {
-    let plain = "cc -O2 -g -pthread -o work $PROGRAMS/work.c";
-    // Only .debug_frame describes the program, and with LD_BIND_NOT every call goes through the dynamic linker.
-    for variant in ["", "-static -fno-asynchronous-unwind-tables", "-Wl,-z,lazy; export LD_BIND_NOT=1"] {
-        check_stacks(&format!("{plain} {variant}"), "dwarf,32768");
-    }
-}
-
-#[test]
-fn a_stack_that_reaches_the_dynamic_linkers_entry_is_whole() {
-    let Some(lab) = Lab::new() else { return };
-    lab.sh("$PERF record -m 2048 -c 1 -e page-faults:u --call-graph dwarf,32768 -o perf.data true");
-    let ends = "select distinct stack_status from samples where array_has(stack, '_dl_start')";
-    assert_eq!(lab.cells("perf.data", ends), [["ok"]]);
-}
-
-#[test]
-fn cpp_stacks_hold_perfs_frames() {
-    ["fp", "dwarf"].into_iter().for_each(|call_graph| check_stacks(CPP, call_graph));
-}
-
-#[test]
-fn rust_stacks_hold_perfs_frames() {
-    ["fp", "dwarf"].into_iter().for_each(|call_graph| check_stacks(RUST, call_graph));
-}
-
 #[test]
 fn debug_information_is_found_in_every_form() {
     let Some(lab) = Lab::new() else { return };
@@ -219,19 +130,6 @@ fn data_fields_are_named_wherever_their_types_are() {
             "select data_field from mem_samples where data_symbol = 'stats' order by time",
         );
         assert_eq!(found, ["stats.per_cpu[0].hits", "stats.per_cpu[1].hits"], "{flags}{after}");
-    }
-}
-
-#[test]
-fn node_is_named_by_its_map_and_by_its_jitdump() {
-    let Some(lab) = Lab::new() else { return };
-    lab.place.put("spin.js", "function busyLoop(n) { let x = 0; for (let i = 0; i < n; i++) x = (x * 31 + i) % 1e9; return x }\nfor (let i = 0; i < 300; i++) busyLoop(1e5)");
-    for flag in ["--perf-basic-prof", "--perf-prof"] {
-        lab.sh(&format!("$PERF record -k mono -g -e cpu-clock -o perf.data node {flag} spin.js"));
-        let hottest =
-            lab.cells("perf.data", "select symbol, dso from hotspots where dso like '[JIT]%' limit 1");
-        _ = std::fs::remove_file(format!("/tmp/perf-{}.map", hottest[0][1].rsplit(' ').next().unwrap()));
-        assert!(hottest[0][0].contains("busyLoop"), "{flag}: {hottest:?}");
     }
 }
 

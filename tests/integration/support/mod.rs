@@ -208,6 +208,23 @@ impl Place {
         self.rows_of(&[], sql)
     }
 
+    /// Checks that `inclusive` gives each function the self period that `hotspots` does, for the events with stacks.
+    #[track_caller]
+    pub fn check_self_periods(&self, input: &str) {
+        let listed = |rows: &str| {
+            format!("select recording, event, dso, symbol, period from ({rows}) order by 1, 2, 3, 4")
+        };
+        let of_stacks = self.rows_of(
+            &[input],
+            &listed("select *, self_period as period from inclusive where self_period > 0"),
+        );
+        let with_stacks = "select distinct recording, event from samples where stack_id is not null";
+        let of_samples =
+            format!("select * from hotspots join ({with_stacks}) using (recording, event) where period > 0");
+        assert!(!of_stacks.is_empty(), "{input} has no stacks");
+        assert_same(of_stacks, self.rows_of(&[input], &listed(&of_samples)), input);
+    }
+
     /// Checks the rows of a statement on perf.data.
     #[track_caller]
     pub fn gives(&self, sql: &str, expected: &[&str]) {
