@@ -11,7 +11,10 @@ use crate::format::{
     sample::Field,
 };
 
-pub(super) struct Gaps(Peekable<vec::IntoIter<((u64, u64), Option<u32>)>>);
+/// Its time and position, and its CPU.
+type Gap = ((u64, u64), Option<u32>);
+
+pub(super) struct Gaps(Peekable<vec::IntoIter<Gap>>);
 
 impl Gaps {
     /// The CPU of the next gap, if it lies before `row`. Rows must come in time order.
