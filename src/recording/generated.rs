@@ -5,10 +5,15 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use crate::symbols::{
-    Blob, RunningProcess, Site, SymbolOptions,
-    jit::{JitCode, JitFunction},
-    jitdump::JitDump,
+use foldhash::HashSet;
+
+use crate::{
+    format::record::Inode,
+    symbols::{
+        Blob, FileState, RunningProcess, Site, SymbolOptions,
+        jit::{JitCode, JitFunction},
+        jitdump::JitDump,
+    },
 };
 
 /// A day of a busy runtime gives a jitdump of a few gigabytes.
@@ -23,6 +28,21 @@ pub(super) struct Surroundings {
     pub folders: Vec<PathBuf>,
     pub is_foreign: bool,
     pub has_monotonic_clock: bool,
+    /// The pids that several recorded processes had, each in its own container.
+    pub shared_pids: HashSet<i32>,
+}
+
+/// The jitdump that a process mapped.
+#[derive(Clone)]
+pub(super) struct MappedDump {
+    pub path: PathBuf,
+    pub inode: Option<Inode>,
+}
+
+/// The pid that a runtime puts in the names of its files. In a container it is not the recorded one.
+pub(super) fn inner_pid(process: Option<&RunningProcess>, dump: Option<&MappedDump>) -> Option<i32> {
+    let of_dump = || dump?.path.file_stem()?.to_str()?.strip_prefix("jit-")?.parse().ok();
+    process.and_then(RunningProcess::inner_pid).or_else(of_dump)
 }
 
 pub struct Runtime {
@@ -30,8 +50,8 @@ pub struct Runtime {
     /// The runtime that it was forked from, and when.
     parent: Option<(Arc<Runtime>, u64)>,
     ancestors: usize,
-    /// The jitdump that it mapped.
-    dump_path: Option<PathBuf>,
+    mapped_dump: Option<MappedDump>,
+    inner_pid: Option<i32>,
     process: Option<Arc<RunningProcess>>,
     surroundings: Arc<Surroundings>,
     dump: OnceLock<Option<(Site, JitDump)>>,
@@ -42,7 +62,7 @@ impl Runtime {
     pub(super) fn new(
         pid: i32,
         parent: Option<(Arc<Self>, u64)>,
-        dump_path: Option<PathBuf>,
+        mapped_dump: Option<MappedDump>,
         process: Option<Arc<RunningProcess>>,
         surroundings: Arc<Surroundings>,
     ) -> Self {
@@ -52,7 +72,8 @@ impl Runtime {
             pid,
             parent,
             ancestors,
-            dump_path,
+            inner_pid: inner_pid(process.as_deref(), mapped_dump.as_ref()),
+            mapped_dump,
             process,
             surroundings,
             dump: OnceLock::new(),
@@ -60,30 +81,41 @@ impl Runtime {
         }
     }
 
-    /// The pid that the runtime puts in the names of its files. In a container it is not the recorded one.
-    fn inner_pid(&self) -> Option<i32> {
-        let of_dump = || self.dump_path.as_ref()?.file_stem()?.to_str()?.strip_prefix("jit-")?.parse().ok();
-        self.process.as_ref().and_then(|process| process.inner_pid()).or_else(of_dump)
+    /// With a pid of its own, a process had another /tmp too, or shares its files' names with other containers.
+    fn is_contained(&self) -> bool {
+        self.inner_pid.is_some_and(|inner| inner != self.pid)
     }
 
-    /// The first readable one of the file at `path` and the copies of it, which may be called `other_name`.
+    /// The first readable one of the file at `path` and the copies of it, which may be called `own_name`.
     fn read<T>(
         &self,
         path: &Path,
-        other_name: Option<&str>,
+        own_name: &str,
+        inode: Option<Inode>,
         parse: impl Fn(&[u8]) -> Option<T>,
     ) -> Option<(Site, T)> {
-        let Surroundings { options, folders, is_foreign, .. } = &*self.surroundings;
-        let names = || other_name.map(AsRef::as_ref).into_iter().chain(path.file_name());
-        let given =
-            options.symfs.iter().flat_map(|_| names().map(|name| options.rooted(path.with_file_name(name))));
+        let Surroundings { options, folders, is_foreign, shared_pids, .. } = &*self.surroundings;
+        let is_shared = self.inner_pid.is_some_and(|inner| shared_pids.contains(&inner));
+        let names = |with_inner: bool| {
+            [own_name.as_ref()].into_iter().chain(path.file_name().filter(|_| with_inner && !is_shared))
+        };
+        let given = (options.symfs.iter())
+            .flat_map(|_| names(true).map(|name| options.rooted(path.with_file_name(name))));
         let in_root = self.process.iter().map(|process| Site::inside(process, path));
-        let beside = folders.iter().flat_map(|folder| names().map(|name| folder.join(name)));
-        // With a pid of its own, the process had another /tmp too, or shares the name with other containers.
-        let is_contained = self.inner_pid().is_some_and(|inner| inner != self.pid);
-        let is_ours = options.symfs.is_none() && !is_foreign && !is_contained;
+        let is_mapped = || {
+            let state = FileState::of(&Site::from(path.to_owned()).open()?)?;
+            Some(state.is(inode?))
+        };
+        let is_ours =
+            options.symfs.is_none() && !is_foreign && (!self.is_contained() || is_mapped() == Some(true));
         let here = is_ours.then(|| path.to_owned());
-        let sites = given.map(Site::from).chain(in_root).chain(beside.chain(here).map(Site::from));
+        // A container that runs has shown what it has, so a file under its inner pid is another's.
+        let is_running = self.process.as_ref().is_some_and(|process| process.inner_pid().is_some());
+        let beside = (folders.iter())
+            .flat_map(|folder| names(!is_running).map(|name| folder.join(name)))
+            .filter(|copy| copy != path || !self.is_contained());
+        let sites =
+            given.map(Site::from).chain(in_root).chain(here.into_iter().chain(beside).map(Site::from));
         { sites }.find_map(|site| {
             let file = site.open()?;
             // A file of /proc claims to be empty, and may never end.
@@ -94,14 +126,18 @@ impl Runtime {
 
     fn dump(&self) -> Option<&(Site, JitDump)> {
         let parse = |bytes: &[u8]| JitDump::parse(bytes, self.surroundings.has_monotonic_clock);
-        self.dump.get_or_init(|| self.read(self.dump_path.as_ref()?, None, parse)).as_ref()
+        let read = || {
+            let MappedDump { path, inode } = self.mapped_dump.as_ref()?;
+            self.read(path, &format!("jit-{}.dump", self.pid), *inode, parse)
+        };
+        self.dump.get_or_init(read).as_ref()
     }
 
     fn map(&self) -> Option<&(Site, JitCode)> {
         let read = || {
             let name = |pid| format!("perf-{pid}.map");
-            let path = Path::new("/tmp").join(name(self.inner_pid().unwrap_or(self.pid)));
-            self.read(&path, Some(&name(self.pid)), |bytes| Some(JitCode::from_map(bytes)))
+            let path = Path::new("/tmp").join(name(self.inner_pid.unwrap_or(self.pid)));
+            self.read(&path, &name(self.pid), None, |bytes| Some(JitCode::from_map(bytes)))
         };
         self.map.get_or_init(read).as_ref()
     }
@@ -113,7 +149,7 @@ impl Runtime {
         }
         let mut ancestors = std::iter::successors(self.parent.as_ref(), |(parent, _)| parent.parent.as_ref());
         let (_, dump) = ancestors.find_map(|(ancestor, _)| ancestor.dump())?;
-        Some((dump.of_children.get(&self.inner_pid().unwrap_or(self.pid))?, dump.is_whole))
+        Some((dump.of_children.get(&self.inner_pid.unwrap_or(self.pid))?, dump.is_whole))
     }
 
     /// How many functions it had generated by `time`, as far as that is known.
@@ -140,6 +176,11 @@ impl Runtime {
     pub(super) fn function_at(&self, address: u64, epoch: u32, mapper: i32) -> Option<&JitFunction> {
         self.own_function_at(address, epoch).unwrap_or_else(|| {
             let (parent, forked) = self.parent.as_ref().filter(|_| self.pid != mapper)?;
+            // Its own map may lie in the container, under a pid that is no longer known.
+            let is_silent = self.inner_pid.is_none() && parent.is_contained() && self.map().is_none();
+            if is_silent && parent.dumped().is_none() {
+                return None;
+            }
             parent.function_at(address, parent.epoch(*forked), mapper)
         })
     }

@@ -8,12 +8,12 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{
     data::Whereabouts,
     dso::{Dso, DsoKind},
-    generated::{Runtime, Surroundings},
+    generated::{Runtime, Surroundings, inner_pid},
     maps::Maps,
     metadata::Metadata,
     tasks::Tasks,
@@ -30,8 +30,13 @@ use crate::{
 const MAX_PROCESS_SITES: usize = 8;
 const MAX_LANDMARKS: usize = 16;
 
-/// By index in [`Tasks::processes`].
-type Running = HashMap<u32, Arc<RunningProcess>>;
+#[derive(Default)]
+struct Running {
+    /// By index in [`Tasks::processes`].
+    all: HashMap<u32, Arc<RunningProcess>>,
+    /// Those that see other files or pids than we do.
+    contained: HashMap<u32, Arc<RunningProcess>>,
+}
 
 pub(super) struct Linker<'a> {
     pub metadata: &'a Metadata,
@@ -120,39 +125,38 @@ impl Linker<'_> {
         [path.to_owned()].into_iter().chain(literal).chain(beside).map(Site::from)
     }
 
-    /// The processes that may still run, and that have files which are not at their paths here.
+    /// The processes that may still run.
     fn running_processes(&self, maps: &Maps) -> Running {
         let release = &self.metadata.features.kernel_release;
         if release.is_some() && *release != ThisMachine::get().release {
             return Running::default();
         }
-        let has_deleted =
-            maps.dsos.iter().any(|dso| dso.kind == DsoKind::File && former_path(&dso.file).is_some());
         // A pipe has just ended, or the mappings tell.
         let recorded_by = self.stored.written.unwrap_or_else(|| SystemTime::now() + Duration::from_secs(1));
-        let running = (0..).zip(&self.tasks.processes).filter_map(|(index, process)| {
-            let main = Some(&self.tasks.threads[process.main_thread as usize])
-                .filter(|main| main.end_time.is_none())?;
-            RunningProcess::is_contained(main.pid).filter(|&is_contained| is_contained || has_deleted)?;
+        let mut running = Running::default();
+        for (index, process) in (0..).zip(&self.tasks.processes) {
+            let main = &self.tasks.threads[process.main_thread as usize];
+            let is_contained = main.end_time.is_none().then(|| RunningProcess::is_contained(main.pid));
+            let Some(is_contained) = is_contained.flatten() else { continue };
             let landmarks = maps.last_of(process).into_iter().rev().filter_map(|(range, map)| {
                 let dso = maps
                     .dso_of(map)
                     .filter(|dso| matches!(dso.kind, DsoKind::File | DsoKind::Vdso { .. }))?;
                 maps.all[map as usize].is_executable.then(|| (range.start, dso.file.clone()))
             });
-            Some((
-                index,
-                Arc::new(RunningProcess::new(main.pid, recorded_by, landmarks.take(MAX_LANDMARKS).collect())),
-            ))
-        });
-        running.collect()
+            let found =
+                Arc::new(RunningProcess::new(main.pid, recorded_by, landmarks.take(MAX_LANDMARKS).collect()));
+            running.contained.extend(is_contained.then(|| (index, Arc::clone(&found))));
+            running.all.insert(index, found);
+        }
+        running
     }
 
     /// By dso. A file that is found must still have the right build id or inode, so a process that has exited
     /// may borrow the root of one that forked it.
     fn sites_through(&self, running: &Running, maps: &Maps) -> HashMap<u32, Vec<Site>> {
         let mut sites = HashMap::<u32, Vec<Site>>::default();
-        if running.is_empty() {
+        if running.all.is_empty() {
             return sites;
         }
         let mut add = |map: u32, site: &dyn Fn(&Path) -> Site| {
@@ -168,7 +172,7 @@ impl Linker<'_> {
         };
         let mut roots = Vec::<Option<&Arc<RunningProcess>>>::new();
         for (index, process) in (0..).zip(&self.tasks.processes) {
-            let own = running.get(&index);
+            let own = running.contained.get(&index);
             roots.push(own.or_else(|| *roots.get(process.forked?.0 as usize)?));
             let Some(own) = own else { continue };
             for (range, map) in maps.last_of(process) {
@@ -185,16 +189,32 @@ impl Linker<'_> {
                 add(index, &|path| Site::inside(root, path));
             }
         }
+        // A file may have been replaced since it was recorded.
+        for (index, process) in (0..).zip(&self.tasks.processes) {
+            let Some(own) = running.all.get(&index) else { continue };
+            let code =
+                maps.last_of(process).into_iter().filter(|(_, map)| maps.all[*map as usize].is_executable);
+            code.for_each(|(range, map)| add(map, &|_| Site::mapped_by(own, range.start)));
+        }
         sites
     }
 
     /// By process. Empty if none generated code.
     fn runtimes(&self, maps: &Maps, running: &Running, is_foreign: bool) -> Vec<Option<Arc<Runtime>>> {
         let mut attrs = self.metadata.layouts.all().iter().map(|layout| &layout.attr);
+        let pid_of =
+            |index: u32| self.tasks.threads[self.tasks.processes[index as usize].main_thread as usize].pid;
+        let (mut owners, mut shared_pids) = (HashMap::default(), HashSet::default());
+        for (&index, dump) in &maps.generators {
+            let inner = inner_pid(running.contained.get(&index).map(|process| &**process), dump.as_ref());
+            let is_shared = |inner: &i32| *owners.entry(*inner).or_insert(pid_of(index)) != pid_of(index);
+            shared_pids.extend(inner.filter(is_shared));
+        }
         let surroundings = Arc::new(Surroundings {
             options: Arc::clone(self.store.options()),
             folders: self.stored.folders.clone(),
             is_foreign,
+            shared_pids,
             has_monotonic_clock: attrs
                 .all(|attr| attr.has(Flag::UseClockId) && attr.clock_id == libc::CLOCK_MONOTONIC),
         });
@@ -205,13 +225,12 @@ impl Linker<'_> {
                 .and_then(|(parent, time)| Some((runtimes.get(parent as usize)?.clone()?, time)));
             let dump = maps.generators.get(&index);
             runtimes.push((parent.is_some() || dump.is_some()).then(|| {
-                let (pid, dump) =
-                    (self.tasks.threads[process.main_thread as usize].pid, dump.cloned().flatten());
+                let (pid, dump) = (pid_of(index), dump.cloned().flatten());
                 Arc::new(Runtime::new(
                     pid,
                     parent,
                     dump,
-                    running.get(&index).cloned(),
+                    running.contained.get(&index).cloned(),
                     Arc::clone(&surroundings),
                 ))
             }));

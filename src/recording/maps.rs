@@ -10,7 +10,7 @@ use foldhash::HashMap;
 
 use super::{
     dso::{Dso, DsoKind},
-    generated::Runtime,
+    generated::{MappedDump, Runtime},
     identity::{Identities, Identity},
     row::Moment,
     tasks::{Process, Tasks, Timeline},
@@ -104,7 +104,7 @@ pub struct Maps {
     /// The symbol that locates the kernel, and its address.
     pub(super) reference: (String, Option<u64>),
     /// The processes that generate code, each with its jitdump.
-    pub(super) generators: HashMap<u32, Option<PathBuf>>,
+    pub(super) generators: HashMap<u32, Option<MappedDump>>,
     /// The addresses at which any process ever had memory in common with others, merged and in order.
     common: Vec<Range<u64>>,
     /// By process. Empty if none generates code.
@@ -186,7 +186,7 @@ impl Maps {
         map.is_program = is_code_of_file && !std::mem::replace(&mut process.has_program, true);
         let base_name = name.rsplit('/').next().unwrap_or_default();
         if base_name.starts_with("jit-") && base_name.ends_with(".dump") {
-            self.generators.insert(owner, Some(file.into()));
+            self.generators.insert(owner, Some(MappedDump { path: file.into(), inode: mmap.inode }));
         } else if moved_from.is_some() || matches!(kind, Some(DsoKind::Jit(_))) {
             self.generators.entry(owner).or_default();
         }

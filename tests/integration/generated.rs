@@ -156,3 +156,17 @@ fn lines_may_repeat_their_file_and_start_an_elf_header_late() {
         place.gives("select source_file, source_line from samples", &["main.jl,7", "main.jl,8"]);
     }
 }
+
+#[test]
+fn a_jitdump_beside_the_recording_is_not_given_to_two_containers() {
+    let mut writer = Writer::new(&[event("cycles", 0)]);
+    for (pid, path) in [(10, "/gone/a/jit-1.dump"), (20, "/gone/b/jit-1.dump")] {
+        writer.mmap(1, pid, mapping(0x1000, 0x1000, path));
+        writer.mmap(1, pid, mapping(0x5000, 0x1000, "//anon"));
+        writer.sample(sample(5, (pid, pid), 0x5004));
+    }
+    let place = Place::with(&writer);
+    place.put("jit-1.dump", load(dump_of(1), 2, 1, 0x5000, "either").all);
+    place.put("jit-20.dump", load(dump_of(1), 2, 1, 0x5000, "second").all);
+    place.gives(NAMES, &["none second"]);
+}
