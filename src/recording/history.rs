@@ -57,11 +57,16 @@ pub(super) fn replay(
     let (mut tasks, mut cgroups) = (Tasks::default(), HashMap::default());
     let mut names = parsed().filter(|(_, _, record, _)| record.kind == kind::COMM);
     let starts_workload = names.any(|(.., body)| matches!(body, Body::Comm { name: b"perf-exec", .. }));
-    let mut losses = Totals::new(path, metadata, starts_workload);
+    let mut losses = Totals::new(super::switched::is_continuation(path, metadata, starts_workload));
     let mut maps = Maps::new(parsed().map(|(.., body)| body));
     let mmaps = parsed().filter_map(|(.., body)| if let Body::Mmap(mmap) = body { Some(mmap) } else { None });
     let may_look = metadata.is_local() == Some(true) && environment.symbols.options().symfs.is_none();
-    let identities = Identities::new(mmaps, metadata, &stored, may_look);
+    let exits = parsed().filter(|(_, _, record, _)| record.kind == kind::EXIT);
+    let exited = exits.filter_map(|(.., body)| match body {
+        Body::Exit(task) if task.pid == task.tid => Some(task.pid),
+        _ => None,
+    });
+    let identities = Identities::new(mmaps, &exited.collect(), metadata, &stored, may_look);
     let has_guests = metadata.layouts.all().iter().any(|layout| layout.attr.has(Flag::ExcludeHost));
     for (at, time, record, body) in parsed() {
         environment.progress.check()?;

@@ -40,7 +40,11 @@ struct Files {
     earlier: HashSet<Inode>,
     /// Whether they were on several devices, as a host's and a container's are. Otherwise each replaced the one before.
     are_side_by_side: bool,
+    /// Whether the header shows one build for the path, which is then what all containers have.
+    has_one_build: bool,
     has_code: bool,
+    /// Whether a process that mapped it still ran at the end, so that perf could look into its container.
+    is_outlived: bool,
     present: Option<Present>,
 }
 
@@ -55,21 +59,29 @@ struct Present {
 
 pub(super) struct Identities<'a> {
     metadata: &'a Metadata,
-    /// When the recording was last written to, and the time of its last record. Only if perf wrote this very file.
+    /// When the recording was last written to, and the time of its last record. A copy only seems later.
     end: Option<(SystemTime, u64)>,
     by_path: HashMap<PathBuf, Files>,
 }
 
-/// Each container sees an image's files on a device of its own, with a major number of 0.
-fn are_one_file(a: Inode, b: Inode) -> bool {
-    let generations_agree = a.generation == b.generation || a.generation == 0 || b.generation == 0;
-    a.number == b.number && generations_agree && a.major == b.major && (a.minor == b.minor || a.major == 0)
+impl Files {
+    /// Each container sees an image's files on a device of its own, with a major number of 0. So does each tmpfs,
+    /// whose inode numbers repeat, so the number alone is not enough.
+    fn is_last(&self, inode: Inode) -> bool {
+        let last = self.last;
+        let is_same_generation = last.generation == inode.generation;
+        let is_vouched_for = self.has_one_build || (is_same_generation && inode.generation != 0);
+        (last.number, last.major) == (inode.number, inode.major)
+            && (is_same_generation || last.generation == 0 || inode.generation == 0)
+            && (last.minor == inode.minor || (inode.major == 0 && is_vouched_for))
+    }
 }
 
 impl<'a> Identities<'a> {
     /// `mmaps` are in time order. With `may_look`, the paths are those of this machine.
     pub fn new<'m>(
         mmaps: impl Iterator<Item = Mmap<'m>>,
+        exited: &HashSet<i32>,
         metadata: &'a Metadata,
         stored: &Whereabouts,
         may_look: bool,
@@ -80,18 +92,21 @@ impl<'a> Identities<'a> {
                 last: inode,
                 earlier: HashSet::default(),
                 are_side_by_side: false,
+                has_one_build: metadata.features.build_id_of(path(mmap.path)).is_some(),
                 has_code: false,
+                is_outlived: false,
                 present: None,
             });
             files.has_code |= mmap.is_executable;
-            if !are_one_file(files.last, inode) {
+            files.is_outlived |= !exited.contains(&mmap.pid);
+            if !files.is_last(inode) {
                 files.are_side_by_side |= (files.last.major, files.last.minor) != (inode.major, inode.minor);
                 files.earlier.insert(std::mem::replace(&mut files.last, inode));
             } else if inode.generation != 0 {
                 files.last = inode;
             }
         }
-        let end = stored.written.zip(stored.span.map(|span| span.1)).filter(|_| stored.is_original());
+        let end = stored.written.zip(stored.span.map(|span| span.1));
         for (path, files) in
             by_path.iter_mut().filter(|(path, files)| may_look && files.has_code && path.is_absolute())
         {
@@ -108,7 +123,7 @@ impl<'a> Identities<'a> {
             let doubt = (build_id.is_none() && has_several).then_some(Doubt::Contested);
             return Identity { doubt, ..Identity::built(build_id) };
         };
-        let is_last = are_one_file(inode, files.last);
+        let is_last = files.is_last(inode);
         let unidentified =
             |doubt| Identity { build_id: None, inode: Some(if is_last { files.last } else { inode }), doubt };
         let is_contested = !files.earlier.is_empty();
@@ -159,6 +174,8 @@ impl Present {
         });
         let was_mapped = files.earlier.iter().chain([&files.last]).any(|&inode| state.is(inode));
         let was_there = written.is_some_and(|written| state.changed <= written + CACHING_TIME);
-        Some(Self { was_read: listed_id.is_some() && (was_mapped || was_there), listed_id, state })
+        let was_read_inside = files.is_outlived && state.is_on_other_device(files.last);
+        let was_read = listed_id.is_some() && (was_mapped || (was_there && !was_read_inside));
+        Some(Self { was_read, listed_id, state })
     }
 }

@@ -1,16 +1,11 @@
 //! Records, traces and mappings that were lost, and stretches in which an event was throttled.
 
-use std::path::Path;
-
 use foldhash::HashMap;
 
-use super::{Recording, Row, Selection, metadata::Metadata};
+use super::{Recording, Row, Selection};
 use crate::{
     error::Result,
-    format::{
-        attr::Flag,
-        record::{Body, Kinds, kind},
-    },
+    format::record::{Body, Kinds, kind},
 };
 
 const AUX_FAULTS: [(u64, &str); 3] = [(1, "AUX_TRUNCATED"), (4, "AUX_PARTIAL"), (8, "AUX_COLLISION")];
@@ -30,14 +25,8 @@ pub struct Totals {
 }
 
 impl Totals {
-    /// perf 7.2 records no command line, so the later files of `--switch-output` are also known by their names, or
-    /// by lacking the start of the workload that perf ran.
-    pub(super) fn new(path: &Path, metadata: &Metadata, starts_workload: bool) -> Self {
-        let is_timestamp = |suffix: &[u8]| suffix.len() == 16 && suffix.iter().all(u8::is_ascii_digit);
-        let is_suspect = path.extension().is_some_and(|suffix| is_timestamp(suffix.as_encoded_bytes()))
-            || metadata.features.was_run_with("--switch-o")
-            || metadata.layouts.all().iter().any(|layout| layout.attr.has(Flag::EnableOnExec));
-        Self { is_continuation: is_suspect && !starts_workload, ..Self::default() }
+    pub(super) fn new(is_continuation: bool) -> Self {
+        Self { is_continuation, ..Self::default() }
     }
 
     pub(super) fn add(&mut self, body: &Body, time: Option<u64>) {

@@ -31,6 +31,7 @@ pub mod sched;
 mod soundness;
 mod stack_end;
 mod stacks;
+mod switched;
 pub mod syscalls;
 pub mod tasks;
 mod untimed;

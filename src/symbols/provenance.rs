@@ -41,14 +41,16 @@ impl FileState {
         })
     }
 
+    pub fn is_on_other_device(&self, recorded: Inode) -> bool {
+        self.has_true_device && (self.inode.major, self.inode.minor) != (recorded.major, recorded.minor)
+    }
+
     pub fn is(&self, recorded: Inode) -> bool {
         let own = self.inode;
         // An overlay keeps the number of its layer in the high bits.
         own.number as u32 == recorded.number as u32
             && match (own.generation, recorded.generation) {
-                (0, _) | (_, 0) => {
-                    !self.has_true_device || (own.major, own.minor) == (recorded.major, recorded.minor)
-                }
+                (0, _) | (_, 0) => !self.is_on_other_device(recorded),
                 (own, recorded) => own == recorded,
             }
     }

@@ -191,6 +191,9 @@ fn the_last_file_of_a_switched_output_counts_only_its_own_drops() {
     const ENABLE_ON_EXEC: u64 = 1 << 12;
     for (name, flags, command, first_name, expected) in [
         ("run.2026010112000000", 0, "perf", "app", "2"),
+        // As with --timestamp-filename: it has no earlier part, or only another run's.
+        ("lone.2026010112000000", 0, "perf", "app", "6"),
+        ("other.2026010112000000", 0, "perf", "app", "6"),
         ("renamed", 0, "perf record --switch-output=1s", "app", "2"),
         ("renamed", ENABLE_ON_EXEC, "perf", "app", "2"),
         // No switch ever came, so the closing total is its own.
@@ -199,6 +202,8 @@ fn the_last_file_of_a_switched_output_counts_only_its_own_drops() {
         let (place, mut writer) = (Place::new(), Writer::new(&[Event { flags, ..event("cycles", 0) }]));
         writer.set_command_line(command);
         writer.comm(0, APP, first_name);
+        place.put("run.2026010111000000", writer.file());
+        place.put("other.2026010111000000", Writer::new(&[event("faults", field::ADDR)]).file());
         writer.lost(1003, 2);
         writer.timed(13, 0, 0, APP, writer.bytes().words(&[6]));
         place.put(name, writer.file());

@@ -86,3 +86,27 @@ fn perf_inject_changes_no_name() {
         assert_eq!(lab.cells("injected", names), lab.cells("perf.data", names), "{style}");
     }
 }
+
+#[test]
+fn a_copy_of_a_recording_does_not_name_a_container_after_the_host() {
+    let Some(lab) = Lab::new() else { return };
+    lab.sh(&BUILD.replace("=none", ""));
+    lab.sh("$PERF record --no-buildid-mmap -e cpu-clock -o perf.data unshare --mount sh -c 'mount --bind guest host; exec ./host brief'
+        cp perf.data copy");
+    for recording in ["perf.data", "copy"] {
+        assert_eq!(lab.cells(recording, "select count(*) from samples where symbol = 'in_host'"), [["0"]]);
+    }
+}
+
+#[test]
+fn a_program_that_is_replaced_after_the_recording_is_read_through_its_process() {
+    let Some(lab) = Lab::new() else { return };
+    lab.sh(BUILD);
+    let names = lab.sh(&format!(
+        "./guest > ready & pid=$!; trap 'kill -9 $pid; rm -f /tmp/perf-$pid.map' EXIT
+        until [ -s ready ]; do sleep 0.05; done
+        $PERF record -N -e cpu-clock -o perf.data -p $pid -- sleep 0.5 > /dev/null
+        mv host guest; {NAMES}"
+    ));
+    assert_eq!(names.trim().trim_matches('"'), "in_generated in_guest");
+}
