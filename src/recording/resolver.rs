@@ -364,7 +364,7 @@ impl<'a> Resolver<'a> {
             return generated(&dso.name, map.range.start);
         }
         if let Some(function) = by_runtime {
-            return generated(&function.name, function.addresses.start);
+            return generated(function.name(), function.addresses.start);
         }
         let (binary, address) = self.in_binary(location)?;
         let file_address = binary.is_file().then_some(address);

@@ -1,6 +1,9 @@
 //! Code that a runtime generated, by address and time, and the `perf-PID.map` files that list it.
 
-use std::{ops::Range, sync::Arc};
+use std::{
+    ops::Range,
+    sync::{Arc, OnceLock},
+};
 
 use super::{
     cfi::{FrameTable, Rule},
@@ -11,7 +14,9 @@ use super::{
 #[derive(Clone, Default)]
 pub struct JitFunction {
     pub addresses: Range<u64>,
-    pub name: Arc<str>,
+    /// As the runtime wrote it.
+    pub(super) mangled: Arc<str>,
+    pub(super) readable: OnceLock<Arc<str>>,
     pub(super) time: u64,
     /// By offset.
     pub(super) lines: Arc<[Line]>,
@@ -26,6 +31,10 @@ pub struct Line {
 }
 
 impl JitFunction {
+    pub fn name(&self) -> &str {
+        self.readable.get_or_init(|| demangle(&self.mangled).into())
+    }
+
     pub fn line_at(&self, address: u64) -> Option<&Line> {
         let offset = address.wrapping_sub(self.addresses.start);
         self.lines[..self.lines.partition_point(|line| line.offset <= offset)].last()
@@ -56,11 +65,7 @@ impl JitCode {
             };
             let start = number(start)?;
             let addresses = start..start.checked_add(number(size)?)?;
-            Some(JitFunction {
-                addresses,
-                name: demangle(name.trim_start()).into(),
-                ..JitFunction::default()
-            })
+            Some(JitFunction { addresses, mangled: name.trim_start().into(), ..JitFunction::default() })
         };
         Self::new(
             String::from_utf8_lossy(bytes)
@@ -103,7 +108,7 @@ impl JitCode {
         let function = &self.functions[self.layers.top(version, address)? as usize];
         let earliest = self.reversed.and_then(|reversed| self.layers.top(reversed, address));
         let is_ambiguous = earliest.is_some_and(|from_end| {
-            self.functions[self.functions.len() - 1 - from_end as usize].name != function.name
+            self.functions[self.functions.len() - 1 - from_end as usize].mangled != function.mangled
         });
         Some((!is_ambiguous).then_some(function))
     }

@@ -6,7 +6,6 @@ use foldhash::HashMap;
 
 use super::{
     cfi::FrameTable,
-    demangle::demangle,
     jit::{JitCode, JitFunction, Line},
 };
 use crate::format::bytes::{Endian, Reader, text};
@@ -80,9 +79,9 @@ impl EntryReader {
     fn load(&mut self, time: u64, mut body: Reader) -> Option<()> {
         let (pid, _tid, _vma) = (body.i32()?, body.i32()?, body.u64()?);
         let (start, size, code_index) = (body.u64()?, body.u64()?, body.u64()?);
-        let (addresses, name) = (start..start.checked_add(size)?, demangle(&text(body.terminated()?)).into());
+        let (addresses, mangled) = (start..start.checked_add(size)?, text(body.terminated()?).into());
         let function =
-            JitFunction { addresses, name, time, lines: Arc::default(), frames: self.frames.take() };
+            JitFunction { addresses, mangled, time, frames: self.frames.take(), ..JitFunction::default() };
         self.by_code_index.insert((pid, code_index), self.functions.len());
         self.functions.push((pid, function, self.lines_by_address.remove(&start)));
         Some(())

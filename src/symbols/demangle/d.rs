@@ -4,6 +4,7 @@ use super::MAX_LENGTH;
 
 const MAX_DEPTH: usize = 128;
 /// References back into the name can make it expand without bound.
+const MAX_STEPS_PER_BYTE: usize = 128;
 const MAX_STEPS: usize = 1 << 18;
 const CALL_CONVENTIONS: &[u8] = b"FUWRY";
 
@@ -61,7 +62,8 @@ impl<'a> Parser<'a> {
     /// Applies a rule within the limits.
     fn nested(&mut self, rule: impl FnOnce(&mut Self) -> Option<String>) -> Option<String> {
         (self.depth, self.steps) = (self.depth + 1, self.steps + 1);
-        let text = (self.depth < MAX_DEPTH && self.steps < MAX_STEPS).then(|| rule(self)).flatten();
+        let has_steps = self.steps < self.text.len().saturating_mul(MAX_STEPS_PER_BYTE).min(MAX_STEPS);
+        let text = (self.depth < MAX_DEPTH && has_steps).then(|| rule(self)).flatten();
         self.depth -= 1;
         self.steps += text.as_ref().map_or(0, |text| text.len() / 64);
         text.filter(|text| text.len() < MAX_LENGTH)

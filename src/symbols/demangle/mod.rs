@@ -3,7 +3,7 @@
 mod d;
 mod java;
 
-use std::borrow::Cow;
+use std::{borrow::Cow, fmt::Write};
 
 /// Substitutions let a short name expand without bound.
 const MAX_LENGTH: usize = 64 << 10;
@@ -25,9 +25,10 @@ pub fn demangle(name: &str) -> Cow<'_, str> {
 
 fn rust(name: &str) -> Option<String> {
     let demangled = rustc_demangle::try_demangle(name).ok()?;
-    let readable = format!("{demangled:#}");
+    let mut readable = Bounded(String::new());
+    write!(readable, "{demangled:#}").ok()?;
     // Rust's older scheme is a subset of C++'s, told apart by the hash that the short form drops.
-    (name.starts_with("_R") || demangled.to_string().len() != readable.len()).then_some(readable)
+    (name.starts_with("_R") || demangled.to_string().len() != readable.0.len()).then_some(readable.0)
 }
 
 fn cpp(name: &str) -> Option<String> {
@@ -61,7 +62,7 @@ fn ocaml(name: &str) -> Option<String> {
 
 struct Bounded(String);
 
-impl std::fmt::Write for Bounded {
+impl Write for Bounded {
     fn write_str(&mut self, text: &str) -> std::fmt::Result {
         self.0.push_str(text);
         if self.0.len() > MAX_LENGTH { Err(std::fmt::Error) } else { Ok(()) }
