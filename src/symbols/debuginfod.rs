@@ -199,7 +199,12 @@ impl Debuginfod {
             .headers
             .iter()
             .fold(self.agent.get(url), |request, (name, value)| request.header(name, value));
-        let response = request.call().map_err(failure);
+        let response = request.call().map_err(|error| match error {
+            ureq::Error::Timeout(ureq::Timeout::Global) => {
+                Failure::OfServer("it did not answer in time; raise DEBUGINFOD_MAXTIME".into())
+            }
+            other => failure(other),
+        });
         match &response {
             Err(Failure::OfServer(cause)) => _ = server.given_up.set(cause.clone()),
             _ => first.iter_mut().for_each(|has_answered| **has_answered = true),

@@ -107,17 +107,22 @@ impl Loaded {
     /// A list has the module's data too, but only a file's build id rules out a rebuilt module.
     fn module(module: &ModuleIdentity, search: &Search, sites: &[Site], lists: &KernelLists) -> Self {
         let listed = |sources| lists.from(sources).find(|list| list.describes(module)).map(Self::from_list);
-        let in_file = || {
-            let files = Some(search.run(sites, None)).filter(|files| files.symbols.is_some())?;
+        if let Some(loaded) = listed(&[ListSource::Given, ListSource::Running]) {
+            return loaded;
+        }
+        let files = module.build_id.as_ref().map(|_| search.run(sites, None)).unwrap_or_default();
+        if files.symbols.is_some() {
             let shift = Some(module.addresses.start.wrapping_neg());
-            Some(Self { shift, ..Self::from_files(Files { dwarf: None, ..files }) })
-        };
-        listed(&[ListSource::Given, ListSource::Running])
-            .or_else(|| module.build_id.as_ref().and_then(|_| in_file()))
-            .or_else(|| listed(&[ListSource::Cached]))
-            .unwrap_or_else(|| {
-                Self::absent("no symbols: pass --kallsyms with the list of the recorded boot, or --symfs with the module")
-            })
+            return Self { shift, ..Self::from_files(Files { dwarf: None, ..files }) };
+        }
+        listed(&[ListSource::Cached]).unwrap_or_else(|| {
+            let refusal = files.refusal.map(|refusal| format!("{refusal}; ")).unwrap_or_default();
+            let download = files.download_failure.map(|cause| format!("; debuginfod: {cause}"));
+            Self::absent(&format!(
+                "no symbols: {refusal}pass --kallsyms with the list of the recorded boot, or --symfs with the module{}",
+                download.unwrap_or_default()
+            ))
+        })
     }
 
     fn absent(status: &str) -> Self {

@@ -112,10 +112,12 @@ fn a_miss_is_remembered_for_as_long_as_the_cache_says() {
 
 #[test]
 fn a_dead_server_is_given_up_once_and_the_next_one_serves() {
-    let (dead, alive) = (Server::new(|_| {}), Server::with(200, demo_bytes()));
-    let place = missing(&[demo::BUILD_ID, &[1; 20], &[2; 20]]);
-    assert_eq!(answer(&place, &format!("{} {}", dead.url, alive.url), "DEBUGINFOD_TIMEOUT=1"), "search");
-    assert_eq!(dead.asked().len(), 1);
+    for limit in ["DEBUGINFOD_TIMEOUT=1", "DEBUGINFOD_MAXTIME=1"] {
+        let (dead, alive) = (Server::new(|_| {}), Server::with(200, demo_bytes()));
+        let place = missing(&[demo::BUILD_ID, &[1; 20], &[2; 20]]);
+        assert_eq!(answer(&place, &format!("{} {}", dead.url, alive.url), limit), "search");
+        assert_eq!(dead.asked().len(), 1);
+    }
 }
 
 #[test]
