@@ -28,5 +28,7 @@ where ($since is null or time >= $since)
   and ($event is null or lower($event) in (
     lower(event), split_part(lower(event), ':', 1),
     -- The `cycles` of `cpu_core/cycles/P`.
-    regexp_replace(lower(event), '^[^/]*/(?:cpu-(cycles)|([^/,:]+)).*', '\1\2')))
+    regexp_replace(lower(event), '^[^/]*/(?:cpu-(cycles)|([^/,:]+)).*', '\1\2'),
+    -- And its `cycles:P`.
+    regexp_replace(lower(event), '^[^/]*/(?:cpu-(cycles)|([^/,:]+))[^/:]*(?::(\w+))?/(\w*)$', '\1\2:\3\4')))
 order by time, sequence;

@@ -4,6 +4,8 @@
 struct Parts<'a> {
     pmu: Option<&'a str>,
     bare: &'a str,
+    /// What follows the first comma.
+    terms: &'a str,
     modifiers: &'a str,
 }
 
@@ -12,15 +14,20 @@ impl<'a> Parts<'a> {
         let with_pmu = name.split_once('/').and_then(|(pmu, rest)| Some((pmu, rest.rsplit_once('/')?)));
         let (pmu, (terms, after)) = with_pmu.map_or((None, (name, "")), |(pmu, rest)| (Some(pmu), rest));
         let (terms, modifiers) = terms.split_once(':').unwrap_or((terms, after));
-        let bare = terms.split(',').next().unwrap_or_default();
-        Self { pmu, bare: if bare == "cpu-cycles" { "cycles" } else { bare }, modifiers }
+        let (bare, terms) = terms.split_once(',').unwrap_or((terms, ""));
+        Self { pmu, bare: if bare == "cpu-cycles" { "cycles" } else { bare }, terms, modifiers }
     }
 
     fn answers_to(&self, given: &Parts) -> bool {
         let agrees = |own: Option<&str>, given: &str| own.is_some_and(|own| own.eq_ignore_ascii_case(given));
         agrees(Some(self.bare), given.bare)
+            && (given.terms.is_empty() || agrees(Some(self.terms), given.terms))
             && given.pmu.is_none_or(|pmu| agrees(self.pmu, pmu))
             && (given.modifiers.is_empty() || self.modifiers == given.modifiers)
+    }
+
+    fn is_of_core(&self) -> bool {
+        self.pmu.is_none_or(|pmu| ["cpu", "armv", "apple_"].iter().any(|prefix| pmu.starts_with(prefix)))
     }
 }
 
@@ -33,6 +40,10 @@ pub fn matching<'a>(given: &str, recorded: &'a [String]) -> Vec<&'a String> {
         parts.answers_to(&wanted) && !is_outdone(&parts)
     });
     let mut found: Vec<_> = exact.into_iter().chain(similar).collect();
+    // A cache's or a memory controller's `cycles` are not a core's.
+    if found.iter().any(|name| Parts::of(name).is_of_core()) {
+        found.retain(|name| Parts::of(name).is_of_core());
+    }
     found.sort_by_key(|name| Parts::of(name).pmu);
     // `cpu` is the one PMU of a CPU that is not hybrid, so its event is a second one of that name.
     if found.first().is_some_and(|first| Parts::of(first).pmu.is_none()) {

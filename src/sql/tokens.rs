@@ -25,7 +25,7 @@ pub fn parse(text: &str, bindings: &Bindings, is_shown: bool) -> Result<Statemen
         return Err(Fault::at(Span::new(error.location, error.location), error.message.to_lowercase()));
     }
     check_size(&tokens)?;
-    let tokens = compare_with_event_sets(tokens, bindings);
+    let tokens = compare_with_event_sets(tokens, bindings)?;
     let (mut rewritten, mut tokens) = (Vec::with_capacity(tokens.len()), tokens.into_iter().peekable());
     while let Some(TokenWithSpan { token, mut span }) = tokens.next() {
         // `0xff` and `X'ff'` give the same token, and differ only in length.
@@ -73,19 +73,22 @@ pub fn parse(text: &str, bindings: &Bindings, is_shown: bool) -> Result<Statemen
 }
 
 /// Where `$event` stands for several events, a comparison with it is one with any of them.
-fn compare_with_event_sets(tokens: Vec<TokenWithSpan>, bindings: &Bindings) -> Vec<TokenWithSpan> {
+fn compare_with_event_sets(
+    tokens: Vec<TokenWithSpan>,
+    bindings: &Bindings,
+) -> Result<Vec<TokenWithSpan>, Fault> {
     let set_of = |token: &TokenWithSpan| match &token.token {
         Token::Placeholder(name) => bindings.event_set(name),
         _ => None,
     };
     if !tokens.iter().any(|token| set_of(token).is_some()) {
-        return tokens;
+        return Ok(tokens);
     }
     let is_comparison =
         |token: &TokenWithSpan| matches!(token.token, Token::Eq | Token::DoubleEq | Token::Neq);
     let is_in =
         |token: &TokenWithSpan| matches!(&token.token, Token::Word(word) if word.keyword == Keyword::IN);
-    let mut rest = tokens.into_iter().filter(|token| !is_space(token)).peekable();
+    let mut rest = tokens.iter().filter(|token| !is_space(token)).cloned().peekable();
     // For each open bracket, whether it holds the list of an IN.
     let (mut rewritten, mut lists) = (Vec::<TokenWithSpan>::new(), Vec::new());
     while let Some(token) = rest.next() {
@@ -101,6 +104,17 @@ fn compare_with_event_sets(tokens: Vec<TokenWithSpan>, bindings: &Bindings) -> V
         let is_item = lists.last() == Some(&true)
             && rewritten.last().is_some_and(|before| matches!(before.token, Token::LParen | Token::Comma))
             && rest.peek().is_some_and(|after| matches!(after.token, Token::RParen | Token::Comma));
+        let is_keyword = |token: Option<&TokenWithSpan>, keywords: &[Keyword]| matches!(token.map(|token| &token.token), Some(Token::Word(word)) if keywords.contains(&word.keyword));
+        let ahead: Vec<_> = rest.clone().take(3).collect();
+        let is_before_call =
+            matches!(&ahead[..], [first, _, third] if is_comparison(first) && third.token == Token::LParen);
+        let is_matched = is_keyword(rewritten.last(), &[Keyword::LIKE, Keyword::ILIKE, Keyword::FROM])
+            || (is_keyword(rewritten.last(), &[Keyword::WHEN])
+                && is_keyword(ahead.first(), &[Keyword::THEN]));
+        if is_before_call || is_matched {
+            let message = format!("{token} stands for several events here; compare it as in event = {token}");
+            return Err(Fault::at(token.span, message));
+        }
         let comparison = rewritten.pop_if(|before| is_comparison(before)).or_else(|| {
             let comparison = rest.next_if(is_comparison)?;
             // The column follows, and must now come first.
@@ -124,7 +138,7 @@ fn compare_with_event_sets(tokens: Vec<TokenWithSpan>, bindings: &Bindings) -> V
         };
         rewritten.extend(replacement.into_iter().map(|new| TokenWithSpan::new(new, token.span)));
     }
-    rewritten
+    Ok(rewritten)
 }
 
 fn number(written: &str, span: Span) -> Result<Vec<Token>, Fault> {

@@ -142,13 +142,17 @@ fn on_a_hybrid_cpu_a_name_means_the_event_of_each_kind_of_core() {
     }
     place.gives("select event, period from hotspots(event => 'cpu_atom/cycles/')", &both[..1]);
     place.gives("select event, total_period from inclusive(event => 'cycles')", &both);
-    place.gives("select event from trace(event => 'cycles')", &names[..2]);
+    for name in ["cycles", "cycles:P"] {
+        place.gives(&format!("select event from trace(event => '{name}')"), &names[..2]);
+    }
     place.gives("select pmu, ratio from event_ratio", &["cpu_core,3.0", "cpu_atom,1.0"]);
     place.gives(
         "select stack, period from folded(event => 'cycles')",
         &["cpu_core/cpu-cycles:P/;sort,20", "cpu_atom/cycles/P;sort,10"],
     );
     place.run(&["-q", "hotspots", "-p", "event=cycles:u"]).fails(2, "no such event");
+    let own = "-- param: event event: which\nselect 1 from samples where event like $event";
+    place.run(&["-c", own, "-p", "event=cycles"]).fails(1, "several events");
 
     let mut plain = with_demo(&["cycles:u", "cpu/cycles/k"].map(|name| event(name, 0)));
     (0..2).for_each(|event| plain.sample(Sample { event, ..sample(5, APP, SORT) }));
@@ -186,4 +190,14 @@ fn health_has_a_share_for_each_event_and_knows_what_perf_gave_up_on() {
         place.rows("select advice from health where problem = 'short stacks'")[0]
             .contains("--call-graph dwarf")
     );
+}
+
+#[test]
+fn a_name_means_neither_other_terms_nor_an_uncore_event() {
+    let names = ["cycles", "arm_dsu_0/cycles/", "cpu/event=0xd1,umask=0x01/"];
+    let mut writer = with_demo(&names.map(|name| event(name, 0)));
+    (0..3).for_each(|event| writer.sample(Sample { event, ..sample(5, APP, SORT) }));
+    let place = Place::with(&writer);
+    place.gives("select event from hotspots(event => 'cycles')", &["cycles"]);
+    place.run(&["-q", "hotspots", "-p", "event=cpu/event=0xd1,umask=0x20/"]).fails(2, "no such event");
 }
