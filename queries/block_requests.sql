@@ -17,7 +17,8 @@ with steps as (
   union all
   select recording, time, sample_id, dev, sector, nr_sector, null, null, true from block.block_rq_complete
   union all
-  select recording, coalesce(resumed, time), null, null, null, null, null, null, null from lost where type = 'LOST'
+  select recording, coalesce(resumed, time), null, null, null, null, null, null, null
+  from lost where type = 'LOST' and exists (select 1 from block.block_rq_issue)
 ),
 -- A request can complete on any CPU, so a loss on any may hide its end.
 counted as (

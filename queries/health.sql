@@ -14,13 +14,21 @@ with unknown as (
   group by 1, 2, 3, 4
 ),
 incidents as (
-  select recording, type, event, count(*) as count from lost group by 1, 2, 3
+  select recording, type, event, count(*) as count, sum(count) as records from lost group by 1, 2, 3
+),
+-- Only these name the event whose samples were lost.
+drops as (
+  select recording, event, records from incidents where type = 'LOST_SAMPLES' and event is not null and records > 0
 ),
 findings as (
   select recording, 1 as place, 'lost' as problem, cast(null as text) as subject, cast(null as text) as event,
-         lost as count,
+         lost - coalesce(records, 0) as count,
          case when lost > 0 then 'the buffers were full; record with a larger -m or a lower -F' end as advice
-  from recordings
+  from recordings left join (select recording, sum(records) as records from drops group by 1) using (recording)
+  where records is null or lost > records
+  union all
+  select recording, 1, 'lost', event, event, records, 'the buffers were full; record with a larger -m or a lower -F'
+  from drops
   union all
   select recording, 2, 'throttled', event, event, coalesce(count, 0),
          case when count > 0 then 'the kernel paused sampling; record with a lower -F or a larger -c' end
@@ -53,7 +61,7 @@ findings as (
 )
 select problem, subject, count,
        percent(count, case when problem = 'damage' then size
-                           when problem = 'lost' then whole.samples + lost
+                           when problem = 'lost' then coalesce(own.samples + count, whole.samples + lost)
                            when problem not in ('trace gaps', 'map timeouts') then coalesce(own.samples, whole.samples)
                       end) as percent,
        advice, findings.event, findings.recording

@@ -172,12 +172,12 @@ fn tables_fit_the_screen() {
         "show.sql",
         "select tid, comm, null as nothing, '' as empty from threads;
          select 'std::vector<std::pair<' || repeat('very_long_name, ', 9) || '>>::push_back' as symbol, unsigned(255) as ip;
-         select * exclude (dso_path, source_file, file_offset, sample_id, stack_id) from samples limit 2;
+         select * exclude (dso_path, source_file, stack_status, file_offset, sample_id, stack_id) from samples limit 2;
          select * from tasks;
          select * exclude (line_id) from c2c;
          select * from syscall_summary;
          select max(duration) as worst, count(duration) as duration, percentile_cont(result, 1) from syscall_spans;
-         select problem, advice from health where advice is not null;
+         select problem, advice from health where advice is not null and problem <> 'short stacks' limit 2;
          .tables",
     );
     let screen = Shell::on(&place, "-f show.sql 2>/dev/null").0.exp_eof().unwrap().replace('\r', "");
