@@ -40,7 +40,7 @@ pub struct Features {
     pub node_of_cpu: HashMap<u32, u32>,
     pub pmu_of_cpu: HashMap<u32, usize>,
     pub hybrid_pmus: Vec<String>,
-    pub pmu_names: Vec<(u32, String)>,
+    pub pmu_names: HashMap<u32, String>,
     pub groups: Vec<Group>,
     pub memory_nodes: MemoryNodes,
     pub caches: Vec<Cache>,
@@ -112,7 +112,9 @@ impl Features {
                 let cpus = nodes.iter().flat_map(|(node, _, list)| cpu_list(list).map(|cpu| (cpu, *node)));
                 self.node_of_cpu = cpus.take(MAX_CPUS as usize).collect();
             }
-            16 => self.pmu_names = reader.list(|pmu| Some((pmu.u32()?, pmu.string()?)))?,
+            16 => {
+                self.pmu_names = reader.list(|pmu| Some((pmu.u32()?, pmu.string()?)))?.into_iter().collect()
+            }
             17 => {
                 self.groups = reader.list(|group| {
                     Some(Group { name: group.string()?, leader: group.u32()?, size: group.u32()? })
@@ -189,15 +191,8 @@ impl Features {
         }
     }
 
-    /// The name of the PMU that has this type number.
-    pub fn pmu_name(&self, pmu_type: u32) -> Option<&str> {
-        self.pmu_names.iter().find(|pmu| pmu.0 == pmu_type).map(|pmu| &*pmu.1)
-    }
-
-    /// A capability of this PMU or, if none is named, of the first that has it.
-    pub fn capability(&self, pmu: Option<&str>, name: &str) -> Option<&str> {
-        let mut named = self.capabilities.iter().filter(|capability| capability.name == name);
-        named.find(|capability| pmu.is_none_or(|pmu| *capability.pmu == *pmu)).map(|found| &*found.value)
+    pub fn is_powerpc(&self) -> bool {
+        self.machine().is_some_and(|name| name.starts_with("ppc"))
     }
 
     pub fn cpu_model(&self) -> Option<Model> {

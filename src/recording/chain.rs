@@ -88,11 +88,18 @@ impl Resolver<'_> {
         if attr.branches_are_calls() && sample.branch_count() > 0 {
             add_branch_calls(sample, words, start);
             let depth = recording.metadata.events[usize::from(row.owner)].pmu.call_stack_depth;
-            end = if sample.branch_count() >= depth { StackEnd::FullLbr } else { end };
+            // The chain's own user part is gone, and with it any cut in that part.
+            end = match end {
+                _ if sample.branch_count() >= depth => StackEnd::FullLbr,
+                StackEnd::MaxDepth if has_user_part => StackEnd::Complete,
+                other => other,
+            };
         } else if has_dump && !words[start..].contains(&context::USER) {
             end = self.unwind(sample, user, words).unwrap_or(end);
         } else {
-            is_by_frame_pointer = has_user_part && !attr.branches_are_calls();
+            // PowerPC's convention has every function keep the chain.
+            is_by_frame_pointer =
+                has_user_part && !attr.branches_are_calls() && !recording.metadata.features.is_powerpc();
             if sample.layout.has(Field::UserRegisters) {
                 self.add_leaf_caller(sample, user, words, start);
             } else if !has_user_part

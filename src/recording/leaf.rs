@@ -2,6 +2,9 @@
 
 use super::{LocationId, Resolver, stacks::Call};
 
+/// How many calls deeper a program can get in the few dozen cycles before the interrupt.
+const MAX_LATER_CALLS: usize = 3;
+
 impl Resolver<'_> {
     /// Makes the sample's own ip the leaf. `calls` is the part of the chain that is in the sample's mode.
     ///
@@ -15,7 +18,8 @@ impl Resolver<'_> {
             Some(_) if shares_function(self, 0) => 1,
             Some(_) if !is_precise => 0,
             Some(_) if shares_function(self, 1) => 2,
-            Some(later) => usize::from(!self.calls_directly(later.location, leaf)),
+            Some(later) if self.calls_directly(later.location, leaf) => 0,
+            Some(_) => (2..=MAX_LATER_CALLS).find(|&index| shares_function(self, index)).unwrap_or(0) + 1,
         };
         calls.splice(..replaced, [Call { location: leaf, is_return: false }]);
     }
@@ -28,12 +32,13 @@ impl Resolver<'_> {
         let rule = self.in_binary(leaf.location).filter(|(binary, _)| binary.is_powerpc());
         let rule = rule.and_then(|(binary, address)| binary.unwind_rule(address)?);
         let is_in_leaf = self.is_one_function(leaf.location, link.location);
+        let is_garbage = self.map(leaf.location).is_some() && self.map(link.location).is_none();
         let stale = match rule.map(|rule| (rule.is_frameless(SP), rule.has_saved_return_address())) {
             Some((true, is_saved)) => (is_saved && is_in_leaf).then_some(1),
             Some((false, true)) => Some(1),
             // It has a frame but has not saved the link register, so the next entry is an older one.
             Some((false, false)) => (!rest.is_empty()).then_some(2),
-            None => (is_in_leaf || rest.first() == Some(&link)).then_some(1),
+            None => (is_in_leaf || is_garbage || rest.first() == Some(&link)).then_some(1),
         };
         stale.into_iter().for_each(|index| _ = calls.remove(index));
     }

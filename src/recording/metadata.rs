@@ -48,11 +48,19 @@ pub struct Pmu {
     pub ibs: ibs::Generation,
 }
 
+/// Values by PMU and name. Without a PMU, the first one that has such a capability.
+type Capabilities<'a> = HashMap<(Option<&'a str>, &'a str), &'a str>;
+
+fn capabilities(features: &Features) -> Capabilities<'_> {
+    let last_first = features.capabilities.iter().rev();
+    last_first.flat_map(|it| [Some(&*it.pmu), None].map(|pmu| ((pmu, &*it.name), &*it.value))).collect()
+}
+
 impl Pmu {
-    fn new(pmu_type: Option<u32>, features: &Features) -> Self {
-        let name = pmu_type.and_then(|pmu_type| features.pmu_name(pmu_type));
-        let number = |capability| features.capability(name, capability)?.parse::<u32>().ok();
-        let has_ibs = |capability| features.capability(Some("ibs_op"), capability).is_some();
+    fn new(pmu_type: Option<u32>, features: &Features, capabilities: &Capabilities) -> Self {
+        let name = pmu_type.and_then(|pmu_type| features.pmu_names.get(&pmu_type)).map(String::as_str);
+        let number = |capability| capabilities.get(&(name, capability))?.parse::<u32>().ok();
+        let has_ibs = |capability| capabilities.contains_key(&(Some("ibs_op"), capability));
         let model = features.cpu_model().unwrap_or_default();
         let depth = number("branches").filter(|&depth| depth > 0);
         let fits = |&(count, width): &(u32, u32)| (1..64).contains(&width) && count <= 64 / width;
@@ -137,6 +145,7 @@ impl Metadata {
                 event.name.clone_from(name);
             }
         }
+        let capabilities = capabilities(&self.features);
         let (mut uses, mut pmus) = (HashMap::<String, usize>::default(), HashMap::default());
         for (event, layout) in self.events.iter_mut().zip(self.layouts.all()) {
             let attr = &layout.attr;
@@ -147,8 +156,10 @@ impl Metadata {
                 let announced = || names_by_config.get(&attr.config).cloned();
                 event.name = traced.or_else(announced).unwrap_or_else(|| attr.generic_name());
             }
-            event.pmu =
-                pmus.entry(attr.pmu_type()).or_insert_with_key(|pmu| Pmu::new(*pmu, &self.features)).clone();
+            event.pmu = pmus
+                .entry(attr.pmu_type())
+                .or_insert_with_key(|pmu| Pmu::new(*pmu, &self.features, &capabilities))
+                .clone();
             event.is_off_cpu = event.name.starts_with("offcpu-time");
             // Two events of one name would be added up by every query that groups by event.
             let count = *uses.entry(event.name.clone()).and_modify(|count| *count += 1).or_insert(1);

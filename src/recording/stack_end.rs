@@ -64,11 +64,25 @@ impl Resolver<'_> {
             None if callers.is_empty() && stack.end == StackEnd::Complete && self.has_caller(first) => *first,
             None => return stack.end,
         };
-        let is_whole = last_good.is_return
-            && self.in_binary(last_good.location).is_some_and(|(binary, at)| {
-                binary.starts_thread(at.wrapping_add(1)) || binary.is_planted(at.wrapping_add(1))
-            });
-        if is_whole { StackEnd::Complete } else { StackEnd::BrokenChain }
+        let good = user_calls.iter().take_while(|call| self.is_code(call));
+        let has_main =
+            { good }.any(|call| self.in_binary(call.location).is_some_and(|(binary, at)| binary.is_main(at)));
+        if has_main || (last_good.is_return && self.may_start_thread(last_good)) {
+            StackEnd::Complete
+        } else {
+            StackEnd::BrokenChain
+        }
+    }
+
+    fn may_start_thread(&self, call: Call) -> bool {
+        let is_in_libc = self.dso(call.location).is_some_and(|dso| dso.name.starts_with("libc.so"));
+        match self.in_binary(call.location).filter(|(binary, _)| binary.code().is_some()) {
+            Some((binary, at)) => {
+                binary.starts_thread(at.wrapping_add(1)) || binary.starts_fiber(at.wrapping_add(1))
+            }
+            // Every whole chain ends there, and without the file nothing speaks against this one.
+            None => is_in_libc,
+        }
     }
 
     fn is_code(&self, call: &Call) -> bool {

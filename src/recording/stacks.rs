@@ -180,8 +180,7 @@ impl Resolver<'_> {
 
     /// Tells whether the calls may now differ from the chain.
     fn mend(&mut self, setting: Setting, [inner, user]: &mut [Vec<Call>; 2]) -> bool {
-        let is_powerpc =
-            self.recording.metadata.features.machine().is_some_and(|name| name.starts_with("ppc"));
+        let is_powerpc = self.recording.metadata.features.is_powerpc();
         if is_powerpc {
             self.drop_stale_link(inner);
             self.drop_stale_link(user);

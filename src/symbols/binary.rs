@@ -87,7 +87,7 @@ impl Binary {
     }
 
     /// The file that ran.
-    pub(super) fn code(&self) -> Option<&Elf> {
+    pub fn code(&self) -> Option<&Elf> {
         self.loaded().files.runtime.as_ref()
     }
 

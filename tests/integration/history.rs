@@ -111,9 +111,10 @@ fn deferred_stacks_match_on_thread_and_cookie() {
     let place = Place::with(&writer);
     place.gives("select tid, samples, deferred_samples, deferred_events, deferred_matched, deferred_dropped from tasks", &["10,4,4,2,3,1", "11,1,1,0,0,1"]);
     let (joined, alone) = ("run;sort;[kernel.kallsyms],false", "[kernel.kallsyms],true");
+    // The last one's chain ends in a function that must have had a caller.
     place.gives(
         "select fold(stack), stack_truncated from samples",
-        &[joined, joined, alone, alone, "run;[kernel.kallsyms],false"],
+        &[joined, joined, alone, alone, "run;[kernel.kallsyms],true"],
     );
 }
 

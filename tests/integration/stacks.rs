@@ -217,6 +217,7 @@ fn the_leaf_is_the_samples_own_ip() {
         // By the time of the interrupt it had returned, made a call, gone on to another function, or entered the kernel.
         (PRECISE, PARTITION, &[USER, in_sort, in_run], "run;sort;partition"),
         (PRECISE, SORT, &[USER, PARTITION, in_sort, in_run], "run;sort"),
+        (PRECISE, SORT, &[USER, SEARCH, PARTITION + 9, in_sort, in_run], "run;sort"),
         (PRECISE, PARTITION, &[USER, SEARCH, in_run], "run;partition"),
         (PRECISE, SORT, &[KERNEL, KERNEL_START, USER, in_sort, in_run], "run;sort"),
         // As with --user-callchains.
@@ -236,11 +237,16 @@ fn the_link_register_of_ppc64_is_a_caller_only_while_it_is_fresh() {
     let (in_sort, in_run) = (SORT + 9, RUN + 9);
     let mut writer = with_demo(&[event("cycles", field::CALLCHAIN)]);
     writer.set_arch("ppc64le");
-    for rest in [[PARTITION + 9, in_sort, in_run], [in_sort, in_sort, in_run], [in_sort, in_run, 0]] {
+    for link in [PARTITION + 9, in_sort, 0, 0x4141] {
+        writer
+            .sample(Sample { chain: &[USER, PARTITION, link, in_sort, in_run], ..sample(5, APP, PARTITION) });
+    }
+    for rest in [[in_sort, in_run, 0], [in_sort, 0, in_run]] {
         writer
             .sample(Sample { chain: &[&[USER, PARTITION][..], &rest].concat(), ..sample(5, APP, PARTITION) });
     }
-    Place::with(&writer).gives("select stack, period from folded", &["run;sort;partition,3"]);
+    Place::with(&writer)
+        .gives("select distinct fold(stack), stack_status from samples", &["run;sort;partition,ok"]);
 }
 
 fn status_words(writer: &Writer) -> Vec<String> {
@@ -258,6 +264,15 @@ fn a_full_lbr_and_a_full_off_cpu_stack_say_so() {
         writer.sample(Sample { event, branches: &vec![[RUN, SORT, 0]; depth], ..sample(5, APP, SORT) });
     }
     assert_eq!(status_words(&writer), ["ok", "the CPU's LBR is full", "ok", "the CPU's LBR is full"]);
+
+    // The chain of frame pointers that the LBR replaces may have run in circles.
+    let mut writer = with_demo(&[Event {
+        branch_type: CALL_STACK,
+        ..event("cycles", field::BRANCHES | field::CALLCHAIN)
+    }]);
+    let chain = &[&[USER][..], &[SORT; 127]].concat();
+    writer.sample(Sample { chain, branches: &[[RUN, SORT, 0]], ..sample(5, APP, SORT) });
+    assert_eq!(status_words(&writer), ["ok"]);
 
     let mut writer = with_demo(&[event("offcpu-time", field::RAW)]);
     for depth in [31, 32] {
@@ -277,6 +292,7 @@ fn a_chain_that_runs_into_what_is_no_code_is_broken() {
         (APP, &[HEAP + 8]),
         (APP, &[HEAP + 8; 126]),
         (APP, &[0; 126]),
+        (APP, &[SEARCH, 0x77]),
         (APP, &[RUN + 9, 0]),
         // Nothing is known of this one's code.
         ((20, 20), &[0x77]),
@@ -284,5 +300,5 @@ fn a_chain_that_runs_into_what_is_no_code_is_broken() {
         writer.sample(Sample { chain: &[&[USER, SORT], callers].concat(), ..sample(5, task, SORT) });
     }
     let broken = "code without frame pointers broke the chain";
-    assert_eq!(status_words(&writer), [broken, broken, broken, broken, "ok", "ok"]);
+    assert_eq!(status_words(&writer), [broken, broken, broken, broken, broken, "ok", "ok"]);
 }

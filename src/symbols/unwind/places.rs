@@ -6,7 +6,7 @@ use super::{exidx, instructions};
 use crate::symbols::{Binary, cfi::Rule};
 
 /// Functions that start a thread, and whose callers are of no interest or do not exist.
-const OUTERMOST: [&[u8]; 10] = [
+const OUTERMOST: [&[u8]; 11] = [
     b"_start",
     b"clone",
     b"__clone",
@@ -17,6 +17,8 @@ const OUTERMOST: [&[u8]; 10] = [
     b"runtime.mstart",
     b"runtime.rt0_go",
     b"__thread_start",
+    // On i386, a fiber returns into the middle of it.
+    b"makecontext",
 ];
 
 /// glibc's, above which a chain of frame pointers is usually broken.
@@ -53,6 +55,20 @@ impl Binary {
         let starts_symbol = || self.symbol_at(address).is_some_and(|symbol| symbol.start == address);
         let starts_entry = || self.unwind_tables().is_some_and(|tables| tables.starts_function(address));
         !self.may_follow_call(address) && (starts_symbol() || starts_entry())
+    }
+
+    /// The same for a chain of frame pointers, which finds any pointer to a function once it has gone astray.
+    pub fn starts_fiber(&self, address: u64) -> bool {
+        let is_telling = |name: &[u8]| {
+            ["context", "fiber", "coro", "trampoline"]
+                .iter()
+                .any(|word| memchr::memmem::find(name, word.as_bytes()).is_some())
+        };
+        self.is_planted(address) && self.symbol_at(address).is_none_or(|symbol| is_telling(symbol.raw_name()))
+    }
+
+    pub fn is_main(&self, address: u64) -> bool {
+        self.is_in_one_of(&[b"main"], address)
     }
 
     /// Whether a stack that returns to `address` has no more frames of interest.
