@@ -19,7 +19,7 @@ pub enum Key {
     DataSource,
     /// Where the ip lies.
     Location,
-    /// Where the data address lies.
+    /// Where the data address lies, in the binary that owns it if there is one.
     Data,
     Stack,
     /// A function at one address.
@@ -61,7 +61,7 @@ impl Key {
             Self::Cgroup => each!(|row| recording.cgroup_id(row)),
             Self::DataSource => each!(|row| recording.field(row, Field::DataSource)),
             Self::Location => each!(|row| r.location(row).map(u64::from)),
-            Self::Data => each!(|row| r.data_location(row).map(u64::from)),
+            Self::Data => each!(|row| r.data_owner(row).map(u64::from)),
             Self::Stack if rows.iter().all(|row| row.item == 0) => {
                 for (index, (stack, row)) in r.stacks(rows).into_iter().zip(rows).enumerate() {
                     row.item = stack.map_or(0, |stack| stack + 1);
