@@ -199,7 +199,14 @@ pub fn render_folded(tree: &Tree, out: &mut dyn Write) -> Result<()> {
         })
         .collect();
     lines.sort_unstable();
-    for (stack, [weight, before]) in lines {
+    for (mut stack, [weight, before]) in lines {
+        // flamegraph.pl would take the number that ends `Worker 2` for a count.
+        if let Some((name, last)) = stack.trim_end().rsplit_once(char::is_whitespace)
+            && last.starts_with(|first: char| first.is_ascii_digit())
+            && last.chars().all(|character| character.is_ascii_digit() || character == '.')
+        {
+            stack = format!("{name}_{last}");
+        }
         if tree.is_comparison {
             writeln!(out, "{stack} {before} {weight}")?
         } else {
