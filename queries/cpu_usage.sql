@@ -1,6 +1,7 @@
 -- How busy each CPU was, over the slices whose length is known.
 --
--- record: perf sched record
+-- record: perf sched record, or perf record --switch-events --sample-cpu
+-- needs: switches with their CPUs
 -- column: cpu: The CPU
 -- column: busy: Nanoseconds in which it ran a recorded thread
 -- column: idle: Nanoseconds in which it was idle; NULL if no idle slice was recorded
@@ -18,7 +19,7 @@ from (
          count(*) filter (where tid <> 0) as slices,
          count(distinct thread_id) filter (where tid <> 0) as threads
   from sched_slices
-  where duration is not null
+  where duration is not null and cpu is not null
   group by 1, 2
 )
 order by recording, cpu;

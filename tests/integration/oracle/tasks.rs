@@ -74,3 +74,11 @@ fn deferred_counters_equal_a_count_over_the_dump() {
     let sql = "select tid, deferred_samples, deferred_events, deferred_matched, deferred_dropped from tasks where deferred_samples > 0 order by tid";
     assert_eq!((delivered.len(), lab.place.rows_of(&[file], sql)), (982, theirs));
 }
+
+#[test]
+fn cpu_usage_invents_no_cpu() {
+    let Some(lab) = Lab::new() else { return };
+    lab.sh("$PERF record -q -o perf.data -e cpu-clock --switch-events sh -c 'sleep 0.01; sleep 0.01'");
+    lab.place.gives("select count(duration) > 0, count(cpu) from sched_slices", &["true,0"]);
+    assert!(lab.place.run(&["-q", "cpu_usage", "--format", "csv"]).says("--sample-cpu").rows().is_empty());
+}
