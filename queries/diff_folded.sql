@@ -2,7 +2,7 @@
 --
 -- record: perf record -g, once before the change and once after
 -- needs: frames
--- param: event one_event: the event; by default the one with the most samples
+-- param: event stack_event: the event; by default the one with the most stacks
 -- param: before text: a LIKE pattern for the recordings before the change; by default the first
 -- param: after text: a LIKE pattern for those after it; by default all others
 -- column: stack: The functions, root first, joined by `;`

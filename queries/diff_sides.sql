@@ -2,8 +2,11 @@
 --
 -- record: perf record, once before the change and once after
 -- needs: counterpart to compare with
--- param: before text: a LIKE pattern for the recordings before the change; by default the first
--- param: after text: a LIKE pattern for those after it; by default all others
+-- param: before recordings: a LIKE pattern for the recordings before the change; by default the first
+-- param: after recordings: a LIKE pattern for those after it; by default all others
+-- note query: select concat(case when is_after then 'after' else 'before' end, ' the change: ', min(recording),
+-- note query:   case when runs > 1 then concat(' to ', max(recording), ', ', runs, ' recordings') end)
+-- note query: from diff_sides where (select count(*) from recordings) > 2 group by is_after, runs order by is_after
 -- column: recording: The recording
 -- column: is_after: Whether it is from after the change
 -- column: runs: How many recordings its side has

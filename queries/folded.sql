@@ -2,7 +2,7 @@
 --
 -- record: perf record -g
 -- needs: frames
--- param: event one_event: the event; by default the one with the most samples
+-- param: event stack_event: the event; by default the one with the most stacks
 -- param: pid integer: only this process
 -- param: tid integer: only this thread
 -- param: comm text: only threads of this name

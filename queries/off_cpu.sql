@@ -25,6 +25,9 @@ waits as (
   left join (
     select sample_id, fold(stack) as stack from samples where event like 'sched:sched_switch%'
   ) on sample_id = wait_sample_id
+  -- A WITH on samples may have left the wait's sample out.
+  where sample_id is not null or wait_sample_id is null
+     or recording not in (select recording from events where event like 'sched:sched_switch%')
 )
 select concat_ws(';', fold([comm]), stack) as stack, sum(blocked) as blocked,
        count(*) filter (where unfinished) as unfinished, recording

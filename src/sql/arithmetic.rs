@@ -2,16 +2,19 @@
 
 use datafusion::{
     arrow::datatypes::DataType,
-    common::{DFSchema, ScalarValue},
+    common::{DFSchema, ScalarValue, tree_node::TreeNode},
     error::Result,
     logical_expr::{
-        Expr, ExprSchemable, lit,
+        Expr, ExprSchemable, cast, lit,
         planner::{ExprPlanner, PlannerResult, RawBinaryExpr},
     },
     sql::sqlparser::ast::BinaryOperator::*,
 };
 
-use super::functions;
+use super::{
+    functions::{self, MIXED_INTEGERS},
+    guards::coerced_type,
+};
 
 #[derive(Debug)]
 pub struct UnsignedArithmetic;
@@ -35,19 +38,43 @@ impl ExprPlanner for UnsignedArithmetic {
                 | PGBitwiseShiftLeft
                 | PGBitwiseShiftRight
         );
-        if is_arithmetic {
-            let signed = match (expr.left.get_type(schema), expr.right.get_type(schema)) {
-                (Ok(DataType::UInt64), Ok(other)) if other.is_signed_integer() => Some(&mut expr.right),
-                (Ok(other), Ok(DataType::UInt64)) if other.is_signed_integer() => Some(&mut expr.left),
-                _ => None,
-            };
-            if let Some(signed) = signed {
-                *signed = match std::mem::take(signed) {
+        if is_arithmetic
+            && let Some(types) = settle_type(&mut expr.left, schema).zip(settle_type(&mut expr.right, schema))
+        {
+            let types = <[DataType; 2]>::from(types);
+            let is_unsigned = |kind: &DataType| *kind == DataType::UInt64 || *kind == MIXED_INTEGERS;
+            let wraps = types.iter().any(is_unsigned)
+                && types.iter().all(|kind| kind.is_integer() || is_unsigned(kind));
+            let wraps = wraps && !is_decimal_cast(&expr.left) && !is_decimal_cast(&expr.right);
+            for (operand, kind) in [&mut expr.left, &mut expr.right].into_iter().zip(types).filter(|_| wraps)
+            {
+                *operand = match std::mem::take(operand) {
                     Expr::Literal(ScalarValue::Int64(Some(value)), _) => lit(value.cast_unsigned()),
+                    other if kind.is_unsigned_integer() => other,
                     other => functions::unsigned().call(vec![other]),
                 };
             }
         }
         Ok(PlannerResult::Original(expr))
     }
+}
+
+/// The operand's type, which a cast makes it show where it would claim another until the plan is analyzed.
+fn settle_type(operand: &mut Expr, schema: &DFSchema) -> Option<DataType> {
+    let claimed = operand.get_type(schema).ok()?;
+    // Arithmetic has been here already.
+    if matches!(operand, Expr::BinaryExpr(_) | Expr::Column(_) | Expr::Literal(..)) {
+        return Some(claimed);
+    }
+    let actual = coerced_type(operand, schema).ok()?;
+    if actual != claimed {
+        *operand = cast(std::mem::take(operand), actual.clone());
+    }
+    Some(actual)
+}
+
+/// Whether the user asked for a decimal, as opposed to having mixed signed and unsigned numbers.
+fn is_decimal_cast(operand: &Expr) -> bool {
+    matches!(operand, Expr::Cast(cast) if *cast.field.data_type() == MIXED_INTEGERS
+        && !matches!(operand.exists(|part| Ok(matches!(part, Expr::Case(_) | Expr::ScalarSubquery(_)))), Ok(true)))
 }

@@ -15,7 +15,7 @@ const SHOWN_AROUND: usize = 60;
 const WINDOW_FUNCTIONS: [&str; 8] =
     ["row_number", "rank", "dense_rank", "percent_rank", "cume_dist", "ntile", "lag", "lead"];
 /// What shows in DataFusion's message, a word to point at, and our message.
-const UNSUPPORTED: [(&str, &str, &str); 5] = [
+const UNSUPPORTED: [(&str, &str, &str); 2] = [
     (
         "OuterReferenceColumn(",
         "unnest",
@@ -26,13 +26,6 @@ const UNSUPPORTED: [(&str, &str, &str); 5] = [
         "over",
         "a window function cannot stand here; filter on it with QUALIFY, or in an outer select",
     ),
-    ("InSubquery(", "in", "IN (SELECT …) works only in WHERE; use a left join"),
-    (
-        "ScalarSubquery(",
-        "select",
-        "this subquery cannot refer to the outer row; use a join, or an aggregate such as max",
-    ),
-    ("null_aware", "not", "this NOT IN cannot refer to the outer row; use NOT EXISTS"),
 ];
 
 pub struct Fault {

@@ -1,5 +1,10 @@
 //! The recorded events that a name stands for. On a hybrid CPU, `cycles` is one event for each kind of core.
 
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr};
+
+use super::syntax::normalized;
+use crate::{error::nearest, tables::Catalog};
+
 /// The parts of `cycles:P`, `cpu_core/cycles/P` or `cpu_core/mem-loads,ldlat=30/P`.
 struct Parts<'a> {
     pmu: Option<&'a str>,
@@ -62,4 +67,51 @@ pub fn matching<'a>(given: &str, recorded: &'a [String]) -> Vec<&'a String> {
         found.truncate(usize::from(found.len() == 1));
     }
     found
+}
+
+/// The names that `expr` compares a column `event` with.
+pub fn compared(expr: &Expr) -> Vec<String> {
+    use BinaryOperator::*;
+    let operands: Vec<&Expr> = match expr {
+        Expr::BinaryOp { left, op: Eq | NotEq, right }
+        | Expr::IsDistinctFrom(left, right)
+        | Expr::IsNotDistinctFrom(left, right) => vec![left, right],
+        Expr::InList { expr, list, .. } => list.iter().chain([&**expr]).collect(),
+        Expr::Case { operand: Some(operand), conditions, .. } => {
+            conditions.iter().map(|when| &when.condition).chain([&**operand]).collect()
+        }
+        _ => return Vec::new(),
+    };
+    let (mut is_event, mut names) = (false, Vec::new());
+    for mut operand in operands {
+        while let Expr::Nested(inner) = operand {
+            operand = inner;
+        }
+        match operand {
+            Expr::Identifier(name) => is_event |= normalized(name) == "event",
+            Expr::CompoundIdentifier(parts) => {
+                is_event |= parts.last().is_some_and(|name| normalized(name) == "event")
+            }
+            Expr::Value(literal) => names.extend(literal.value.clone().into_string()),
+            _ => {}
+        }
+    }
+    if is_event { names } else { Vec::new() }
+}
+
+/// A note, if no event has exactly this name.
+pub fn doubt(name: &str, catalog: &Catalog) -> Option<String> {
+    let recorded: Vec<_> =
+        catalog.members.iter().flat_map(|member| member.events()).map(|(name, _)| name).collect();
+    if recorded.iter().any(|known| known == name) {
+        return None;
+    }
+    let mut distinct = recorded.clone();
+    distinct.sort();
+    distinct.dedup();
+    let hint = match matching(name, &distinct).first().copied().or_else(|| nearest(name, &distinct)) {
+        Some(near) => format!("did you mean '{near}'?"),
+        None => format!("the table events lists those that were, such as '{}'", recorded.first()?),
+    };
+    Some(format!("no event named '{name}' was recorded; {hint}"))
 }

@@ -1,16 +1,20 @@
 //! The SQL that users type: statements, parameters, saved queries, functions and planner rules.
 
+mod arguments;
 mod arithmetic;
 #[cfg(feature = "cluster")]
 pub mod cluster;
+mod columns;
 mod diagnose;
 mod event_names;
 mod explain;
 mod files;
 pub mod functions;
+mod guards;
 mod memory;
 pub mod parameters;
 mod planner;
+mod planning;
 mod pool;
 mod refusals;
 mod relations;
@@ -21,6 +25,8 @@ mod sources;
 mod syntax;
 mod tokens;
 mod using;
+mod views;
+mod windows;
 
 pub use session::{Outcome, Rows, Session, Settings};
 
@@ -40,10 +46,9 @@ fn engine(threads: usize) -> SessionStateBuilder {
     // Sharing one hash table is cheaper than dealing out the wide side of a join.
     options.optimizer.hash_join_single_partition_threshold_rows = 1 << 23;
     options.optimizer.hash_join_single_partition_threshold = 1 << 28;
+    // It fails plans whose two stages merely disagree on whether a column can be NULL.
+    options.execution.skip_physical_aggregate_schema_check = true;
     let mut builder = SessionStateBuilder::new().with_config(config).with_default_features();
     builder.expr_planners().get_or_insert_default().insert(0, Arc::new(arithmetic::UnsignedArithmetic));
-    builder
-        .with_analyzer_rule(Arc::new(planner::CheckCorrelation))
-        .with_analyzer_rule(Arc::new(planner::DropNeedlessSorts))
-        .with_query_planner(Arc::new(planner::Planner))
+    guards::install(builder).with_query_planner(Arc::new(planner::Planner))
 }

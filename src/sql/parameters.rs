@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use datafusion::sql::sqlparser::tokenizer::Token;
+use datafusion::{
+    arrow::{array::StringArray, compute::like},
+    sql::sqlparser::tokenizer::Token,
+};
 
 use super::{event_names, script::tokenize};
 use crate::{
     error::{Error, Result, suggestion},
-    tables::Catalog,
+    tables::{Catalog, Member},
 };
 
 /// Values as they were typed, by lower-case name.
@@ -33,13 +36,17 @@ pub enum Type {
     Event,
     /// The same, and by default the one with the most samples.
     OneEvent,
+    /// The same, and by default one that has stacks.
+    StackEvent,
+    /// A LIKE pattern that at least one open recording matches.
+    Recordings,
     /// The name of a table or a column.
     Name,
     Choice(Vec<String>),
 }
 
 impl Type {
-    const NAMED: [(&str, Self); 9] = [
+    const NAMED: [(&str, Self); 11] = [
         ("text", Self::Text),
         ("integer", Self::Integer),
         ("number", Self::Number),
@@ -48,6 +55,8 @@ impl Type {
         ("time", Self::Time),
         ("event", Self::Event),
         ("one_event", Self::OneEvent),
+        ("stack_event", Self::StackEvent),
+        ("recordings", Self::Recordings),
         ("name", Self::Name),
     ];
 
@@ -172,11 +181,22 @@ impl Bindings {
                 }
                 Some(value) => typed(kind, value, catalog)
                     .map_err(|expected| Error::Usage(format!("{name} cannot be {value}: {expected}")))?,
-                None => bindings.unset(kind, catalog),
+                None => bindings.unset(kind, catalog)?,
             };
             bindings.values.insert(name.clone(), tokens);
-            if matches!(kind, Type::Event | Type::OneEvent) {
+            if matches!(kind, Type::Event | Type::OneEvent | Type::StackEvent) {
                 let events = value.and_then(|value| events_named(value, catalog).ok()).unwrap_or_default();
+                if *kind == Type::StackEvent && !events.is_empty() {
+                    let with_stacks = events_with_stacks(catalog)?;
+                    if let Some(other) = with_stacks
+                        .first()
+                        .filter(|_| !events.iter().any(|event| with_stacks.contains(event)))
+                    {
+                        bindings
+                            .notes
+                            .push(format!("{} was recorded without stacks; {other} has them", events[0]));
+                    }
+                }
                 bindings.values.entry(format!("{name}_is_hybrid")).or_insert(fixed(events.len() > 1));
                 bindings.event_sets.extend((events.len() > 1).then(|| (name.clone(), events)));
             }
@@ -184,29 +204,41 @@ impl Bindings {
         Ok(bindings)
     }
 
-    fn unset(&mut self, kind: &Type, catalog: &Catalog) -> Vec<Token> {
-        if *kind == Type::OneEvent {
+    fn unset(&mut self, kind: &Type, catalog: &Catalog) -> Result<Vec<Token>> {
+        if matches!(kind, Type::OneEvent | Type::StackEvent) {
             let mut sampled = events(catalog);
             sampled.retain(|(_, samples)| *samples > 0);
-            if let Some((most, _)) = sampled.first() {
+            let wanted = if *kind == Type::StackEvent && sampled.len() > 1 {
+                events_with_stacks(catalog)?
+            } else {
+                Vec::new()
+            };
+            let with_stacks = sampled.iter().find(|(name, _)| wanted.contains(name));
+            if let Some((most, _)) = with_stacks.or(sampled.first()) {
+                let what = if *most == sampled[0].0 { "samples" } else { "stacks" };
                 self.notes.extend((sampled.len() > 1).then(|| {
-                    format!("using {most}, the event with the most samples; choose another with event=NAME")
+                    format!("using {most}, the event with the most {what}; choose another with event=NAME")
                 }));
-                return text(most);
+                return Ok(text(most));
             }
         }
-        fixed(match kind {
+        Ok(fixed(match kind {
             Type::Integer | Type::Duration | Type::Time => "cast(null as bigint)",
             Type::Number => "cast(null as double)",
             Type::Boolean => "cast(null as boolean)",
             _ => "cast(null as text)",
-        })
+        }))
     }
 
     /// The names, joined by commas, of a parameter that stands for several events.
     pub fn event_set(&self, placeholder: &str) -> Option<Vec<Token>> {
         let events = self.event_sets.get(&placeholder.trim_start_matches('$').to_lowercase())?;
         Some(events.iter().map(|event| text(event)).collect::<Vec<_>>().join(&Token::Comma))
+    }
+
+    /// The value as it was typed.
+    pub fn typed(&self, placeholder: &str) -> Option<&str> {
+        self.typed.get(&placeholder.trim_start_matches('$').to_lowercase()).map(String::as_str)
     }
 
     /// With `as_typed`, the value's text, to be passed on to a saved query.
@@ -237,6 +269,10 @@ fn events(catalog: &Catalog) -> Vec<(String, u64)> {
     events
 }
 
+fn events_with_stacks(catalog: &Catalog) -> Result<Vec<String>> {
+    Ok(catalog.members.iter().map(Member::events_with_stacks).collect::<Result<Vec<_>>>()?.concat())
+}
+
 /// The value's tokens, or what was expected.
 fn typed(kind: &Type, value: &str, catalog: &Catalog) -> Result<Vec<Token>, String> {
     let lower = value.trim().to_lowercase();
@@ -252,7 +288,18 @@ fn typed(kind: &Type, value: &str, catalog: &Catalog) -> Result<Vec<Token>, Stri
                 .map(|choice| text(choice))
                 .ok_or_else(|| format!("it is one of {}{}", choices.join(", "), suggestion(value, choices)));
         }
-        Type::Event | Type::OneEvent => {
+        Type::Recordings => {
+            let names = StringArray::from_iter_values(catalog.members.iter().map(|member| &member.name));
+            if like(&names, &StringArray::new_scalar(value)).is_ok_and(|matches| matches.has_true()) {
+                return Ok(text(value));
+            }
+            let example =
+                catalog.members.first().map(|first| format!(", such as {}", first.name)).unwrap_or_default();
+            return Err(format!(
+                "it matches the whole name of no open recording{example}; % stands for any text"
+            ));
+        }
+        Type::Event | Type::OneEvent | Type::StackEvent => {
             let events = events_named(value, catalog)?;
             return Ok(text(if let [only] = &events[..] { only } else { value }));
         }

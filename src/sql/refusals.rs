@@ -1,13 +1,14 @@
 //! SQL that DataFusion accepts and then gets wrong, or that would write around our exports.
 
-use std::ops::ControlFlow;
-
-use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, SetExpr, SetOperator, SetQuantifier, Statement, TableFactor, UnaryOperator,
-    visit_expressions,
+use datafusion::{
+    execution::FunctionRegistry,
+    sql::sqlparser::ast::{
+        Expr, FunctionArguments, GroupByExpr, Select, SelectItem, SetExpr, SetOperator, SetQuantifier,
+        Spanned, Statement, TableFactor,
+    },
 };
 
-use super::diagnose::Fault;
+use super::{diagnose::Fault, syntax::function_name};
 
 fn refuse_if(is_refused: bool, message: &str) -> Result<(), Fault> {
     if is_refused { Err(Fault::new(message)) } else { Ok(()) }
@@ -40,21 +41,56 @@ pub fn check_relation(relation: &TableFactor) -> Result<(), Fault> {
         relation,
         TableFactor::Table { sample: Some(_), .. } | TableFactor::Derived { sample: Some(_), .. }
     );
-    refuse_if(is_sampled, "TABLESAMPLE is not supported; use WHERE random() < 0.1")
+    refuse_if(is_sampled, "TABLESAMPLE is not supported; use WHERE random() < 0.1")?;
+    refuse_if(
+        matches!(
+            relation,
+            TableFactor::Table { with_ordinality: true, .. }
+                | TableFactor::Function { with_ordinality: true, .. }
+        ),
+        "WITH ORDINALITY is not supported; use row_number() over ()",
+    )?;
+    refuse_if(
+        matches!(relation, TableFactor::Table { partitions, .. } if !partitions.is_empty()),
+        "tables have no partitions; use WHERE",
+    )
 }
 
-/// Under OR, DataFusion overlooks the NULLs of a NOT IN.
-pub fn check_disjunction(expr: &Expr) -> Result<(), Fault> {
-    let Expr::BinaryOp { op: BinaryOperator::Or, .. } = expr else { return Ok(()) };
-    let is_in = |expr: &Expr| matches!(expr, Expr::InSubquery { .. });
-    let found = visit_expressions(expr, |inner| match inner {
-        Expr::InSubquery { negated: true, .. } => ControlFlow::Break(()),
-        Expr::UnaryOp { op: UnaryOperator::Not, expr }
-            if is_in(expr) || matches!(&**expr, Expr::Nested(expr) if is_in(expr)) =>
-        {
-            ControlFlow::Break(())
-        }
-        _ => ControlFlow::Continue(()),
-    });
-    refuse_if(found.is_break(), "NOT IN (SELECT …) is not supported under OR; use NOT EXISTS")
+/// The clauses that DataFusion would ignore.
+pub fn check_select(select: &Select) -> Result<(), Fault> {
+    if select.projection.is_empty() {
+        return Err(Fault::at(select.select_token.0.span, "a select needs a column; name one, or write *"));
+    }
+    refuse_if(select.prewhere.is_some(), "PREWHERE is not supported; use WHERE")?;
+    refuse_if(!select.connect_by.is_empty(), "CONNECT BY is not supported; use WITH RECURSIVE")?;
+    refuse_if(select.exclude.is_some(), "EXCLUDE goes right after *")?;
+    let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) = &select.group_by;
+    refuse_if(
+        !modifiers.is_empty(),
+        "this form of GROUP BY is not supported; use ROLLUP (…), CUBE (…) or GROUPING SETS (…)",
+    )?;
+    let has_pattern = |item: &SelectItem| matches!(item, SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options) if options.opt_ilike.is_some());
+    refuse_if(
+        select.projection.iter().any(has_pattern),
+        "* ILIKE is not supported; name the columns, or use * EXCLUDE",
+    )
+}
+
+/// What DataFusion would ignore in the call of a function that is no aggregate.
+pub fn check_call(expr: &Expr, functions: &dyn FunctionRegistry) -> Result<(), Fault> {
+    let Expr::Function(call) = expr else { return Ok(()) };
+    let is_distinct =
+        matches!(&call.args, FunctionArguments::List(list) if list.duplicate_treatment.is_some());
+    let name = function_name(call);
+    if (is_distinct || call.filter.is_some() || call.over.is_some())
+        && functions.udf(&name).is_ok()
+        && functions.udaf(&name).is_err()
+        && functions.udwf(&name).is_err()
+    {
+        let message = format!(
+            "{name} is no aggregate, so it takes no DISTINCT, FILTER or OVER; put those on an aggregate inside it"
+        );
+        return Err(Fault::at(call.name.span(), message));
+    }
+    Ok(())
 }

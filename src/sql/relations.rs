@@ -7,21 +7,24 @@ use datafusion::{
     sql::{
         parser::Statement,
         sqlparser::ast::{
-            self, Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, Select, Spanned, TableFactor,
-            Value, VisitMut, VisitorMut, With,
+            self, Expr, Ident, ObjectName, OrderBy, Query, Select, SetExpr, Spanned, TableFactor, VisitMut,
+            VisitorMut, With,
         },
     },
 };
 
 use super::{
+    arguments,
+    columns::Relations,
     diagnose::Fault,
+    event_names,
     parameters::{Arguments, Bindings},
     refusals,
     saved::SavedQuery,
     session::Session,
     sources::Sources,
     syntax::{self, alias, normalized},
-    tokens, using,
+    tokens, using, windows,
 };
 use crate::error::suggestion;
 
@@ -29,18 +32,31 @@ use crate::error::suggestion;
 const MAX_NESTING: usize = 16;
 const MAX_INLINED: usize = 256;
 
+/// A select whose rows are notes, with the saved query that has it and its arguments.
+pub type NoteQuery = (String, SavedQuery, Arguments);
+
+/// A common table expression in view.
+struct Visible {
+    written: String,
+    planned: String,
+    is_read: bool,
+}
+
 pub struct Rewriter<'a> {
     session: &'a Session,
     arguments: Arguments,
-    /// The saved queries being expanded, outermost first.
-    expanding: Vec<SavedQuery>,
+    /// The saved queries being expanded, outermost first, and how many expressions were visible outside each.
+    expanding: Vec<(SavedQuery, usize)>,
     inlined: usize,
-    /// Each visible common table expression: its name as written, and as planned.
-    visible: Vec<(String, String)>,
+    visible: Vec<Visible>,
+    /// The columns of the same.
+    relations: Relations<'a>,
     /// For each open query, its WITH clause and how many expressions were visible before it.
     scopes: Vec<(Option<With>, usize)>,
+    /// The files that are named and not yet open.
     pub files: Vec<PathBuf>,
     pub notes: Vec<String>,
+    pub note_queries: Vec<NoteQuery>,
     pub sources: Sources,
 }
 
@@ -50,9 +66,21 @@ fn flow(outcome: Result<(), Fault>) -> ControlFlow<Fault> {
 
 impl<'a> Rewriter<'a> {
     pub fn new(session: &'a Session, arguments: Arguments, within: &SavedQuery) -> Self {
-        let (expanding, visible, scopes, files, notes, sources) = Default::default();
-        let mut rewriter =
-            Self { session, arguments, expanding, inlined: 0, visible, scopes, files, notes, sources };
+        let (expanding, visible, scopes, files, notes, note_queries, sources) = Default::default();
+        let relations = Relations { session, defined: Vec::new() };
+        let mut rewriter = Self {
+            session,
+            arguments,
+            expanding,
+            inlined: 0,
+            visible,
+            relations,
+            scopes,
+            files,
+            notes,
+            note_queries,
+            sources,
+        };
         rewriter.begin(within.clone());
         rewriter
     }
@@ -65,12 +93,14 @@ impl<'a> Rewriter<'a> {
             Some(what) => self.sources.lack(what, &query),
             None => {}
         }
-        self.expanding.push(query);
+        self.note_queries
+            .extend(query.note_query.clone().map(|sql| (sql, query.clone(), self.arguments.clone())));
+        self.expanding.push((query, self.visible.len()));
     }
 
     /// Ends the innermost saved query, whose comment has the last word on its columns.
     pub fn end(&mut self) {
-        let columns = self.expanding.pop().unwrap_or_default().columns;
+        let columns = self.expanding.pop().unwrap_or_default().0.columns;
         self.sources.add_columns(columns.iter().map(|(name, doc)| (&**name, &**doc)));
     }
 
@@ -79,6 +109,18 @@ impl<'a> Rewriter<'a> {
     }
 
     fn resolve(&mut self, factor: &mut TableFactor) -> Result<(), Fault> {
+        if let TableFactor::NestedJoin { table_with_joins, alias: own_alias @ Some(_) } = factor
+            && using::merges(table_with_joins, true)
+        {
+            // Under one name, a merged column is a column like any other.
+            let mut subquery = select("select * from joins", &Bindings::default())?;
+            if let SetExpr::Select(all) = &mut *subquery.body {
+                all.from = vec![(**table_with_joins).clone()];
+                using::resolve(all, None, &self.relations)?;
+            }
+            *factor =
+                TableFactor::Derived { lateral: false, subquery, alias: own_alias.take(), sample: None };
+        }
         let TableFactor::Table { name, alias: own_alias, args, .. } = factor else { return Ok(()) };
         let parts: Vec<Ident> = name.0.iter().filter_map(|part| part.as_ident().cloned()).collect();
         let (Some(last), span) = (parts.last().cloned(), name.span()) else { return Ok(()) };
@@ -89,27 +131,23 @@ impl<'a> Rewriter<'a> {
             TableReference::parse_str(&name.to_string())
         };
 
-        if let Some((_, planned)) = self.visible.iter().rfind(|(written, _)| *written == full_name) {
-            *name = ObjectName::from(vec![Ident::with_quote('"', planned)]);
+        if let Some(found) = self.visible.iter_mut().rfind(|visible| visible.written == full_name) {
+            (*name, found.is_read) = (ObjectName::from(vec![Ident::with_quote('"', &found.planned)]), true);
             own_alias.get_or_insert(alias(last));
             return Ok(());
         }
-        if self.session.has_relation(&reference, args.is_some()) {
+        let subquery = if self.session.has_relation(&reference, args.is_some()) {
             let columns = self.session.catalog.table(&full_name).into_iter().flat_map(|table| &table.columns);
             self.sources.add_columns(columns.map(|column| (&*column.name, &*column.doc)));
-            self.sources.tables.push(full_name);
-            return Ok(());
-        }
-        let subquery = if let Some(query) = self.session.library.find(&full_name) {
-            let given = args.iter().flat_map(|args| &args.args).map(argument).collect::<Option<Vec<_>>>();
-            let given = given.ok_or_else(|| {
-                Fault::at(
-                    span,
-                    format!("give a saved query its parameters by name, as in {full_name}(name => 'value')"),
-                )
-            })?;
-            self.expand(query?, given.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
-                .map_err(|fault| fault.or_at(span))?
+            self.sources.tables.push(full_name.clone());
+            self.sources.relations.push(reference);
+            let Some(narrowed) = self.narrowed(&full_name) else { return Ok(()) };
+            narrowed?
+        } else if let Some(query) = self.session.library.find(&full_name) {
+            let (query, given) = (query?, args.as_ref().map_or(&[][..], |args| &args.args));
+            let expanded =
+                arguments::evaluate(given, &query, self.session).and_then(|given| self.expand(query, given));
+            expanded.map_err(|fault| fault.or_at(span))?
         } else if let Some(empty) = self.unrecorded(&full_name) {
             empty?
         } else if parts.len() == 1 && last.quote_style.is_some() && last.value.contains(['.', '/']) {
@@ -125,6 +163,23 @@ impl<'a> Rewriter<'a> {
             sample: None,
         };
         Ok(())
+    }
+
+    /// A saved query's table about samples, without those that a WITH around the query has taken from `samples`.
+    fn narrowed(&mut self, name: &str) -> Option<Result<Box<Query>, Fault>> {
+        let table = self.session.catalog.table(name).filter(|table| table.tracepoint.is_none())?;
+        table.schema.index_of("sample_id").ok()?;
+        let (query, outside) = self.expanding.last()?;
+        let place = self.visible[..*outside].iter().rposition(|visible| visible.written == "samples")?;
+        if !self.relations.defined[place].1.iter().any(|column| column == "sample_id") {
+            let advice = format!("keep sample_id in your samples, or narrow {name} itself");
+            return Some(Err(Fault::new(format!("{} reads {name}; {advice}", query.name))));
+        }
+        self.visible[place].is_read = true;
+        let is_kept = format!("sample_id in (select sample_id from \"{}\")", self.visible[place].planned);
+        // Only this table also has rows that are not about a sample.
+        let or_other = if name == "trace_records" { "or sample_id is null" } else { "" };
+        Some(select(&format!("select * from {name} where {is_kept} {or_other}"), &Bindings::default()))
     }
 
     fn explain_absence(&self, parts: &[Ident], name: &str) -> String {
@@ -175,7 +230,7 @@ impl<'a> Rewriter<'a> {
 
     /// An empty stand-in for a tracepoint that the saved query being expanded can do without.
     fn unrecorded(&mut self, table: &str) -> Option<Result<Box<Query>, Fault>> {
-        let query = self.expanding.last()?;
+        let (query, _) = self.expanding.last()?;
         let (_, fields) = query.tracepoints.iter().find(|(name, _)| name == table)?;
         self.sources.lack(table, query);
         let common = [
@@ -199,16 +254,35 @@ impl<'a> Rewriter<'a> {
     fn enter(&mut self, with: &mut With) -> Result<(), Fault> {
         for table in &mut with.cte_tables {
             let written = normalized(&table.alias.name);
-            let planned = match self.visible.iter().any(|(_, planned)| *planned == written) {
+            let planned = match self.visible.iter().any(|visible| visible.planned == written) {
                 true => format!("{written} {}", self.visible.len()),
                 false => written.clone(),
             };
             table.alias.name = Ident::with_quote('"', &planned);
-            self.visible.extend(with.recursive.then(|| (written.clone(), planned.clone())));
+            let visible = || Visible { written: written.clone(), planned: planned.clone(), is_read: false };
+            if with.recursive {
+                self.visible.push(Visible { is_read: true, ..visible() });
+                self.relations.define(&table.alias, &table.query);
+            }
             self.rewrite(&mut table.query)?;
-            self.visible.push((written, planned));
+            self.visible.push(visible());
+            self.relations.define(&table.alias, &table.query);
         }
         Ok(())
+    }
+
+    /// The rewrites that need a select together with its ORDER BY.
+    fn finish(&self, body: &mut SetExpr, mut order: Option<&mut OrderBy>) -> Result<(), Fault> {
+        match body {
+            SetExpr::Select(select) => {
+                windows::inline(select, order.as_deref_mut())?;
+                using::resolve(select, order, &self.relations)
+            }
+            SetExpr::SetOperation { left, right, .. } => {
+                self.finish(left, None).and_then(|()| self.finish(right, None))
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -219,17 +293,6 @@ fn select(text: &str, bindings: &Bindings) -> Result<Box<Query>, Fault> {
         return Ok(query);
     }
     Err(Fault::new("a saved query must be a select"))
-}
-
-/// `name => value`, with the value as text, or `None` for NULL.
-fn argument(argument: &FunctionArg) -> Option<(String, Option<String>)> {
-    let FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. } = argument else { return None };
-    let text = match value {
-        Expr::Value(literal) if literal.value == Value::Null => None,
-        Expr::Value(literal) => literal.value.clone().into_string().or_else(|| Some(literal.to_string())),
-        other => Some(other.to_string()),
-    };
-    Some((name.value.to_lowercase(), text))
 }
 
 impl VisitorMut for Rewriter<'_> {
@@ -244,21 +307,25 @@ impl VisitorMut for Rewriter<'_> {
     }
 
     fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Fault> {
+        flow(self.finish(&mut query.body, query.order_by.as_mut()))?;
         let (with, visible) = self.scopes.pop().unwrap_or_default();
-        self.visible.truncate(visible);
+        if self.visible.drain(visible..).any(|table| table.written == "samples" && !table.is_read) {
+            self.notes.push("WITH samples narrows nothing here; narrow the table that the query reads (--show tells which)".into());
+        }
+        self.relations.defined.truncate(visible);
         query.with = with;
         ControlFlow::Continue(())
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Fault> {
+        syntax::complete(select);
         syntax::name_columns(select);
-        ControlFlow::Continue(())
+        flow(refusals::check_select(select))
     }
 
     fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Fault> {
         self.sources.follow_aliases(select);
-        syntax::inline_windows(select);
-        flow(using::resolve(select))
+        ControlFlow::Continue(())
     }
 
     fn pre_visit_statement(&mut self, statement: &mut ast::Statement) -> ControlFlow<Fault> {
@@ -273,7 +340,10 @@ impl VisitorMut for Rewriter<'_> {
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Fault> {
         syntax::regroup_as_in_c(expr);
-        flow(refusals::check_disjunction(expr))
+        if self.expanding.last().is_some_and(|(query, _)| query.name.is_empty()) {
+            self.sources.events.extend(event_names::compared(expr));
+        }
+        flow(refusals::check_call(expr, &self.session.context))
     }
 
     fn post_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Fault> {
@@ -281,7 +351,7 @@ impl VisitorMut for Rewriter<'_> {
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Fault> {
-        syntax::rewrite(expr);
+        syntax::rewrite(expr, &self.session.context);
         ControlFlow::Continue(())
     }
 }

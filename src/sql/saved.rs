@@ -16,8 +16,8 @@ macro_rules! built_in {
 
 const BUILT_IN: &[(&str, &str)] = &built_in! {
     block_latency block_requests branch_misses c2c c2c_detail c2c_summary call_tree callees callers chrome_trace cpu_usage diff
-    diff_folded diff_sides event_ratio folded health histogram hot_addresses hot_lines hotspots inclusive irq_time maps
-    mem_accesses mem_levels off_cpu page_faults sched_latency sched_timehist slow_syscalls stat stats
+    diff_folded diff_runs diff_sides event_ratio folded health histogram hot_addresses hot_lines hotspots inclusive irq_time maps
+    mem_accesses mem_levels off_cpu page_faults regressions sched_latency sched_timehist slow_syscalls stat stats
     syscall_summary task_counters tasks timeline trace wakeups
 };
 
@@ -31,6 +31,8 @@ pub struct SavedQuery {
     pub record: Option<String>,
     /// A table that must have rows, or else words for what an empty result lacks.
     pub needs: Option<String>,
+    /// A select whose rows are told to the user.
+    pub note_query: Option<String>,
     pub parameters: Vec<Parameter>,
     /// Names and docs.
     pub columns: Vec<(String, String)>,
@@ -58,6 +60,7 @@ impl SavedQuery {
         match &*key.to_lowercase() {
             "record" => self.record = Some(rest.into()),
             "needs" => self.needs = Some(rest.into()),
+            "note query" => self.note_query.get_or_insert_default().extend([rest, "\n"]),
             "column" => self.columns.push((head.trim().into(), doc.trim().into())),
             "tracepoint" => self
                 .tracepoints

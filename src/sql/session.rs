@@ -3,33 +3,25 @@
 use std::{path::PathBuf, sync::Arc};
 
 use datafusion::{
-    arrow::{array::RecordBatch, datatypes::SchemaRef},
+    arrow::{array::RecordBatch, datatypes::SchemaRef, util::display::array_value_to_string},
     common::TableReference,
     execution::SendableRecordBatchStream,
-    logical_expr::{DdlStatement, LogicalPlan},
+    logical_expr::{DdlStatement, LogicalPlan, TableType},
     prelude::SessionContext,
-    sql::{
-        parser::{CopyToSource, Statement as Parsed},
-        sqlparser::ast,
-    },
 };
 use futures::StreamExt;
 
 use super::{
     diagnose::Fault,
-    explain, files, functions, memory,
-    parameters::{Arguments, Bindings},
-    relations::Rewriter,
+    explain, functions, memory,
+    parameters::Arguments,
+    planning::Planned,
     saved::{Library, SavedQuery},
     script::Statement,
     sources::Sources,
-    tokens,
+    views::Views,
 };
-use crate::{
-    error::{Error, Result},
-    recording::Environment,
-    tables::Catalog,
-};
+use crate::{error::Result, recording::Environment, tables::Catalog};
 
 #[derive(Clone, Default)]
 pub struct Settings {
@@ -114,9 +106,8 @@ pub struct Session {
     pub context: SessionContext,
     pub settings: Settings,
     paths: Vec<PathBuf>,
-    /// A view holds the tables as they were when it was made, so each is made again when they change.
-    views: Vec<(TableReference, Parsed)>,
-    notes: Vec<String>,
+    pub(super) views: Views,
+    pub(super) notes: Vec<String>,
 }
 
 impl Session {
@@ -129,7 +120,7 @@ impl Session {
             context: settings.context()?,
             settings,
             paths: Vec::new(),
-            views: Vec::new(),
+            views: Views::default(),
             notes: Vec::new(),
         };
         session.register()?;
@@ -153,19 +144,13 @@ impl Session {
         }
         (self.paths, self.catalog) = (paths, catalog);
         self.register()?;
-        for (name, definition) in std::mem::take(&mut self.views) {
-            self.context.deregister_table(name.clone())?;
-            if let Err(fault) = self.run(definition, &[]).await {
-                self.notes.push(format!("the view {name} is gone: {}", fault.explain(&Statement::default())));
-            }
-        }
-        Ok(())
+        self.plan_views_again().await
     }
 
     /// What the user should know about the statements so far.
     pub fn take_notes(&mut self) -> Vec<String> {
-        self.notes.dedup();
-        std::mem::take(&mut self.notes)
+        let mut told = foldhash::HashSet::default();
+        self.notes.drain(..).filter(|note| told.insert(note.clone())).collect()
     }
 
     pub(super) fn has_relation(&self, name: &TableReference, has_arguments: bool) -> bool {
@@ -222,25 +207,48 @@ impl Session {
         header: &SavedQuery,
         arguments: Arguments,
     ) -> Result<Outcome, Fault> {
-        let bindings = Bindings::new(&header.parameters, &arguments, &self.catalog)?;
-        let (mut parsed, copy) = without_copy(tokens::parse(&statement.text, &bindings, true)?)?;
-        let mut rewriter = Rewriter::new(self, arguments, header);
-        let mut inner = &mut parsed;
-        while let Parsed::Explain(explain) = inner {
-            inner = &mut explain.statement;
-        }
-        match inner {
-            Parsed::Statement(inner) => rewriter.rewrite(inner)?,
-            Parsed::CopyTo(_) => return Err(Fault::new("explain the select that COPY writes instead")),
-            Parsed::CreateExternalTable(_) => {
-                return Err(Fault::new("name the file after FROM instead, as in FROM 'names.csv'"));
+        let Planned { plan, sources, copy, notes } = self.plan(statement, header, &arguments).await?;
+        for (sql, query, arguments) in notes {
+            let plan = self
+                .plan(&sql.as_str().into(), &query, &arguments)
+                .await
+                .map_err(|fault| fault.inside(&query.file))?
+                .plan;
+            for batch in self.context.execute_logical_plan(plan).await?.collect().await? {
+                let texts = (0..batch.num_rows())
+                    .filter_map(|row| array_value_to_string(batch.columns().first()?, row).ok());
+                self.notes.extend(texts);
             }
-            _ => {}
         }
-        rewriter.end();
-        let Rewriter { files, notes, sources, .. } = rewriter;
-        self.notes.extend(bindings.notes.into_iter().chain(notes));
-        let Some(stream) = self.run(parsed, &files).await? else { return Ok(Outcome::Done) };
+        let (changed, view) = match &plan {
+            LogicalPlan::Ddl(DdlStatement::CreateView(view)) => {
+                let made_with = (statement, header, arguments);
+                (
+                    Some(view.name.clone()),
+                    Some(self.describe_view(&view.name, &sources.relations, made_with).await),
+                )
+            }
+            LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) => (Some(table.name.clone()), None),
+            LogicalPlan::Ddl(DdlStatement::DropView(view)) => (Some(view.name.clone()), None),
+            LogicalPlan::Ddl(DdlStatement::DropTable(table)) => (Some(table.name.clone()), None),
+            _ => (None, None),
+        };
+        if let Some(name) = changed.as_ref().filter(|name| self.is_of_recording(name)) {
+            return Err(Fault::new(format!("{name} is a table of the recording; choose another name")));
+        }
+        let stream = self.run(plan).await?;
+        if let Some(name) = changed {
+            // IF EXISTS and IF NOT EXISTS may have left a view as it was.
+            let is_view = self
+                .context
+                .table_provider(name.clone())
+                .await
+                .is_ok_and(|table| table.table_type() == TableType::View);
+            if view.is_some() || !is_view {
+                self.set_view(&name, view);
+            }
+        }
+        let Some(stream) = stream else { return Ok(Outcome::Done) };
         let rows = Rows { stream, statement: statement.clone(), sources, has_failed: false };
         Ok(match copy {
             Some((path, format)) => Outcome::Copy { rows, path, format },
@@ -248,42 +256,15 @@ impl Session {
         })
     }
 
-    async fn run(
-        &mut self,
-        parsed: Parsed,
-        files: &[PathBuf],
-    ) -> Result<Option<SendableRecordBatchStream>, Fault> {
-        // Files are read afresh for each statement, so that a changed one is seen.
-        let name = |path: &PathBuf| TableReference::bare(path.to_string_lossy());
-        let plan = async {
-            for path in files {
-                self.context.deregister_table(name(path))?;
-                self.context.register_table(name(path), files::open(&self.context, path).await?)?;
-            }
-            self.context.state().statement_to_plan(parsed.clone()).await
-        };
-        let plan = plan.await;
-        files.iter().for_each(|path| _ = self.context.deregister_table(name(path)));
-        let plan = plan?;
+    pub(super) fn is_of_recording(&self, name: &TableReference) -> bool {
+        let schema = name.schema().filter(|&schema| schema != "public");
+        self.catalog.table(&schema.into_iter().chain([name.table()]).collect::<Vec<_>>().join(".")).is_some()
+    }
 
-        let changed = match &plan {
-            LogicalPlan::Ddl(DdlStatement::CreateView(view)) => Some(view.name.clone()),
-            LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) => Some(table.name.clone()),
-            LogicalPlan::Ddl(DdlStatement::DropView(view)) => Some(view.name.clone()),
-            LogicalPlan::Ddl(DdlStatement::DropTable(table)) => Some(table.name.clone()),
-            _ => None,
-        };
-        if let Some(name) = changed.as_ref().filter(|name| self.catalog.table(&name.to_string()).is_some()) {
-            return Err(Fault::new(format!("{name} is a table of the recording; choose another name")));
-        }
-        let is_view = matches!(plan, LogicalPlan::Ddl(DdlStatement::CreateView(_)));
+    async fn run(&mut self, plan: LogicalPlan) -> Result<Option<SendableRecordBatchStream>, Fault> {
         let has_rows = !matches!(plan, LogicalPlan::Ddl(_) | LogicalPlan::Statement(_));
         let is_explanation = matches!(plan, LogicalPlan::Explain(_) | LogicalPlan::Analyze(_));
         let frame = self.context.execute_logical_plan(plan).await?;
-        if let Some(name) = changed {
-            self.views.retain(|(view, _)| *view != name);
-            self.views.extend(is_view.then_some((name, parsed)));
-        }
         #[cfg(feature = "cluster")]
         let frame = match &self.settings.cluster {
             Some(cluster) if has_rows => cluster.spread(frame, &mut self.notes)?,
@@ -316,31 +297,4 @@ impl Session {
         }
         Ok(rows.sources.missing.clone())
     }
-}
-
-type CopyTarget = (PathBuf, Option<String>);
-
-/// Takes COPY apart into a select and its target, since exports have one path of their own.
-fn without_copy(parsed: Parsed) -> Result<(Parsed, Option<CopyTarget>), Fault> {
-    let Parsed::CopyTo(copy) = parsed else { return Ok((parsed, None)) };
-    let mut format = copy.stored_as;
-    for (key, value) in copy.options {
-        if !key.eq_ignore_ascii_case("format") {
-            return Err(Error::new(format!(
-                "COPY has no option {key}; the file's extension or STORED AS chooses the format"
-            ))
-            .into());
-        }
-        format = value.into_string();
-    }
-    if !copy.partitioned_by.is_empty() {
-        return Err(Fault::new("COPY writes one file; leave out PARTITIONED BY"));
-    }
-    let select = match copy.source {
-        CopyToSource::Query(query) => Parsed::Statement(Box::new(ast::Statement::Query(query))),
-        CopyToSource::Relation(name) => {
-            tokens::parse(&format!("select * from {name}"), &Bindings::default(), false)?
-        }
-    };
-    Ok((select, Some((copy.target.into(), format))))
 }

@@ -4,11 +4,17 @@ use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Select, SelectItem,
 };
 
+use datafusion::common::TableReference;
+
 use super::{saved::SavedQuery, syntax::normalized};
 
 #[derive(Default)]
 pub struct Sources {
     pub tables: Vec<String>,
+    /// The tables and views that it names.
+    pub relations: Vec<TableReference>,
+    /// The names that the user compares `event` with.
+    pub events: Vec<String>,
     /// What a saved query may have lacked if it gives no rows, and how to record that.
     pub missing: Option<String>,
     /// The columns that are lengths of time: those whose doc says so.

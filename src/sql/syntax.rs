@@ -1,11 +1,12 @@
 //! Rewrites of expressions after parsing, where DataFusion's own reading would surprise.
 
-use std::ops::ControlFlow;
-
-use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments,
-    Ident, NamedWindowDefinition, NamedWindowExpr, Select, SelectItem, TableAlias, UnaryOperator, Value,
-    WindowType, visit_expressions_mut,
+use datafusion::{
+    execution::FunctionRegistry,
+    sql::sqlparser::ast::{
+        ArrayElemTypeDef, BinaryOperator, CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr,
+        FunctionArguments, GroupByExpr, GroupByWithModifier, Ident, Select, SelectFlavor, SelectItem,
+        TableAlias, UnaryOperator, Value,
+    },
 };
 use foldhash::HashSet;
 
@@ -17,15 +18,20 @@ const COUNTING_FUNCTIONS: [&str; 10] = [
     "ntile",
     "cardinality",
     "array_length",
-    "list_length",
+    "array_ndims",
     "array_position",
-    "list_position",
     "approx_distinct",
+    "regr_count",
 ];
+const FUNCTIONS_WITH_COUNTS: [&str; 2] = ["array_dims", "array_positions"];
 const CHOOSING_FUNCTIONS: [&str; 6] = ["coalesce", "nvl", "ifnull", "nullif", "greatest", "least"];
 
 pub fn normalized(identifier: &Ident) -> String {
     if identifier.quote_style.is_some() { identifier.value.clone() } else { identifier.value.to_lowercase() }
+}
+
+pub fn function_name(call: &Function) -> String {
+    call.name.0.iter().filter_map(|part| part.as_ident()).map(normalized).collect::<Vec<_>>().join(".")
 }
 
 pub fn alias(name: Ident) -> TableAlias {
@@ -50,19 +56,51 @@ pub fn name_columns(select: &mut Select) {
     }
 }
 
-/// Writes each named window out where it is used. DataFusion would look for a subquery's in the outer select.
-pub fn inline_windows(select: &mut Select) {
-    let definitions = &select.named_window;
-    _ = visit_expressions_mut(&mut select.projection, |expr| {
-        if let Expr::Function(Function { over: Some(window), .. }) = expr
-            && let WindowType::NamedWindow(name) = window
-            && let Some(NamedWindowDefinition(_, NamedWindowExpr::WindowSpec(spec))) =
-                definitions.iter().find(|definition| normalized(&definition.0) == normalized(name))
-        {
-            *window = WindowType::WindowSpec(spec.clone());
+/// Spells out the short forms that DataFusion would pass over: FROM without SELECT, and GROUP BY … WITH ROLLUP.
+pub fn complete(select: &mut Select) {
+    if select.flavor == SelectFlavor::FromFirstNoSelect {
+        (select.flavor, select.projection) =
+            (SelectFlavor::Standard, vec![SelectItem::Wildcard(Default::default())]);
+    }
+    if let GroupByExpr::Expressions(keys, modifiers) = &mut select.group_by {
+        let sets = match modifiers[..] {
+            [GroupByWithModifier::Rollup] => Expr::Rollup,
+            [GroupByWithModifier::Cube] => Expr::Cube,
+            _ => return,
+        };
+        select.group_by =
+            GroupByExpr::Expressions(vec![sets(keys.drain(..).map(|key| vec![key]).collect())], Vec::new());
+    }
+}
+
+/// The parser lets the right side of IS [NOT] DISTINCT FROM take in all that follows, AND and OR too.
+///
+/// An operator that so got a looser one as its last operand moves down to that one's first operand.
+fn regroup_distinctions(expr: &mut Expr) {
+    use BinaryOperator::{And, Or};
+    fn last_operand(expr: &mut Expr) -> Option<(&mut Expr, &'static [BinaryOperator])> {
+        match expr {
+            Expr::IsDistinctFrom(_, last)
+            | Expr::IsNotDistinctFrom(_, last)
+            | Expr::UnaryOp { op: UnaryOperator::Not, expr: last } => Some((last, &[And, Or])),
+            Expr::BinaryOp { op: And, right, .. } => Some((right, &[Or])),
+            _ => None,
         }
-        ControlFlow::<()>::Continue(())
-    });
+    }
+    let Some((last, looser)) = last_operand(expr) else { return };
+    let is_looser = |expr: &Expr| matches!(expr, Expr::BinaryOp { op, .. } if looser.contains(op));
+    if !is_looser(last) {
+        return;
+    }
+    let mut chain = std::mem::replace(last, Expr::value(Value::Null));
+    let mut first = &mut chain;
+    while is_looser(first) {
+        let Expr::BinaryOp { left, .. } = first else { return };
+        first = left;
+    }
+    std::mem::swap(last, first);
+    std::mem::swap(expr, first);
+    *expr = chain;
 }
 
 /// How tightly C binds an operator on bits.
@@ -117,7 +155,8 @@ fn narrow_literals<'a>(choices: impl Iterator<Item = &'a mut Expr>) {
     }
 }
 
-pub fn rewrite(expr: &mut Expr) {
+pub fn rewrite(expr: &mut Expr, functions: &dyn FunctionRegistry) {
+    regroup_distinctions(expr);
     match expr {
         Expr::UnaryOp { op: UnaryOperator::BitwiseNot, expr: operand } => {
             let all_ones = Box::new(Expr::value(Value::Number("-1".into(), false)));
@@ -133,7 +172,8 @@ pub fn rewrite(expr: &mut Expr) {
             );
         }
         Expr::Function(function) => {
-            let name = function.name.to_string().to_lowercase();
+            let written = function_name(function);
+            let name = functions.udf(&written).map_or(written, |found| found.name().to_owned());
             if let (FunctionArguments::List(list), true) =
                 (&mut function.args, CHOOSING_FUNCTIONS.contains(&&*name))
             {
@@ -143,6 +183,11 @@ pub fn rewrite(expr: &mut Expr) {
                 }));
             } else if COUNTING_FUNCTIONS.contains(&&*name) {
                 cast(expr, DataType::BigInt(None));
+            } else if FUNCTIONS_WITH_COUNTS.contains(&&*name) {
+                cast(
+                    expr,
+                    DataType::Array(ArrayElemTypeDef::SquareBracket(Box::new(DataType::BigInt(None)), None)),
+                );
             }
         }
         _ => {}

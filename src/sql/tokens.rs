@@ -1,5 +1,10 @@
 //! Rewrites before parsing: numbers as a C programmer writes them, and parameters as typed literals.
 
+use std::{
+    iter::{Cloned, Peekable},
+    slice::Iter,
+};
+
 use datafusion::sql::{
     parser::{DFParserBuilder, Statement},
     sqlparser::{
@@ -10,13 +15,15 @@ use datafusion::sql::{
 
 use super::{
     diagnose::Fault,
-    parameters::Bindings,
+    parameters::{Bindings, duration},
     script::{is_space, tokenize},
 };
 
 /// Planning recurses once for each operator of a chain, and its time grows faster than the number of selects.
 const MAX_OPERATORS: usize = 2000;
 const MAX_RELATIONS: usize = 500;
+
+type Rest<'a> = Peekable<Cloned<Iter<'a, TokenWithSpan>>>;
 
 /// Parses one statement. With `is_shown` false, errors point nowhere, since the user did not type this text.
 pub fn parse(text: &str, bindings: &Bindings, is_shown: bool) -> Result<Statement, Fault> {
@@ -26,8 +33,16 @@ pub fn parse(text: &str, bindings: &Bindings, is_shown: bool) -> Result<Statemen
     }
     check_size(&tokens)?;
     let tokens = compare_with_event_sets(tokens, bindings)?;
-    let (mut rewritten, mut tokens) = (Vec::with_capacity(tokens.len()), tokens.into_iter().peekable());
+    let (mut rewritten, mut tokens) = (Vec::with_capacity(tokens.len()), tokens.iter().cloned().peekable());
+    // For each open bracket, whether it has had a `=>`.
+    let mut has_arrow = Vec::new();
     while let Some(TokenWithSpan { token, mut span }) = tokens.next() {
+        match token {
+            Token::LParen => has_arrow.push(false),
+            Token::RParen => _ = has_arrow.pop(),
+            Token::RArrow => has_arrow.last_mut().into_iter().for_each(|flag| *flag = true),
+            _ => {}
+        }
         // `0xff` and `X'ff'` give the same token, and differ only in length.
         let is_c_style = |digits: &str| span.end.column == span.start.column + digits.len() as u64 + 2;
         let written = match &token {
@@ -39,7 +54,27 @@ pub fn parse(text: &str, bindings: &Bindings, is_shown: bool) -> Result<Statemen
             rewritten.iter().rev().filter(|token| !is_space(token)).map(|token: &TokenWithSpan| &token.token)
         };
         // A saved query's argument stays as it was typed, since `1s` and `1000000000` are different times.
-        let is_argument = || earlier().next() == Some(&Token::RArrow);
+        let is_argument = |rest: &Rest| {
+            earlier().next() == Some(&Token::RArrow)
+                && rest
+                    .clone()
+                    .find(|next| !is_space(next))
+                    .is_some_and(|next| matches!(next.token, Token::Comma | Token::RParen))
+        };
+        let in_context = |value: Vec<Token>, typed: &str| {
+            let before = earlier().find(|token| **token != Token::Minus);
+            let is_interval = matches!(before, Some(Token::Word(word)) if word.keyword == Keyword::INTERVAL);
+            match (&value[..], duration(&typed.replace('_', "").to_lowercase())) {
+                ([Token::Number(digits, _)], Some(nanoseconds)) if *digits == nanoseconds.to_string() => {
+                    match is_interval {
+                        true => vec![Token::SingleQuotedString(format!("{nanoseconds} nanoseconds"))],
+                        // Within an argument, the flag for long numbers marks a duration.
+                        false => vec![Token::Number(digits.clone(), has_arrow.contains(&true))],
+                    }
+                }
+                _ => value,
+            }
+        };
         let follows_table = || matches!(earlier().nth(1), Some(Token::Word(word)) if matches!(word.keyword, Keyword::FROM | Keyword::JOIN));
         let replacement = match (token, written) {
             (_, Some(mut written)) => {
@@ -50,12 +85,19 @@ pub fn parse(text: &str, bindings: &Bindings, is_shown: bool) -> Result<Statemen
                     written += &rest.to_string();
                     span.end = rest.span.end;
                 }
-                if is_argument() { vec![Token::SingleQuotedString(written)] } else { number(&written, span)? }
+                if is_argument(&tokens) {
+                    vec![Token::SingleQuotedString(written)]
+                } else {
+                    in_context(number(&written, span)?, &written)
+                }
             }
             // perf's own spelling of a tracepoint.
             (Token::Colon, _) if follows_table() => vec![Token::Period],
             (Token::Placeholder(name), _) => {
-                bindings.tokens(&name, is_argument()).map_err(|message| Fault::at(span, message))?
+                let value = bindings
+                    .tokens(&name, is_argument(&tokens))
+                    .map_err(|message| Fault::at(span, message))?;
+                in_context(value, bindings.typed(&name).unwrap_or_default())
             }
             (other, _) => vec![other],
         };
@@ -145,7 +187,7 @@ fn number(written: &str, span: Span) -> Result<Vec<Token>, Fault> {
     let digits = written.replace('_', "").to_lowercase();
     let value = match digits.strip_prefix("0x") {
         Some(hex) => u64::from_str_radix(hex, 16).ok().map(|value| value.to_string()),
-        None => super::parameters::duration(&digits)
+        None => duration(&digits)
             .map(|nanoseconds| nanoseconds.to_string())
             .or(digits.parse::<f64>().ok().map(|_| digits)),
     };

@@ -1,23 +1,29 @@
-//! The columns of JOIN … USING, as standard SQL has them.
+//! The columns of JOIN … USING and NATURAL JOIN, as standard SQL has them.
 //!
-//! DataFusion takes such a column from one side, which in an outer join may be the side without a row,
-//! and calls it ambiguous in WHERE.
+//! DataFusion takes such a column from one side, which in an outer join may be the side without a row, and its plans
+//! have no place for a column that belongs to both. So each such join is written with ON before it is planned.
 
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, CaseWhen, ExcludeSelectItem, Expr, Ident, JoinConstraint, JoinOperator, ObjectName,
-    Query, Select, SelectItem, SelectItemQualifiedWildcardKind, TableFactor, TableWithJoins, VisitMut,
-    VisitorMut, WildcardAdditionalOptions, helpers::attached_token::AttachedToken,
+    BinaryOperator, CaseWhen, Expr, Ident, JoinConstraint, JoinOperator, OrderBy, Query, Select, SelectItem,
+    Spanned, TableFactor, TableWithJoins, Value, VisitMut, VisitorMut, WildcardAdditionalOptions,
+    helpers::attached_token::AttachedToken,
 };
 
-use super::{diagnose::Fault, syntax::normalized};
+use super::{
+    columns::{Relations, excluded, name_of, qualifier_of, shown_sides},
+    diagnose::Fault,
+    syntax::{alias, normalized},
+};
 
-/// A column that USING has merged, its value, and the relations that have it.
-struct Merged {
-    name: Ident,
+/// A column that `*` stands for.
+#[derive(Clone)]
+struct Shown {
+    name: String,
     value: Expr,
-    sides: Vec<Ident>,
+    /// The relations that it comes from: several, if USING has merged it.
+    sides: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,29 +37,100 @@ enum Kept {
 fn parts(operator: &mut JoinOperator) -> Option<(Kept, &mut JoinConstraint)> {
     use JoinOperator::*;
     match operator {
-        Join(constraint) | Inner(constraint) => Some((Kept::Matches, constraint)),
-        Left(constraint) | LeftOuter(constraint) => Some((Kept::Left, constraint)),
-        Right(constraint) | RightOuter(constraint) => Some((Kept::Right, constraint)),
-        FullOuter(constraint) => Some((Kept::Both, constraint)),
-        _ => None,
-    }
-}
-
-/// The relation's name. A subquery without one gets one.
-fn name_of(relation: &mut TableFactor, place: usize) -> Option<Ident> {
-    match relation {
-        TableFactor::Table { alias: Some(alias), .. } => Some(alias.name.clone()),
-        TableFactor::Table { name, .. } => name.0.last()?.as_ident().cloned(),
-        TableFactor::Derived { alias, .. } => {
-            let name = Ident::with_quote('"', format!("subquery {place}"));
-            Some(alias.get_or_insert(super::syntax::alias(name)).name.clone())
+        Join(on) | Inner(on) | CrossJoin(on) => Some((Kept::Matches, on)),
+        Left(on) | LeftOuter(on) | Semi(on) | Anti(on) | LeftSemi(on) | LeftAnti(on) => {
+            Some((Kept::Left, on))
         }
+        Right(on) | RightOuter(on) | RightSemi(on) | RightAnti(on) => Some((Kept::Right, on)),
+        FullOuter(on) => Some((Kept::Both, on)),
         _ => None,
     }
 }
 
-fn column(side: &Ident, name: &Ident) -> Expr {
-    Expr::CompoundIdentifier(vec![side.clone(), name.clone()])
+/// Whether one of these joins merges columns. Without `counts_inner`, only outer joins count.
+pub fn merges(joins: &mut TableWithJoins, counts_inner: bool) -> bool {
+    let nests = |side: &mut TableFactor| match side {
+        TableFactor::NestedJoin { table_with_joins, .. } => merges(table_with_joins, counts_inner),
+        _ => false,
+    };
+    nests(&mut joins.relation)
+        || joins.joins.iter_mut().any(|join| {
+            nests(&mut join.relation)
+                || matches!(parts(&mut join.join_operator), Some((kept, JoinConstraint::Using(_) | JoinConstraint::Natural))
+                    if counts_inner || kept != Kept::Matches)
+        })
+}
+
+pub fn resolve(select: &mut Select, order: Option<&mut OrderBy>, relations: &Relations) -> Result<(), Fault> {
+    if !select.from.iter_mut().any(|joins| merges(joins, true)) {
+        return Ok(());
+    }
+    let has_outer_join = select.from.iter_mut().any(|joins| merges(joins, false));
+    let (mut speller, mut columns) = (Speller { relations: relations.clone(), unnamed: 0 }, Vec::new());
+    for joins in &mut select.from {
+        let own = speller.joins(joins, &columns)?;
+        columns.extend(own);
+    }
+    if has_outer_join {
+        columns.sort_by_key(|column| column.sides.len() == 1);
+    }
+    let mut items = Vec::new();
+    for item in std::mem::take(&mut select.projection) {
+        match item {
+            SelectItem::Wildcard(options) if options.opt_rename.is_none() => {
+                items.extend(starred(&columns, &options))
+            }
+            SelectItem::UnnamedExpr(Expr::Identifier(name))
+                if merged(&columns, &normalized(&name)).is_some() =>
+            {
+                items.push(SelectItem::ExprWithAlias { expr: Expr::Identifier(name.clone()), alias: name });
+            }
+            other => items.push(other),
+        }
+    }
+    select.projection = items;
+    // The joins have been seen to, each with the columns that it can see.
+    let from = std::mem::take(&mut select.from);
+    speller.substitute(select, &columns);
+    select.from = from;
+    if let Some(order) = order {
+        let selected: Vec<_> = select.projection.iter().filter_map(name_of).collect();
+        columns.retain(|column| !selected.contains(&column.name));
+        speller.substitute(order, &columns);
+    }
+    Ok(())
+}
+
+/// The merged column of this name, unless another has the name too.
+fn merged<'a>(columns: &'a [Shown], name: &str) -> Option<&'a Shown> {
+    let mut found = columns.iter().filter(|column| column.name == name);
+    found.next().filter(|column| column.sides.len() > 1 && found.next().is_none())
+}
+
+fn quoted(name: &str) -> Ident {
+    Ident::with_quote('"', name)
+}
+
+fn starred(columns: &[Shown], options: &WildcardAdditionalOptions) -> Vec<SelectItem> {
+    let excluded = excluded(options);
+    let is_excluded = |column: &Shown| {
+        excluded
+            .iter()
+            .any(|(side, name)| *name == column.name && side.iter().all(|side| column.sides.contains(side)))
+    };
+    let item = |column: &Shown| {
+        let mut replacements = options.opt_replace.iter().flat_map(|replace| &replace.items);
+        let expr = match replacements.find(|new| normalized(&new.column_name) == column.name) {
+            Some(new) => new.expr.clone(),
+            None if column.sides.len() == 1 => return SelectItem::UnnamedExpr(column.value.clone()),
+            None => column.value.clone(),
+        };
+        SelectItem::ExprWithAlias { expr, alias: quoted(&column.name) }
+    };
+    // DataFusion then reports an excluded name that no column has.
+    let unknown = excluded.iter().filter(|(_, name)| columns.iter().all(|column| column.name != *name));
+    let unknown = unknown.map(|(_, name)| SelectItem::UnnamedExpr(Expr::Identifier(quoted(name))));
+    columns.iter().filter(|column| !is_excluded(column)).map(item).chain(unknown).collect()
 }
 
 fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
@@ -66,138 +143,177 @@ fn either(first: Expr, second: Expr) -> Expr {
     Expr::Case { case_token, end_token, operand: None, conditions, else_result: Some(Box::new(first)) }
 }
 
-pub fn resolve(select: &mut Select) -> Result<(), Fault> {
-    let is_outer = |(kept, constraint): (Kept, &mut JoinConstraint)| {
-        kept != Kept::Matches && matches!(constraint, JoinConstraint::Using(_) | JoinConstraint::Natural)
-    };
-    let joins = select.from.iter_mut().flat_map(|from| &mut from.joins);
-    if joins.filter_map(|join| parts(&mut join.join_operator)).any(is_outer) {
-        return spell_out(select).ok_or_else(|| Fault::new("write this outer join with ON; USING works where the first table has the column, and * stands alone"));
-    }
-    let mut merged = Vec::new();
-    for (place, join) in select.from.iter_mut().flat_map(|from| &mut from.joins).enumerate() {
-        if let Some((_, JoinConstraint::Using(names))) = parts(&mut join.join_operator)
-            && let Some(side) = name_of(&mut join.relation, place)
-        {
-            let names = names.iter().filter_map(|name| name.0.last()?.as_ident());
-            merged.extend(names.map(|name| Merged {
-                name: name.clone(),
-                value: column(&side, name),
-                sides: Vec::new(),
-            }));
-        }
-    }
-    _ = select.selection.visit(&mut Substitution { merged: &merged, subqueries: 0 });
-    Ok(())
+struct Speller<'a> {
+    relations: Relations<'a>,
+    unnamed: usize,
 }
 
-/// Turns each USING into ON, and gives the merged columns their values.
-fn spell_out(select: &mut Select) -> Option<()> {
-    let [TableWithJoins { relation, joins }] = &mut select.from[..] else { return None };
-    let (mut sides, mut merged) = (vec![name_of(relation, 0)?], Vec::<Merged>::new());
-    for join in joins {
-        let side = name_of(&mut join.relation, sides.len())?;
-        match parts(&mut join.join_operator) {
-            Some((_, JoinConstraint::Natural)) => return None,
-            Some((kept, constraint @ JoinConstraint::Using(_))) => {
-                *constraint = merge(constraint, kept, &sides[0], &side, &mut merged)?
+impl Speller<'_> {
+    /// Turns each USING into ON. A lateral subquery may read the `earlier` columns.
+    fn joins(&mut self, joins: &mut TableWithJoins, earlier: &[Shown]) -> Result<Vec<Shown>, Fault> {
+        let mut left = self.side(&mut joins.relation, earlier)?;
+        for join in &mut joins.joins {
+            let mut right = self.side(&mut join.relation, &[earlier, &left].concat())?;
+            let (shows_left, shows_right) = shown_sides(&join.join_operator);
+            match parts(&mut join.join_operator) {
+                Some((_, JoinConstraint::On(condition))) => {
+                    self.substitute(condition, &[&left[..], &right].concat())
+                }
+                Some((_, JoinConstraint::None)) | None => {}
+                Some((kept, constraint)) => {
+                    let mut equalities = Vec::new();
+                    for name in shared_names(constraint, &left, &right) {
+                        let (own, other) =
+                            (place_of(&name, &left, "left")?, place_of(&name, &right, "right")?);
+                        let (first, second) = (left[own].value.clone(), right[other].value.clone());
+                        equalities.push(binary(first.clone(), BinaryOperator::Eq, second.clone()));
+                        if shows_left && shows_right {
+                            left[own].sides.extend(right.remove(other).sides);
+                            left[own].value = match kept {
+                                Kept::Matches | Kept::Left => first,
+                                Kept::Right => second,
+                                Kept::Both => either(second, first),
+                            };
+                        }
+                    }
+                    let all =
+                        equalities.into_iter().reduce(|all, next| binary(all, BinaryOperator::And, next));
+                    *constraint = JoinConstraint::On(all.unwrap_or(Expr::value(Value::Boolean(true))));
+                }
             }
+            left.retain(|_| shows_left);
+            left.extend(right.into_iter().filter(|_| shows_right));
+        }
+        Ok(left)
+    }
+
+    fn side(&mut self, relation: &mut TableFactor, earlier: &[Shown]) -> Result<Vec<Shown>, Fault> {
+        use TableFactor::*;
+        match relation {
+            NestedJoin { table_with_joins, alias: None } => return self.joins(table_with_joins, earlier),
+            Derived { lateral: true, subquery, .. } => self.substitute(subquery, earlier),
             _ => {}
         }
-        sides.push(side);
+        if qualifier_of(relation).is_none()
+            && let Table { alias: own, .. } | Derived { alias: own, .. } | UNNEST { alias: own, .. } =
+                relation
+        {
+            self.unnamed += 1;
+            *own = Some(alias(quoted(&format!("relation {}", self.unnamed))));
+        }
+        let side = qualifier_of(relation)
+            .cloned()
+            .ok_or_else(|| Fault::at(relation.span(), "name this relation with AS"))?;
+        let shown = |name: String| Shown {
+            value: Expr::CompoundIdentifier(vec![side.clone(), quoted(&name)]),
+            sides: vec![normalized(&side)],
+            name,
+        };
+        Ok(self.relations.of(relation).into_iter().map(shown).collect())
     }
-    let named = |value: Expr, name: &Ident| SelectItem::ExprWithAlias { expr: value, alias: name.clone() };
-    let rest_of = |side: &Ident| {
-        let shared = merged
-            .iter()
-            .filter(|merged| merged.sides.contains(side))
-            .map(|merged| ObjectName::from(vec![merged.name.clone()]));
-        let opt_exclude = Some(shared.collect::<Vec<_>>())
-            .filter(|shared| !shared.is_empty())
-            .map(ExcludeSelectItem::Multiple);
-        let options = WildcardAdditionalOptions { opt_exclude, ..Default::default() };
-        SelectItem::QualifiedWildcard(
-            SelectItemQualifiedWildcardKind::ObjectName(vec![side.clone()].into()),
-            options,
-        )
-    };
-    for item in std::mem::take(&mut select.projection) {
-        match item {
-            SelectItem::Wildcard(options) if !options.to_string().is_empty() => return None,
-            SelectItem::Wildcard(_) => {
-                select.projection.extend(
-                    merged
-                        .iter()
-                        .map(|merged| named(merged.value.clone(), &merged.name))
-                        .chain(sides.iter().map(rest_of)),
-                );
-            }
-            SelectItem::UnnamedExpr(Expr::Identifier(name)) if find(&merged, &name).is_some() => {
-                select.projection.push(named(Expr::Identifier(name.clone()), &name));
-            }
-            other => select.projection.push(other),
+
+    fn substitute(&self, node: &mut impl VisitMut, columns: &[Shown]) {
+        if columns.iter().any(|column| column.sides.len() > 1) {
+            _ = node.visit(&mut Substitution {
+                columns,
+                relations: self.relations.clone(),
+                inner: Vec::new(),
+            });
         }
     }
-    select.visit(&mut Substitution { merged: &merged, subqueries: 0 }).continue_value()
 }
 
-fn find(merged: &[Merged], name: &Ident) -> Option<usize> {
-    merged.iter().position(|merged| normalized(&merged.name) == normalized(name))
+fn shared_names(constraint: &JoinConstraint, left: &[Shown], right: &[Shown]) -> Vec<Ident> {
+    match constraint {
+        JoinConstraint::Using(names) => {
+            names.iter().filter_map(|name| name.0.last()?.as_ident().cloned()).collect()
+        }
+        _ => {
+            let shared = left.iter().filter(|own| right.iter().any(|other| other.name == own.name));
+            shared.map(|column| quoted(&column.name)).collect()
+        }
+    }
 }
 
-fn merge(
-    using: &JoinConstraint,
-    kept: Kept,
-    first: &Ident,
-    side: &Ident,
-    merged: &mut Vec<Merged>,
-) -> Option<JoinConstraint> {
-    let JoinConstraint::Using(names) = using else { return None };
-    let equalities = names.iter().filter_map(|name| name.0.last()?.as_ident()).map(|name| {
-        let index = find(merged, name).unwrap_or_else(|| {
-            merged.push(Merged {
-                name: name.clone(),
-                value: column(first, name),
-                sides: vec![first.clone()],
-            });
-            merged.len() - 1
-        });
-        let (left, right) = (merged[index].value.clone(), column(side, name));
-        merged[index].sides.push(side.clone());
-        merged[index].value = match kept {
-            Kept::Matches | Kept::Left => left.clone(),
-            Kept::Right => right.clone(),
-            Kept::Both => either(right.clone(), left.clone()),
-        };
-        binary(left, BinaryOperator::Eq, right)
-    });
-    equalities.reduce(|all, next| binary(all, BinaryOperator::And, next)).map(JoinConstraint::On)
+fn place_of(name: &Ident, columns: &[Shown], side: &str) -> Result<usize, Fault> {
+    let wanted = normalized(name);
+    let mut places = (0..columns.len()).filter(|&place| columns[place].name == wanted);
+    match (places.next(), places.next()) {
+        (Some(place), None) => Ok(place),
+        (Some(_), Some(_)) => Err(Fault::at(
+            name.span,
+            format!("the {side} side of this join has more than one column {wanted}; use ON"),
+        )),
+        (None, _) => {
+            let hint = crate::error::suggestion(&wanted, columns.iter().map(|column| &column.name));
+            Err(Fault::at(name.span, format!("the {side} side of this join has no column {wanted}{hint}")))
+        }
+    }
 }
 
+/// Puts each merged column's value in place of its name.
 struct Substitution<'a> {
-    merged: &'a [Merged],
-    /// A subquery has columns of its own.
-    subqueries: usize,
+    columns: &'a [Shown],
+    relations: Relations<'a>,
+    /// For each open subquery and select, the names that it takes for its own, and the relations defined outside it.
+    inner: Vec<(Vec<String>, usize)>,
+}
+
+impl Substitution<'_> {
+    fn own_names(&mut self, select: &Select) -> Vec<String> {
+        let columns = select.from.iter().flat_map(|joins| self.relations.of_joins(joins));
+        // A relation of the same name as an outer one hides that one's columns.
+        let names = columns.flat_map(|(side, name)| [side.map(|side| side + "."), Some(name)]);
+        names.flatten().collect()
+    }
+
+    fn leave(&mut self) -> ControlFlow<()> {
+        if let Some((_, defined)) = self.inner.pop() {
+            self.relations.defined.truncate(defined);
+        }
+        ControlFlow::Continue(())
+    }
 }
 
 impl VisitorMut for Substitution<'_> {
     type Break = ();
 
-    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
-        self.subqueries += 1;
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
+        let defined = self.relations.defined.len();
+        self.relations.enter(query);
+        // Its ORDER BY lies outside its select.
+        let mut own = Vec::new();
+        if let Some(select) = query.body.as_select().filter(|_| query.order_by.is_some()) {
+            own = self.own_names(select);
+            let is_renamed = |item: &&SelectItem| matches!(item, SelectItem::ExprWithAlias { .. });
+            own.extend(select.projection.iter().filter(is_renamed).filter_map(name_of));
+        }
+        self.inner.push((own, defined));
         ControlFlow::Continue(())
     }
 
     fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
-        self.subqueries -= 1;
+        self.leave()
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
+        let own = self.own_names(select);
+        self.inner.push((own, self.relations.defined.len()));
         ControlFlow::Continue(())
     }
 
+    fn post_visit_select(&mut self, _: &mut Select) -> ControlFlow<()> {
+        self.leave()
+    }
+
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
-        if let (Expr::Identifier(name), 0) = (&*expr, self.subqueries)
-            && let Some(index) = find(self.merged, name)
+        let is_inner = |name: &String| self.inner.iter().any(|(own, _)| own.contains(name));
+        if let Expr::Identifier(name) = &*expr
+            && let Some(column) = merged(self.columns, &normalized(name))
+            && !is_inner(&column.name)
+            && !column.sides.iter().any(|side| is_inner(&format!("{side}.")))
         {
-            *expr = self.merged[index].value.clone();
+            *expr = column.value.clone();
         }
         ControlFlow::Continue(())
     }

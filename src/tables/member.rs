@@ -46,6 +46,20 @@ impl Member {
         }
     }
 
+    pub fn events_with_stacks(&self) -> crate::error::Result<Vec<String>> {
+        let is_stack = |field: &str| ["callchain", "stack_user"].contains(&field);
+        match &self.source {
+            Source::Raw(recording) => {
+                let events = recording.metadata.events.iter().zip(recording.metadata.layouts.all());
+                Ok(events
+                    .filter(|(_, layout)| layout.field_names().any(is_stack))
+                    .map(|(event, _)| event.name.clone())
+                    .collect())
+            }
+            Source::Archived(archived) => archived.events_with_field(is_stack),
+        }
+    }
+
     /// The name of the kernel function or object at `address`.
     pub fn kernel_symbol(&self, address: u64) -> crate::error::Result<Option<String>> {
         match &self.source {

@@ -75,6 +75,12 @@ fn diff_finds_a_slowdown_and_not_noise() {
     assert_eq!(place.rows_of(&["before", "after"], grown), ["search,true"]);
     assert_eq!(place.rows_of(&["after", "before", "again", "-p", "after=after"], grown), ["search,true"]);
     place.run(&["before", "-q", "diff"]).ok().says("counterpart");
+    place.run(&["before", "after", "-q", "diff", "-p", "before=bfore"]).fails(2, "no open recording");
+    place
+        .run(&["before", "after", "again", "-q", "diff"])
+        .ok()
+        .says("before the change: before")
+        .says("after to again, 2 recordings");
     let gate = source_path("examples/regression.sql");
     place.run(&["before", "again", "-f", &gate]).ok();
     place.run(&["before", "after", "-f", &gate]).fails(1, "search");

@@ -101,3 +101,45 @@ fn an_empty_result_says_what_to_record() {
     }
     assert_eq!(place.run(&["-c", "select * from samples where pid = 1"]).ok().err, "");
 }
+
+#[test]
+fn arguments_are_constants() {
+    let place = Place::with(&plain(9));
+    for comm in ["'a' || 'pp'", "(select 'app')", "lower('APP')", "nullif('a', 'a')"] {
+        place.gives(&format!("select samples from hotspots(comm => {comm}, pid => 2 * 5)"), &["9"]);
+    }
+    for (since, count) in
+        [("2 * 3ns", "3"), ("(1ns + $s)", "6"), ("1000 + 4ns", "5"), ("greatest(1ns, 8ns)", "1")]
+    {
+        let sql = format!("select count(*) from trace(since => {since}, event => 'cycles') where $s > 0");
+        assert_eq!(place.rows_of(&["-p", "s=2ns"], &sql), [count], "{since}");
+    }
+    for comm in ["app", "(select comm from samples)", "random()", "['app']"] {
+        place.run(&["-c", &format!("from hotspots(comm => {comm})")]).fails(1, "needs a constant");
+    }
+}
+
+#[test]
+fn with_on_samples_narrows_each_query_about_samples() {
+    let place = Place::with(&everything(1));
+    for (total, of_samples) in [
+        ("sum(self_period) from inclusive", "sum(period) filter (where event = 'cycles')"),
+        ("count(*) from mem_accesses", "count(addr)"),
+        ("sum(loads) from c2c_summary", &format!("count(addr) filter (where data_src <> {})", source::STORE)),
+        ("count(*) from trace(event => 'mem')", "count(addr)"),
+        ("sum(calls) from syscall_summary", "count(*) filter (where event like '%sys_enter')"),
+    ] {
+        let narrowed = |sql: &str| {
+            place.rows(&format!("with samples as (select * from samples where tid = 11) select {sql}"))
+        };
+        assert_eq!(narrowed(total), narrowed(&format!("{of_samples} from samples")), "{total}");
+        assert_ne!(narrowed(total), place.rows(&format!("select {total}")), "{total}");
+    }
+    place
+        .run(&["-c", "with samples as (select period from samples) from inclusive"])
+        .fails(1, "keep sample_id");
+    place
+        .run(&["-c", "with samples as (select * from samples limit 1) from cpu_usage"])
+        .ok()
+        .says("narrows nothing");
+}

@@ -17,6 +17,9 @@ fn addresses_compute_as_in_c() {
         "addr - addr % 64",
         "coalesce(addr, 0) - 7",
         "case when pid > 0 then addr else 0 end + -7",
+        "(case when pid < 0 then 0 else addr end) / 64 * 64",
+        "(case when pid > 0 then addr else pid end) + -7",
+        "(select max(a) from (select -1 as a union all select addr from samples)) & -64",
     ] {
         place.gives(
             &format!("select {expression}, arrow_typeof({expression}) from samples"),
@@ -27,7 +30,14 @@ fn addresses_compute_as_in_c() {
         "select 0xff, 0xffffffffffffffff, time / 1_000, 2ms, percent(1, 8) from samples where addr > 0x7fff",
         &["255,18446744073709551615,5,2000000,12.5"],
     );
-    place.gives("select row_number() over () - 2", &["-1"]);
+    place.gives(
+        "select row_number() over () - 2, array_indexof(['a'], 'a') - 2, array_ndims([1]) - 2",
+        &["-1,-1,-1"],
+    );
+    place.gives(
+        "select interval 5s = interval '5 seconds', interval -2ms = interval '-2 milliseconds'",
+        &["true,true"],
+    );
     place.gives(
         "select tid from samples left join lost using (tid) where tid in (select tid from threads)",
         &["10"],
@@ -152,22 +162,23 @@ fn what_the_engine_would_get_wrong_is_refused() {
         ("create temp table t as select 1; delete from t where false", "do not change"),
         ("select 1 except all select 1", "ALL"),
         ("select * from samples tablesample (10 percent)", "random()"),
-        ("select 1 from samples where tid not in (select ppid from threads) or cpu = 1", "NOT EXISTS"),
-        ("select * from samples, unnest(stack)", "frames"),
-        ("select 1 from threads t where exists (select count(*) from samples where tid = t.tid)", "GROUP BY"),
-        ("select 1 from threads t where 0 in (select count(*) from samples where tid = t.tid)", "GROUP BY"),
         (
-            "select 1 from threads t where exists (select 1 from samples where tid = t.tid having count(*) < 2)",
-            "GROUP BY",
+            "select (select max(cpu) from samples where tid = t.tid group by rollup (pid) limit 1) from threads t",
+            "UNION ALL",
         ),
-        ("select 1 from threads t where exists (select 1 from samples where tid = t.tid offset 1)", "OFFSET"),
+        ("select 1 from samples prewhere tid = 1", "use WHERE"),
+        ("select * ilike '%id' from samples", "name the columns"),
+        ("select abs(tid) over () from samples", "no aggregate"),
+        ("select abs(tid) filter (where false) from samples", "no aggregate"),
+        ("select * from range(3) with ordinality", "row_number()"),
+        ("select 1 from samples join threads using (tdi)", "did you mean tid?"),
     ] {
         place.run(&["-c", sql]).fails(1, advice);
     }
 }
 
 #[test]
-fn subqueries_that_the_engine_gets_right_may_aggregate() {
+fn subqueries_may_aggregate() {
     let place = Place::with(&plain(1));
     for (test, expected) in [
         ("exists (select 1 from b where y = x having count(*) > 1)", "1"),
@@ -217,4 +228,26 @@ fn addresses_survive_a_round_trip_through_csv() {
         "select count(*), max(ip & 0xff) from samples join 'ips.csv' using (ip, event) where mode = 'kernel'",
         &["480,0"],
     );
+}
+
+#[test]
+fn windows_without_an_order_see_the_files() {
+    let place = Place::with(&plain(3000));
+    let sql = "select count(*) from (select time - row_number() over () as start, time - lag(time) over () as step,
+               row_number() over (partition by time % 2) as turn, rank() over (order by time desc), time from samples)
+               where start = 999 and coalesce(step, 1) = 1 and turn = (time - 1000) / 2 + 1";
+    let many_chunks = ["--threads", "4", "--chunk-size", "1k"];
+    assert_eq!(place.rows_of(&many_chunks, sql), ["3000"]);
+    let sql =
+        "select count(*) from (select time - row_number() over () as start from samples) where start = 999";
+    assert_eq!(place.rows_of(&many_chunks, sql), ["3000"]);
+}
+
+#[test]
+fn an_event_that_was_not_recorded_gets_a_note() {
+    let place = Place::with(&Writer::new(&[event("cycles:P", 0), event("page-faults", 0)]));
+    let notes = |test: &str| place.run(&["-c", &format!("select count(*) from samples s where {test}")]).ok();
+    notes("event = 'cycles'").says("did you mean 'cycles:P'?");
+    notes("(s.event) not in ('cycles:P', 'page-fault')").says("did you mean 'page-faults'?");
+    assert!(!notes("event = 'cycles:P' and comm = 'x'").err.contains("no event"));
 }

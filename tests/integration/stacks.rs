@@ -302,3 +302,30 @@ fn a_chain_that_runs_into_what_is_no_code_is_broken() {
     let broken = "code without frame pointers broke the chain";
     assert_eq!(status_words(&writer), [broken, broken, broken, broken, broken, "ok", "ok"]);
 }
+
+#[test]
+fn folded_prefers_an_event_with_stacks() {
+    let mut writer = with_demo(&[event("common", 0), event("cycles", field::CALLCHAIN)]);
+    (1..9).for_each(|time| writer.sample(sample(time, APP, demo::SORT)));
+    writer.sample(Sample { event: 1, chain: &[USER, demo::SEARCH], ..sample(9, APP, demo::SEARCH) });
+    let place = Place::with(&writer);
+    place.run(&["--archive", "kept"]).ok();
+    for input in ["perf.data", "kept"] {
+        assert_eq!(place.rows_of(&[input], "select stack from folded"), ["search"]);
+    }
+    place.run(&["-q", "folded", "-p", "event=common"]).ok().says("cycles has them");
+}
+
+#[test]
+fn a_leaf_that_ends_in_a_number_is_no_second_count() {
+    let place = Place::with(&plain(1));
+    place
+        .run(&[
+            "-c",
+            "select unnest(['a 1;Worker 2', 'v 1.5', 'b 2x']) as stack, 7 as period",
+            "-o",
+            "x.folded",
+        ])
+        .ok();
+    assert_eq!(place.text("x.folded"), "a 1;Worker_2 7\nb 2x 7\nv_1.5 7\n");
+}

@@ -17,17 +17,21 @@ use datafusion::{
     arrow::{
         array::ArrayRef,
         compute::{CastOptions, cast_with_options},
-        datatypes::DataType,
+        datatypes::{DataType, Field, FieldRef},
     },
     logical_expr::{
-        ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature, Volatility,
+        ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+        TypeSignature, Volatility,
     },
     prelude::SessionContext,
 };
 
-pub use numbers::unsigned;
+pub use numbers::{MIXED_INTEGERS, unsigned};
 
-use crate::{error::Result, tables::Member};
+use crate::{
+    error::{Error, Result},
+    tables::Member,
+};
 
 #[derive(Clone, Copy)]
 pub struct Doc {
@@ -68,7 +72,14 @@ impl Function {
 
 /// An argument as another type. A value that does not fit is an error.
 fn argument(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
+    if array.data_type().is_list() && data_type.is_string() {
+        return Err(list_as_text());
+    }
     Ok(cast_with_options(array, data_type, &CastOptions { safe: false, ..CastOptions::default() })?)
+}
+
+pub fn list_as_text() -> Error {
+    Error::new("a list stands where text is expected; use fold(list), list[1] or array_has(list, 'name')")
 }
 
 fn scalars(members: &Arc<[Member]>) -> impl Iterator<Item = Function> {
@@ -103,6 +114,14 @@ impl ScalarUDFImpl for Function {
 
     fn return_type(&self, arguments: &[DataType]) -> datafusion::error::Result<DataType> {
         Ok(arguments.last().filter(|_| self.result.is_null()).unwrap_or(&self.result).clone())
+    }
+
+    fn return_field_from_args(&self, call: ReturnFieldArgs) -> datafusion::error::Result<FieldRef> {
+        let types: Vec<_> = call.arg_fields.iter().map(|field| field.data_type().clone()).collect();
+        // A guard must not change the schema that was promised.
+        let is_nullable =
+            self.name() != "as_is" || call.arg_fields.last().is_none_or(|value| value.is_nullable());
+        Ok(Arc::new(Field::new(self.name(), self.return_type(&types)?, is_nullable)))
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> datafusion::error::Result<ColumnarValue> {

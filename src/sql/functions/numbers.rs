@@ -3,7 +3,7 @@ use std::sync::Arc;
 use datafusion::{
     arrow::{
         array::{Array, ArrayRef, AsArray, BooleanArray, Float64Array, UInt64Array},
-        datatypes::{DataType, Float64Type, Int64Type, UInt64Type},
+        datatypes::{DataType, Decimal128Type, Float64Type, Int64Type, UInt64Type},
     },
     logical_expr::{ScalarUDF, Volatility},
 };
@@ -11,10 +11,16 @@ use datafusion::{
 use super::{Doc, Function, argument};
 use crate::error::{Result, fail};
 
+/// The type that CASE, UNION and their like give signed and unsigned numbers together.
+pub const MIXED_INTEGERS: DataType = DataType::Decimal128(20, 0);
+
 /// The 64 bits of any integer.
 pub fn bits(array: &ArrayRef) -> Result<UInt64Array> {
     if array.data_type().is_signed_integer() {
         return Ok(argument(array, &DataType::Int64)?.as_primitive::<Int64Type>().unary(i64::cast_unsigned));
+    }
+    if *array.data_type() == MIXED_INTEGERS {
+        return Ok(array.as_primitive::<Decimal128Type>().unary(|value| value as u64));
     }
     Ok(argument(array, &DataType::UInt64)?.as_primitive::<UInt64Type>().clone())
 }

@@ -1,19 +1,22 @@
-//! Conversions to and from the types that aggregates are given in place of a user's. Only the planner calls them.
+//! Functions that only the planner calls, such as conversions to and from the types that aggregates are given.
 
 use std::sync::Arc;
 
 use datafusion::{
     arrow::{
-        array::{Array, ArrayRef, AsArray, LargeBinaryArray, ListArray, UInt32Array},
-        compute::{SortOptions, take},
-        datatypes::{DataType, Decimal128Type, Int64Type},
+        array::{
+            Array, ArrayRef, AsArray, Decimal128Array, LargeBinaryArray, ListArray, StringArray, UInt32Array,
+        },
+        compute::{SortOptions, max, take},
+        datatypes::{DataType, Decimal128Type, Int64Type, UInt64Type},
         row::{RowConverter, SortField},
     },
-    logical_expr::ScalarUDF,
+    functions::expr_fn::random,
+    logical_expr::{Expr, ScalarUDF, lit},
 };
 
 use super::{Doc, Function, argument};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, fail};
 
 /// Has room for any 64-bit integer.
 const WIDE: DataType = DataType::Decimal128(20, 0);
@@ -28,27 +31,102 @@ fn function(
 }
 
 #[cfg(feature = "cluster")]
-pub fn all() -> [ScalarUDF; 4] {
-    [widen(), narrow(), pack(), unpack()]
+pub fn all() -> [ScalarUDF; 8] {
+    [widen(), narrow(), pack(), unpack(), unchanged(), maybe_null(), only(), similar_pattern()]
+}
+
+fn unchanged() -> ScalarUDF {
+    function("as_is(tag, value)", DataType::Null, |arguments| Ok(Arc::clone(&arguments[1])))
+}
+
+/// The same value, which may be NULL for all that the optimizer knows.
+pub fn maybe_null() -> ScalarUDF {
+    function("maybe_null(value)", DataType::Null, |arguments| Ok(Arc::clone(&arguments[0])))
+}
+
+/// The same value, which the optimizer cannot see into. It equals none with another tag.
+pub fn as_is(tag: usize, value: Expr) -> Expr {
+    unchanged().call(vec![lit(tag as u64), value])
+}
+
+pub fn is_as_is(expr: &Expr) -> bool {
+    matches!(expr, Expr::ScalarFunction(call) if call.name() == "as_is")
+}
+
+/// The same value, which does not even seem constant where it is.
+pub fn as_unknown(value: Expr) -> Expr {
+    unchanged().call(vec![random(), value])
+}
+
+pub fn only() -> ScalarUDF {
+    function("only(rows, value)", DataType::Null, |arguments| {
+        if max(arguments[0].as_primitive::<Int64Type>()) > Some(1) {
+            fail!(
+                "a subquery that stands for one value gave several rows; add LIMIT 1, or an aggregate such as max"
+            );
+        }
+        Ok(Arc::clone(&arguments[1]))
+    })
+}
+
+/// The regular expression for a pattern of SIMILAR TO.
+pub fn similar_pattern() -> ScalarUDF {
+    function("similar_pattern(pattern, escape)", DataType::Utf8, |arguments| {
+        let [patterns, escapes] = [0, 1].map(|place| argument(&arguments[place], &DataType::Utf8));
+        let (patterns, escapes) = (patterns?, escapes?);
+        let pairs = patterns.as_string::<i32>().iter().zip(escapes.as_string::<i32>());
+        let regexes = pairs.map(|(pattern, escape)| Some(as_regex(pattern?, escape?.chars().next())));
+        Ok(Arc::new(regexes.collect::<StringArray>()))
+    })
+}
+
+fn as_regex(pattern: &str, escape: Option<char>) -> String {
+    let (mut regex, mut characters, mut brackets) = (String::from("(?s)^(?:"), pattern.chars(), 0);
+    while let Some(character) = characters.next() {
+        match character {
+            _ if Some(character) == escape => match characters.next().unwrap_or(character) {
+                // As in PostgreSQL, an escaped letter is a class such as `\d`.
+                letter if letter.is_ascii_alphabetic() => regex.extend(['\\', letter]),
+                other => regex += &format!("\\x{{{:x}}}", u32::from(other)),
+            },
+            '[' | ']' => {
+                brackets = if character == '[' { brackets + 1 } else { 0.max(brackets - 1) };
+                regex.push(character);
+            }
+            '%' if brackets == 0 => regex += ".*",
+            '_' if brackets == 0 => regex.push('.'),
+            '.' | '^' | '$' if brackets == 0 => regex.extend(['\\', character]),
+            '\\' => regex += r"\\",
+            _ => regex.push(character),
+        }
+    }
+    regex + ")$"
 }
 
 pub fn widen() -> ScalarUDF {
     function("widen(integer)", WIDE, |arguments| {
-        let integers = argument(&arguments[0], &DataType::Int64)?;
-        let wide = integers.as_primitive::<Int64Type>().unary::<_, Decimal128Type>(i128::from);
+        let wide: Decimal128Array = match arguments[0].as_primitive_opt::<UInt64Type>() {
+            Some(unsigned) => unsigned.unary(i128::from),
+            None => argument(&arguments[0], &DataType::Int64)?.as_primitive::<Int64Type>().unary(i128::from),
+        };
         Ok(Arc::new(wide.with_data_type(WIDE)))
     })
 }
 
 pub fn narrow() -> ScalarUDF {
-    function("narrow(sum)", DataType::Int64, |arguments| {
+    function("narrow(sum, like)", DataType::Null, |arguments| {
         let too_large = || {
             Error::new(
                 "a sum does not fit in 64 bits; use sum(x::double), or add up elapsed in place of time",
             )
         };
         let sums = arguments[0].as_primitive::<Decimal128Type>();
-        Ok(Arc::new(sums.try_unary::<_, Int64Type, _>(|sum| sum.try_into().map_err(|_| too_large()))?))
+        Ok(match arguments[1].data_type() {
+            DataType::UInt64 => {
+                Arc::new(sums.try_unary::<_, UInt64Type, _>(|sum| sum.try_into().map_err(|_| too_large()))?)
+            }
+            _ => Arc::new(sums.try_unary::<_, Int64Type, _>(|sum| sum.try_into().map_err(|_| too_large()))?),
+        })
     })
 }
 

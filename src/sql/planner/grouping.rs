@@ -78,7 +78,7 @@ pub fn group_in_scan(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
     let restore = |(place, (qualifier, field)): (usize, (Option<&TableReference>, &FieldRef))| {
         let mut value = Expr::Column(Column::new_unqualified(name(place)));
         if inner.schema.field(place).data_type().is_decimal() && *field.data_type() == DataType::Int64 {
-            value = narrow().call(vec![value]);
+            value = narrow().call(vec![value, lit(0i64)]);
         }
         // A sum of no rows is NULL, where a count is 0.
         if place.checked_sub(group_count).is_some_and(|call| calls[call].func.name() == "count") {

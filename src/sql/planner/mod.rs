@@ -1,6 +1,6 @@
 //! The last step of planning: telling each scan the order or the grain that the plan above it wants.
 
-mod correlation;
+mod file_order;
 mod grouping;
 mod needless_sorts;
 mod ordering;
@@ -20,7 +20,8 @@ use datafusion::{
     physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner},
 };
 
-pub use self::{correlation::CheckCorrelation, needless_sorts::DropNeedlessSorts};
+pub use self::needless_sorts::DropNeedlessSorts;
+use super::guards::forget_equalities;
 use crate::tables::{Mode, Provider};
 
 #[derive(Debug)]
@@ -41,7 +42,8 @@ impl QueryPlanner for Planner {
             };
             Ok(tuned.map_or(Transformed::no(plan), Transformed::yes))
         };
-        let plan = ordering::keep_file_order(plan.clone())?.transform_up_with_subqueries(tune)?.data;
+        let plan = file_order::keep(plan.clone())?.transform_up_with_subqueries(tune)?.data;
+        let plan = plan.transform_up_with_subqueries(forget_equalities)?.data;
         let plan = plan.transform_up_with_subqueries(stand_ins::substitute)?.data;
         let planner = DefaultPhysicalPlanner::default();
         match planner.create_physical_plan(&plan, session).await {
@@ -64,7 +66,7 @@ fn in_mode(scan: &TableScan, provider: Provider, mode: Mode) -> TableScan {
 }
 
 /// `exprs`, which read the output of a projection or an alias, in terms of its input.
-fn through(plan: &LogicalPlan, exprs: Vec<Expr>) -> Option<Vec<Expr>> {
+pub fn through(plan: &LogicalPlan, exprs: Vec<Expr>) -> Option<Vec<Expr>> {
     /// Each step can multiply an expression's size.
     const MAX_NODES: usize = 2000;
     let replace = |expr: Expr| {

@@ -13,7 +13,7 @@ use datafusion::{
 };
 
 /// Aggregates that people run over a sorted subquery in order to see its order.
-const SEEING_ORDER: [&str; 5] = ["array_agg", "string_agg", "first_value", "last_value", "nth_value"];
+pub const SEEING_ORDER: [&str; 5] = ["array_agg", "string_agg", "first_value", "last_value", "nth_value"];
 
 #[derive(Debug)]
 pub struct DropNeedlessSorts;
@@ -24,16 +24,8 @@ impl AnalyzerRule for DropNeedlessSorts {
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let sees_order = |call: &Expr| {
-            call.exists(|expr| {
-                Ok(matches!(expr, Expr::AggregateFunction(call)
-                    if SEEING_ORDER.contains(&call.func.name()) && !call.params.distinct && call.params.order_by.is_empty()))
-            })
-        };
         let simplify = |node: LogicalPlan| match &node {
-            LogicalPlan::Aggregate(aggregate)
-                if aggregate.aggr_expr.iter().all(|call| matches!(sees_order(call), Ok(false))) =>
-            {
+            LogicalPlan::Aggregate(aggregate) if !aggregate.aggr_expr.iter().any(sees_order) => {
                 node.map_children(unsorted)
             }
             LogicalPlan::Subquery(_) => node.map_children(unsorted),
@@ -41,6 +33,14 @@ impl AnalyzerRule for DropNeedlessSorts {
         };
         Ok(plan.transform_down_with_subqueries(simplify)?.data)
     }
+}
+
+pub fn sees_order(call: &Expr) -> bool {
+    let sees = |expr: &Expr| {
+        Ok(matches!(expr, Expr::AggregateFunction(call)
+            if SEEING_ORDER.contains(&call.func.name()) && !call.params.distinct && call.params.order_by.is_empty()))
+    };
+    call.exists(sees).unwrap_or(true)
 }
 
 fn unsorted(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {

@@ -23,32 +23,6 @@ fn replace_scan(plan: LogicalPlan, scan: &TableScan) -> Result<LogicalPlan> {
     Ok(plan.transform_down(replace)?.data)
 }
 
-/// A plain select shows its rows as they were written, whatever the number of threads.
-pub fn keep_file_order(plan: LogicalPlan) -> Result<LogicalPlan> {
-    let mut node = &plan;
-    while let (
-        LogicalPlan::Projection(_)
-        | LogicalPlan::Filter(_)
-        | LogicalPlan::Limit(_)
-        | LogicalPlan::SubqueryAlias(_)
-        | LogicalPlan::Unnest(_)
-        | LogicalPlan::Explain(_),
-        [input],
-    ) = (node, &node.inputs()[..])
-    {
-        node = input;
-    }
-    let ordered = if let LogicalPlan::TableScan(scan) = node {
-        provider_of(scan).map(|provider| in_mode(scan, provider, Mode::FileOrder))
-    } else {
-        None
-    };
-    match ordered {
-        Some(scan) => replace_scan(plan, &scan),
-        None => Ok(plan),
-    }
-}
-
 /// Makes the scan under a sort by time merge its chunks. The optimizer then drops the sort.
 pub fn sort_in_scan(sort: &Sort) -> Result<Option<LogicalPlan>> {
     time_ordered_scan(sort).map(|scan| replace_scan(LogicalPlan::Sort(sort.clone()), &scan)).transpose()

@@ -40,10 +40,11 @@ pub fn substitute(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         let (mut changed, field) = (call.clone().unalias_nested().data, schema.field(place));
         let Some(way_back) = change(&mut changed, input.schema()) else { continue };
         let result = std::mem::take(&mut outputs[place]);
+        let like = lit(ScalarValue::try_from(field.data_type())?);
         let result = match way_back {
             WayBack::Direct => result,
-            WayBack::Narrow => narrow().call(vec![result]),
-            WayBack::Unpack => unpack().call(vec![result, lit(ScalarValue::try_from(field.data_type())?)]),
+            WayBack::Narrow => narrow().call(vec![result, like]),
+            WayBack::Unpack => unpack().call(vec![result, like]),
         };
         (*call, outputs[place], is_changed) = (changed.alias(field.name()), result.alias(field.name()), true);
     }
@@ -77,7 +78,7 @@ fn change(call: &mut Expr, input: &DFSchema) -> Option<WayBack> {
         _ => return None,
     };
     let (name, value) = (function.name(), arguments.first_mut()?);
-    if name == "sum" && value.get_type(input).ok()? == DataType::Int64 {
+    if name == "sum" && matches!(value.get_type(input).ok()?, DataType::Int64 | DataType::UInt64) {
         *value = widen().call(vec![std::mem::take(value)]);
         return Some(WayBack::Narrow);
     }

@@ -151,6 +151,23 @@ impl Archived {
         Ok(Arc::new(values.as_primitive::<Int64Type>().unary::<_, Int64Type>(|id| id.wrapping_add(shift))))
     }
 
+    pub fn events_with_field(&self, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<String>> {
+        let mut events = Vec::new();
+        if self.row_count("events") > 0 {
+            self.read_file("events", &["event", "fields"], |_| true, &mut |stored| {
+                let [names, fields] = stored.columns() else { return Ok(()) };
+                let names = cast(names, &DataType::Utf8)?;
+                let fields = cast(fields, &DataType::new_list(DataType::Utf8, true))?;
+                let is_found = |own: ArrayRef| own.as_string::<i32>().iter().flatten().any(&is_wanted);
+                for (name, own) in names.as_string::<i32>().iter().zip(fields.as_list::<i32>().iter()) {
+                    events.extend(name.filter(|_| own.is_some_and(is_found)).map(str::to_owned));
+                }
+                Ok(())
+            })?;
+        }
+        Ok(events)
+    }
+
     pub fn kernel_symbol(&self, address: u64) -> Result<Option<String>> {
         let symbols =
             self.kernel_symbols.get_or_init(|| self.read_kernel_symbols()).as_ref().map_err(Clone::clone)?;

@@ -1,0 +1,124 @@
+//! A user's views. A planned view holds the recordings that were open, so each is planned again when those change.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use datafusion::{
+    catalog::TableProvider,
+    common::TableReference,
+    datasource::ViewTable,
+    logical_expr::{DdlStatement::CreateView, LogicalPlan},
+};
+
+use super::{diagnose::Fault, parameters::Arguments, saved::SavedQuery, script::Statement, session::Session};
+use crate::error::Result;
+
+/// All that a view was made with, whatever has been replaced or dropped since.
+pub struct View {
+    /// Higher than that of each view that it reads.
+    serial: usize,
+    name: TableReference,
+    statement: Statement,
+    header: SavedQuery,
+    arguments: Arguments,
+    views: Vec<Arc<View>>,
+    tables: Vec<(TableReference, Arc<dyn TableProvider>)>,
+}
+
+#[derive(Default)]
+pub struct Views {
+    current: Vec<Arc<View>>,
+    made: usize,
+}
+
+impl Session {
+    /// The name in full, so that `v` equals `public.v`.
+    fn full_name(name: &TableReference) -> TableReference {
+        TableReference::partial(name.schema().unwrap_or("public"), name.table())
+    }
+
+    /// Describes the view that `statement` is about to make, which reads the relations named `reads`.
+    pub(super) async fn describe_view(
+        &mut self,
+        name: &TableReference,
+        reads: &[TableReference],
+        (statement, header, arguments): (&Statement, &SavedQuery, Arguments),
+    ) -> View {
+        let (mut views, mut tables) = (Vec::new(), Vec::new());
+        for read in reads.iter().filter(|read| !self.is_of_recording(read)).map(Self::full_name) {
+            match self.views.current.iter().find(|view| view.name == read) {
+                Some(view) => views.push(Arc::clone(view)),
+                None if read.schema() == Some("information_schema") => {}
+                None => tables
+                    .extend(self.context.table_provider(read.clone()).await.ok().map(|table| (read, table))),
+            }
+        }
+        self.views.made += 1;
+        let (name, statement, header) = (Self::full_name(name), statement.clone(), header.clone());
+        View { serial: self.views.made, name, statement, header, arguments, views, tables }
+    }
+
+    /// Notes that `name` now stands for `view`, or for no view.
+    pub(super) fn set_view(&mut self, name: &TableReference, view: Option<View>) {
+        self.views.current.retain(|view| view.name != Self::full_name(name));
+        self.views.current.extend(view.map(Arc::new));
+    }
+
+    pub(super) async fn plan_views_again(&mut self) -> Result<()> {
+        let (mut needed, mut waiting) = (BTreeMap::new(), self.views.current.clone());
+        while let Some(view) = waiting.pop() {
+            if needed.insert(view.serial, Arc::clone(&view)).is_none() {
+                waiting.extend(view.views.iter().cloned());
+            }
+        }
+        let current = std::mem::take(&mut self.views.current);
+        current.iter().try_for_each(|view| self.bind(&view.name, None).map(drop))?;
+        let mut planned = BTreeMap::new();
+        for (serial, view) in needed {
+            let inner = view.views.iter().map(|inner| (&inner.name, planned.get(&inner.serial).cloned()));
+            let mut hidden = Vec::new();
+            for (name, table) in
+                inner.chain(view.tables.iter().map(|(name, table)| (name, Some(Arc::clone(table)))))
+            {
+                hidden.push((name, self.bind(name, table)?));
+            }
+            match self.plan_view(&view).await {
+                Ok(table) => _ = planned.insert(serial, table),
+                Err(_) if current.iter().all(|known| known.serial != serial) => {}
+                Err(fault) => {
+                    let cause = fault.explain(&Statement::default());
+                    self.notes.push(format!("the view {} is gone: {cause}", view.name.table()));
+                }
+            }
+            hidden.into_iter().rev().try_for_each(|(name, table)| self.bind(name, table).map(drop))?;
+        }
+        for view in current {
+            if let Some(table) = planned.remove(&view.serial) {
+                self.bind(&view.name, Some(table))?;
+                self.views.current.push(view);
+            }
+        }
+        Ok(())
+    }
+
+    async fn plan_view(&mut self, view: &View) -> Result<Arc<dyn TableProvider>, Fault> {
+        match self.plan(&view.statement, &view.header, &view.arguments).await?.plan {
+            LogicalPlan::Ddl(CreateView(made)) => {
+                Ok(Arc::new(ViewTable::new(Arc::unwrap_or_clone(made.input), made.definition)))
+            }
+            _ => Err(Fault::new("its statement makes no view")),
+        }
+    }
+
+    /// Returns what the name stood for.
+    pub(super) fn bind(
+        &self,
+        name: &TableReference,
+        table: Option<Arc<dyn TableProvider>>,
+    ) -> Result<Option<Arc<dyn TableProvider>>> {
+        let before = self.context.deregister_table(name.clone())?;
+        if let Some(table) = table {
+            self.context.register_table(name.clone(), table)?;
+        }
+        Ok(before)
+    }
+}
