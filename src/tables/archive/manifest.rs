@@ -27,6 +27,11 @@ pub struct Entry {
     pub(in crate::tables) tracepoints: Vec<Tracepoint>,
 }
 
+/// Whether the file is a manifest, even a damaged one or one of a later version.
+pub fn is_ours(path: &Path) -> bool {
+    fs::read(path).is_ok_and(|bytes| memchr::memmem::find(&bytes, FORMAT.as_bytes()).is_some())
+}
+
 pub fn load(folder: &Path) -> Result<Vec<Entry>> {
     let path = folder.join(FILE_NAME);
     let bytes = fs::read(&path).map_err(|error| Error::file("read", &path, error))?;

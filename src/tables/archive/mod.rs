@@ -1,5 +1,6 @@
 //! Archives: every table of some recordings as `DIR/TABLE/N.parquet`, listed in `DIR/manifest.json`.
 
+mod access;
 mod manifest;
 mod read;
 mod write;
@@ -15,6 +16,18 @@ const KERNEL_SYMBOLS: &str = "kernel_symbols";
 
 pub fn is_archive(path: &Path) -> bool {
     path.join(manifest::FILE_NAME).is_file()
+}
+
+/// Whether the file is an archive's manifest, or one of its tables.
+pub fn is_part_of_archive(file: &Path) -> bool {
+    if file.ends_with(manifest::FILE_NAME) {
+        return manifest::is_ours(file);
+    }
+    let number =
+        file.file_name().and_then(|name| name.to_str()?.strip_suffix(".parquet")?.parse::<u64>().ok());
+    number
+        .and(file.ancestors().nth(2))
+        .is_some_and(|folder| manifest::is_ours(&folder.join(manifest::FILE_NAME)))
 }
 
 fn table_file(folder: &Path, table: &str, slot: u64) -> PathBuf {

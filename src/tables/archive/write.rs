@@ -2,8 +2,9 @@
 
 use std::{
     collections::BTreeMap,
-    fs::{self, File},
+    fs::{self, DirBuilder, File},
     io::Write,
+    os::unix::fs::{DirBuilderExt, MetadataExt},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -21,7 +22,7 @@ use datafusion::{
 };
 use rayon::prelude::*;
 
-use super::{Entry, KERNEL_SYMBOLS, is_archive, manifest, table_file};
+use super::{Entry, KERNEL_SYMBOLS, access, is_archive, manifest, table_file};
 use crate::{
     error::{Error, Result, fail},
     names,
@@ -73,7 +74,7 @@ pub fn add(folder: &Path, members: &[Member], threads: usize) -> Result<Vec<Outc
     let mut entries = if is_archive(folder) { manifest::load(folder)? } else { start_archive(folder)? };
     let staging = folder.join(STAGING);
     discard_unfinished(folder, entries.len() as u64);
-    fs::create_dir(&staging).map_err(unwritable)?;
+    DirBuilder::new().mode(0o700).create(&staging).map_err(unwritable)?;
     let _staging = Scratch::new(&staging);
 
     let digests = members.par_iter().map(|member| match &member.source {
@@ -100,7 +101,11 @@ pub fn add(folder: &Path, members: &[Member], threads: usize) -> Result<Vec<Outc
     let rows = write_members(&staging, &added, threads)
         .map_err(|error| error.about(format_args!("cannot write the archive {}", folder.display())))?;
     entries[first_new..].iter_mut().zip(rows).for_each(|(entry, rows)| entry.rows = rows);
-    commit(folder, &entries, first_new).map_err(unwritable)?;
+    let allowed = access::allowed_for(&added, staging.metadata().map_err(unwritable)?.gid());
+    if created.is_some() {
+        access::restrict(folder, allowed).map_err(unwritable)?;
+    }
+    commit(folder, &entries, first_new, allowed).map_err(unwritable)?;
     created.into_iter().for_each(Scratch::keep);
     Ok(outcomes)
 }
@@ -199,7 +204,7 @@ fn write_member(staging: &Path, member: &Member, threads: usize) -> Result<BTree
     if let Source::Raw(recording) = &member.source {
         recording.release_pages();
     }
-    Ok(rows)
+    member.check_intact().map(|()| rows)
 }
 
 fn write_file(path: &Path, schema: &SchemaRef, produce: impl FnOnce(Emit) -> Result<()>) -> Result<u64> {
@@ -211,17 +216,20 @@ fn write_file(path: &Path, schema: &SchemaRef, produce: impl FnOnce(Emit) -> Res
     Ok(rows as u64)
 }
 
-fn commit(folder: &Path, entries: &[Entry], first_new: usize) -> std::io::Result<()> {
+fn commit(folder: &Path, entries: &[Entry], first_new: usize, allowed: u32) -> std::io::Result<()> {
     let staging = folder.join(STAGING);
     let draft = staging.join(manifest::FILE_NAME);
     let mut file = File::create(&draft)?;
     file.write_all(manifest::render(entries).as_bytes())?;
+    let earlier = folder.join(manifest::FILE_NAME).metadata().map_or(0o777, |earlier| earlier.mode());
+    access::restrict(&draft, allowed & earlier)?;
     let (mut folders, mut moved): (Vec<Scratch>, Vec<Scratch>) = Default::default();
     for (slot, entry) in (0..).zip(entries).skip(first_new) {
         for table in entry.rows.keys() {
             let (parent, target): (PathBuf, _) = (folder.join(table), table_file(folder, table, slot));
             folders.extend((!parent.exists()).then(|| Scratch::empty_folder(&parent)));
-            fs::create_dir_all(parent)?;
+            DirBuilder::new().recursive(true).mode(allowed).create(parent)?;
+            access::restrict(&table_file(&staging, table, slot), allowed)?;
             moved.push(Scratch::new(&target));
             fs::rename(table_file(&staging, table, slot), target)?;
         }
