@@ -12,15 +12,14 @@
 -- column: percent: Its share of the function's rows
 -- column: recording: The recording
 with stacks as (
-  select recording, event, stack_id, array_reverse(stack) as path, count(*) as samples, sum(period) as period
+  select recording, event, distinct_pairs(array_reverse(stack)) as calls, count(*) as samples, sum(period) as period
   from samples
-  where stack is not null and ($symbol is null or array_has(stack, $symbol)) and ($event is null or event = $event)
-  group by 1, 2, 3, 4
+  where ($symbol is null or array_has(stack, $symbol)) and ($event is null or event = $event)
+  group by 1, 2, 3
 ),
 calls as (
-  select distinct * from (
-    select * exclude (path), unnest(path) as symbol, unnest(array_pop_front(path)) as callee from stacks
-  )
+  select recording, event, pair.item as symbol, pair.next as callee, samples, period
+  from (select * exclude (calls), unnest(calls) as pair from stacks)
 )
 select event, symbol, callee, sum(samples) as samples, sum(period) as period,
        percent(sum(period), sum(sum(period)) over (partition by recording, event, symbol)) as percent,

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::{
     LocationId, NameId, Resolver,
     resolver::Location,
-    stacks::{Call, StackId},
+    stacks::{Call, Fingerprint, StackId},
 };
 
 #[derive(Clone, Copy)]
@@ -34,6 +34,10 @@ pub(super) struct Frames {
     dso_names: HashMap<u32, NameId>,
     labels: Vec<NameId>,
     labels_of_calls: HashMap<Call, Range<usize>>,
+    /// By stack, the first one with the same labels.
+    namesakes: Vec<Option<StackId>>,
+    by_labels: HashMap<Fingerprint, StackId>,
+    spelled: Vec<NameId>,
 }
 
 impl Frames {
@@ -80,6 +84,21 @@ impl Resolver<'_> {
             let own = known.unwrap_or_else(|| self.add_labels(call));
             labels.extend_from_slice(&self.frames.labels[own]);
         }
+    }
+
+    /// A stack that stands for all with the same labels, which differ only in their addresses.
+    pub fn namesake(&mut self, stack: StackId) -> StackId {
+        if let Some(&Some(known)) = self.frames.namesakes.get(stack as usize) {
+            return known;
+        }
+        let mut labels = std::mem::take(&mut self.frames.spelled);
+        labels.clear();
+        self.push_labels(stack, &mut labels);
+        let first = *self.frames.by_labels.entry(self.stacks.fingerprint(&labels)).or_insert(stack);
+        let Frames { namesakes, spelled, .. } = &mut self.frames;
+        namesakes.resize(namesakes.len().max(stack as usize + 1), None);
+        (namesakes[stack as usize], *spelled) = (Some(first), labels);
+        first
     }
 
     fn add_labels(&mut self, call: Call) -> Range<usize> {

@@ -79,7 +79,7 @@ impl Setting {
 }
 
 /// Two hashes. They are seeded at random, and 128 bits do not collide by chance.
-type Fingerprint = [u64; 2];
+pub(super) type Fingerprint = [u64; 2];
 
 #[derive(Default)]
 pub(super) struct Stacks {
@@ -103,7 +103,7 @@ impl Stacks {
     }
 
     #[inline]
-    fn fingerprint(&self, value: impl Hash) -> Fingerprint {
+    pub fn fingerprint(&self, value: impl Hash) -> Fingerprint {
         self.hashers.each_ref().map(|hasher| hasher.hash_one(&value))
     }
 }
@@ -254,7 +254,7 @@ impl Resolver<'_> {
     }
 
     /// Numbers for [`Self::call`], leaf first.
-    pub(super) fn calls(&self, stack: StackId) -> Range<usize> {
+    pub fn calls(&self, stack: StackId) -> Range<usize> {
         self.stacks.all[stack as usize].calls.clone()
     }
 

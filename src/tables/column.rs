@@ -235,7 +235,8 @@ impl<T: 'static> Column<T> {
     /// Declares that rows with the same key have the same value, so that it is worked out once for them all.
     pub fn by(mut self, key: Key) -> Self {
         self.info.key = key;
-        self.info.is_costly = matches!(key, Key::Location | Key::Stack | Key::Frame | Key::Data);
+        self.info.is_costly =
+            matches!(key, Key::Location | Key::Stack | Key::Labels | Key::Frame | Key::Data);
         self
     }
 

@@ -22,6 +22,8 @@ pub enum Key {
     /// Where the data address lies, in the binary that owns it if there is one.
     Data,
     Stack,
+    /// The names of the stack's frames.
+    Labels,
     /// A function at one address.
     Frame,
     /// The column is a number or a flag, and is its own key.
@@ -33,6 +35,14 @@ pub enum Key {
 /// The stack of a row of `samples`. Unwinding is costly, so [`Key::Stack`] leaves the answer in the row.
 pub fn stack_of(resolver: &mut Resolver, row: &Row) -> Option<u32> {
     row.item.checked_sub(1).or_else(|| resolver.stack(row))
+}
+
+fn find_stacks(resolver: &mut Resolver, rows: &mut [Row]) {
+    if rows.iter().all(|row| row.item == 0) {
+        for (stack, row) in resolver.stacks(rows).into_iter().zip(rows) {
+            row.item = stack.map_or(0, |stack| stack + 1);
+        }
+    }
 }
 
 impl Key {
@@ -62,13 +72,14 @@ impl Key {
             Self::DataSource => each!(|row| recording.field(row, Field::DataSource)),
             Self::Location => each!(|row| r.location(row).map(u64::from)),
             Self::Data => each!(|row| r.data_owner(row).map(u64::from)),
-            Self::Stack if rows.iter().all(|row| row.item == 0) => {
-                for (index, (stack, row)) in r.stacks(rows).into_iter().zip(rows).enumerate() {
-                    row.item = stack.map_or(0, |stack| stack + 1);
-                    put(index, stack.map(u64::from));
-                }
+            Self::Stack => {
+                find_stacks(r, rows);
+                each!(|row| row.item.checked_sub(1).map(u64::from))
             }
-            Self::Stack => each!(|row| stack_of(r, row).map(u64::from)),
+            Self::Labels => {
+                find_stacks(r, rows);
+                each!(|row| row.item.checked_sub(1).map(|stack| r.namesake(stack).into()))
+            }
             Self::Frame => each!(|row| {
                 let frame = r.frame(row.item);
                 let level = if frame.is_inlined { u64::from(frame.level) + 1 } else { 0 };

@@ -1,5 +1,7 @@
 //! The functions that perf-sql adds to DataFusion's, each with its doc and an example.
 
+mod call_nodes;
+mod lists;
 mod names;
 mod numbers;
 mod sharing;
@@ -83,12 +85,14 @@ pub fn list_as_text() -> Error {
 }
 
 fn scalars(members: &Arc<[Member]>) -> impl Iterator<Item = Function> {
-    numbers::all().into_iter().chain(text::all()).chain(names::all(members))
+    numbers::all().into_iter().chain(text::all()).chain(lists::all()).chain(names::all(members))
 }
 
 pub fn docs() -> Vec<Doc> {
-    let mut docs: Vec<_> =
-        scalars(&Arc::default()).map(|function| function.doc).chain([sharing::DOC]).collect();
+    let mut docs: Vec<_> = scalars(&Arc::default())
+        .map(|function| function.doc)
+        .chain([call_nodes::DOC, sharing::DOC])
+        .collect();
     docs.sort_by_key(Doc::name);
     docs
 }
@@ -100,6 +104,7 @@ pub fn reads_recordings(name: &str) -> bool {
 
 pub fn register(context: &SessionContext, members: &Arc<[Member]>) {
     scalars(members).for_each(|function| context.register_udf(ScalarUDF::from(function)));
+    context.register_udaf(call_nodes::function());
     context.register_udaf(sharing::function());
 }
 

@@ -26,6 +26,9 @@ use crate::{
 const BLIND_TO_REPEATS: [&str; 9] =
     ["min", "max", "any_value", "bool_and", "bool_or", "bit_and", "bit_or", "approx_distinct", "sharing"];
 
+/// Aggregates that only add up one of their arguments, and its place.
+const ADDING: [(&str, usize); 2] = [("sum", 0), ("call_nodes", 1)];
+
 pub fn group_in_scan(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
     let Some((scan, provider, mut groups)) = over_scan(aggregate) else { return Ok(None) };
     let calls = groups.split_off(aggregate.group_expr.len());
@@ -34,19 +37,26 @@ pub fn group_in_scan(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
     let Some(calls) = calls.into_iter().map(as_call).collect::<Option<Vec<_>>>() else { return Ok(None) };
 
     let index = |column: &Column| provider.table.schema.index_of(&column.name).ok();
-    let summand = |call: &AggregateFunction| match &call.params.args[..] {
-        [Expr::Column(column)] if call.func.name() == "sum" && !call.params.distinct => {
-            index(column).filter(|&column| provider.table.can_sum(column))
-        }
-        _ => None,
+    // The place of the argument that the call only adds up, and its column.
+    let summand = |call: &AggregateFunction| {
+        let (_, place) =
+            ADDING.into_iter().find(|(name, _)| *name == call.func.name() && !call.params.distinct)?;
+        let column = index(call.params.args.get(place)?.try_as_col()?)?;
+        provider.table.can_sum(column).then_some((place, column))
     };
     let inputs = calls.iter().flat_map(|call| {
-        call.params.args.iter().filter(|_| summand(call).is_none()).chain(call.params.filter.as_deref())
+        let added = summand(call).map(|(place, _)| place);
+        let others = call.params.args.iter().enumerate().filter(move |(place, _)| Some(*place) != added);
+        others.map(|(_, argument)| argument).chain(call.params.filter.as_deref())
     });
     let keys: BTreeSet<usize> =
         groups.iter().chain(inputs).flat_map(Expr::column_refs).filter_map(index).collect();
-    let summed: BTreeSet<usize> =
-        calls.iter().filter_map(summand).filter(|column| !keys.contains(column)).collect();
+    let summed: BTreeSet<usize> = calls
+        .iter()
+        .filter_map(summand)
+        .map(|(_, column)| column)
+        .filter(|column| !keys.contains(column))
+        .collect();
     // A bare count is answered from statistics.
     if keys.is_empty() && summed.is_empty() && scan.filters.is_empty() && provider.table.name != "frames" {
         return Ok(None);
@@ -60,11 +70,11 @@ pub fn group_in_scan(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
         .with_filters(scan.filters.clone())
         .build()?;
     let rows = Expr::Column(Column::new(Some(scan.table_name.clone()), ROW_COUNT));
-    let weigh = |call: &AggregateFunction| match summand(call).is_some_and(|column| summed.contains(&column))
-    {
-        true => Some(call.clone()),
-        false => weighed(call.clone(), &rows, &grouped.projected_schema),
-    };
+    let weigh =
+        |call: &AggregateFunction| match summand(call).is_some_and(|(_, column)| summed.contains(&column)) {
+            true => Some(call.clone()),
+            false => weighed(call.clone(), &rows, &grouped.projected_schema),
+        };
     let Some(weighed) = calls.iter().map(weigh).collect::<Option<Vec<_>>>() else { return Ok(None) };
 
     let name = |place: usize| format!("#{place}");

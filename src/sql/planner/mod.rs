@@ -1,5 +1,6 @@
 //! The last step of planning: telling each scan the order or the grain that the plan above it wants.
 
+mod distinct_matches;
 mod file_order;
 mod grouping;
 mod needless_sorts;
@@ -42,7 +43,10 @@ impl QueryPlanner for Planner {
             };
             Ok(tuned.map_or(Transformed::no(plan), Transformed::yes))
         };
-        let plan = file_order::keep(plan.clone())?.transform_up_with_subqueries(tune)?.data;
+        let plan = file_order::keep(plan.clone())?
+            .transform_up_with_subqueries(distinct_matches::without_repeats)?
+            .data;
+        let plan = plan.transform_up_with_subqueries(tune)?.data;
         let plan = plan.transform_up_with_subqueries(forget_equalities)?.data;
         let plan = plan.transform_up_with_subqueries(stand_ins::substitute)?.data;
         let planner = DefaultPhysicalPlanner::default();

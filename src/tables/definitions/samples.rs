@@ -66,7 +66,10 @@ pub fn columns() -> Vec<C> {
         })
         .by(Key::Cgroup),
     ]);
-    columns.extend(stack_columns().map(|column| column.by(Key::Stack)));
+    columns.extend(stack_columns().map(|column| {
+        let key = if column.info.name == "stack" { Key::Labels } else { Key::Stack };
+        column.by(key)
+    }));
     columns.extend(other_columns());
     columns
 }

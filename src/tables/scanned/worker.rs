@@ -20,6 +20,8 @@ use crate::{
 };
 
 const BATCH_ROWS: usize = 8192;
+/// Deep stacks come in smaller batches.
+const BATCH_CALLS: usize = 1 << 17;
 /// More groups than this are passed on, to be grouped further by the query.
 const MAX_GROUPS: usize = 1 << 18;
 
@@ -58,6 +60,7 @@ pub struct Worker<'a> {
     job: &'a Job,
     builder: Builder<'a>,
     items: Option<Items>,
+    has_labels: bool,
     with_inlined: bool,
     early: Vec<&'a Filter>,
     late: Vec<&'a Filter>,
@@ -80,16 +83,26 @@ impl<'a> Worker<'a> {
         let key = |column: &&usize| (info(column).key, (info(column).key == Key::Value).then_some(**column));
         let items_key =
             table.rows.items.map(|items| (if items == Items::Frames { Key::Stack } else { Key::Row }, None));
-        let sample_keys = needed.iter().filter(|column| !info(column).is_per_item).map(key).chain(items_key);
+        // Names come in a second round, once for each distinct stack, and symbols load during the first.
+        let unnamed = |key: GroupKey| if key.0 == Key::Labels { (Key::Stack, None) } else { key };
+        let sample_keys =
+            needed.iter().filter(|column| !info(column).is_per_item).map(key).map(unnamed).chain(items_key);
+        let has_key = |key| needed.iter().any(|column| info(column).key == key);
+        let has_second_round = table.rows.items.is_some() || (has_key(Key::Labels) && !has_key(Key::Stack));
         resolver.foreseen = needed.iter().filter_map(|column| info(column).detail).max();
         resolver.keeps_addresses = needed.iter().any(|column| info(column).is_frame_address);
         let sums = summed.map_or(0, <[_]>::len);
         Self {
             job,
             items: table.rows.items,
+            has_labels: has_key(Key::Labels),
             with_inlined: !job.excludes("inlined") || needed.iter().any(|column| info(column).counts_inlined),
             samples: Stage::new(sample_keys.collect(), sums, summed.is_some()),
-            expanded: Stage::new(needed.iter().map(key).collect(), sums, summed.is_some()),
+            expanded: Stage::new(
+                needed.iter().map(key).collect(),
+                sums,
+                summed.is_some() && has_second_round,
+            ),
             builder: Builder { columns: &table.columns, resolver },
             early,
             late,
@@ -131,7 +144,17 @@ impl<'a> Worker<'a> {
     }
 
     fn expand(&mut self, samples: Tally, emit: Emit) -> Result<()> {
-        let Some(items) = self.items else { return self.finish(samples, emit) };
+        let Some(items) = self.items else {
+            if !self.expanded.is_active {
+                return self.finish(samples, emit);
+            }
+            return self.in_batches(samples, |worker, batch| {
+                worker
+                    .expanded
+                    .add(batch, &mut worker.builder)
+                    .map_or(Ok(()), |tally| worker.finish(tally, emit))
+            });
+        };
         let mut expanded = Tally::empty(samples.sums.len());
         for (index, sample) in samples.rows.iter().enumerate() {
             for item in items.of(&mut self.builder.resolver, sample, self.with_inlined) {
@@ -153,16 +176,34 @@ impl<'a> Worker<'a> {
         if self.summed.is_none() && tally.rows.len() <= 2 * BATCH_ROWS {
             return self.emit_batch(tally, emit);
         }
+        self.in_batches(tally, |worker, batch| worker.emit_batch(batch, emit))
+    }
+
+    fn in_batches(
+        &mut self,
+        tally: Tally,
+        mut take: impl FnMut(&mut Self, Tally) -> Result<()>,
+    ) -> Result<()> {
         let mut start = 0;
         while start < tally.rows.len() {
-            let next = &tally.rows[start..tally.rows.len().min(start + BATCH_ROWS)];
+            self.builder.resolver.recording.environment.progress.check()?;
+            let mut next = &tally.rows[start..tally.rows.len().min(start + BATCH_ROWS)];
+            if self.has_labels {
+                let mut calls = 0;
+                let is_full = |row: &Row| {
+                    calls +=
+                        row.item.checked_sub(1).map_or(0, |stack| self.builder.resolver.calls(stack).len());
+                    calls > BATCH_CALLS
+                };
+                next = &next[..next.iter().position(is_full).map_or(next.len(), |last| last + 1)];
+            }
             // The rows of groups lie all over the file.
             let count = if self.summed.is_some() {
                 self.builder.resolver.recording.revisit(next)
             } else {
                 next.len()
             };
-            self.emit_batch(tally.slice(start..start + count), emit)?;
+            take(self, tally.slice(start..start + count))?;
             start += count;
         }
         Ok(())
