@@ -14,9 +14,12 @@ pub enum Error {
     Usage(String),
     #[error("cancelled")]
     Cancelled,
-    /// The reader of the output went away.
+    /// The reader of our own output went away. No other broken pipe is this.
     #[error("the output was closed")]
-    Closed,
+    OutputClosed,
+    /// A scan has given all the rows that the query needs. This never leaves the scan.
+    #[error("no more rows are needed")]
+    LimitReached,
 }
 
 impl Error {
@@ -40,10 +43,17 @@ impl Error {
 
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
-        match error.kind() {
-            io::ErrorKind::BrokenPipe => Self::Closed,
-            _ => Self::new(error),
-        }
+        Self::from(&error)
+    }
+}
+
+impl From<&io::Error> for Error {
+    fn from(error: &io::Error) -> Self {
+        error
+            .get_ref()
+            .and_then(|inner| inner.downcast_ref::<Self>())
+            .cloned()
+            .unwrap_or_else(|| Self::new(error))
     }
 }
 

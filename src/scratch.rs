@@ -2,7 +2,9 @@
 
 use std::{
     collections::BTreeMap,
-    fs, io,
+    fs::{self, DirBuilder, File},
+    io,
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
     sync::{Mutex, MutexGuard, PoisonError},
 };
@@ -27,7 +29,69 @@ fn remove((path, with_contents): (PathBuf, bool)) {
 /// Removes its path when dropped, unless it is kept.
 pub struct Scratch(u64);
 
+/// What a later run removes if this one is killed. While it is in use, it is locked.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// The file that becomes an export.
+    Draft,
+    /// The folder that queries spill into.
+    Spill,
+}
+
+const RANDOM_LETTERS: usize = 12;
+
+impl Kind {
+    fn prefix(self) -> &'static str {
+        if self == Self::Draft { ".perf-sql-draft-" } else { "perf-sql-spill-" }
+    }
+}
+
+pub fn is_own(file: &fs::Metadata) -> bool {
+    // SAFETY: geteuid takes nothing and cannot fail.
+    file.uid() == unsafe { libc::geteuid() }
+}
+
+/// Removes this user's leftovers from `folder`.
+pub fn remove_abandoned(folder: &Path, kind: Kind) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let name = entry.file_name();
+        let letters = name.to_str().and_then(|name| name.strip_prefix(kind.prefix()));
+        let open = || {
+            File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(entry.path())
+        };
+        if letters.is_some_and(|letters| {
+            letters.len() == RANDOM_LETTERS && letters.chars().all(char::is_alphanumeric)
+        }) && let Ok(file) = open()
+            && file.metadata().is_ok_and(|found| is_own(&found) && found.is_dir() == (kind == Kind::Spill))
+            && file.try_lock().is_ok()
+        {
+            remove((entry.path(), true));
+        }
+    }
+}
+
 impl Scratch {
+    /// Makes a file or a folder of a new name. It stays locked while the returned file is open.
+    pub fn create(folder: &Path, kind: Kind, mode: u32) -> io::Result<(PathBuf, File, Self)> {
+        let make = |path: &Path| {
+            let file = match kind {
+                Kind::Draft => Ok(File::options().write(true).create_new(true).mode(mode).open(path)?),
+                Kind::Spill => DirBuilder::new().mode(mode).create(path).map(|()| File::open(path))?,
+            };
+            // Without locks in this file system, no other run can remove it either.
+            let file = file.inspect(|file| _ = file.lock());
+            // Another run may have taken it for abandoned before it was locked. This error asks for a new name.
+            if path.exists() { file } else { Err(io::ErrorKind::AlreadyExists.into()) }
+        };
+        let made = tempfile::Builder::new()
+            .prefix(kind.prefix())
+            .rand_bytes(RANDOM_LETTERS)
+            .disable_cleanup(true)
+            .make_in(folder, make)?;
+        let (file, path) = made.into_parts();
+        Ok((path.to_path_buf(), file, Self::new(&path)))
+    }
+
     pub fn new(path: &Path) -> Self {
         Self::register(path, true)
     }

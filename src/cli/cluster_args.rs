@@ -5,9 +5,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use etcetera::BaseStrategy;
+
+use super::args::user_folder;
 use crate::{
     error::{Error, Result},
-    sql::cluster::{Cluster, Credentials, Service},
+    sql::cluster::{Cluster, Credentials, Service, private_token},
 };
 
 #[derive(clap::Args)]
@@ -31,7 +34,7 @@ pub struct ClusterArgs {
     /// The authority that signed the workers' certificates
     #[arg(long, value_name = "FILE")]
     tls_ca: Option<PathBuf>,
-    /// A file with the secret that workers and clients share [default: $PERF_SQL_TOKEN]
+    /// A file with the secret that workers and clients share [default: $PERF_SQL_TOKEN, or on loopback one made for you]
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
 }
@@ -43,15 +46,19 @@ fn read(path: &Option<PathBuf>) -> Result<Option<String>> {
 
 impl ClusterArgs {
     fn credentials(&self) -> Result<Credentials> {
-        let token = read(&self.token_file)?.or_else(|| std::env::var("PERF_SQL_TOKEN").ok());
-        let token = token.map(|token| token.trim_start_matches('\u{feff}').trim().to_owned());
-        if token
-            .as_ref()
-            .is_some_and(|token| token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()))
-        {
+        let given = read(&self.token_file)?.or_else(|| std::env::var("PERF_SQL_TOKEN").ok());
+        let own = || {
+            let no_home = || {
+                Error::Usage("there is no home folder to keep a token in; give one with --token-file".into())
+            };
+            private_token(&user_folder(|xdg| xdg.state_dir()).ok_or_else(no_home)?)
+        };
+        let is_private = given.is_none();
+        let token = given.map_or_else(own, Ok)?.trim_start_matches('\u{feff}').trim().to_owned();
+        if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(Error::Usage("the token must be one word of ASCII characters".into()));
         }
-        Ok(Credentials { token, authority: read(&self.tls_ca)? })
+        Ok(Credentials { token, is_private, authority: read(&self.tls_ca)? })
     }
 
     pub fn workers(&self) -> Result<Option<Cluster>> {

@@ -20,6 +20,7 @@ use clap::CommandFactory;
 use self::{args::Args, runner::Runner};
 use crate::{
     error::{Error, Result},
+    output::stdout,
     scratch,
     sql::Session,
     tables::archive::{self, Outcome},
@@ -45,8 +46,8 @@ fn allow_huge_pages(is_allowed: bool) {
 
 /// Ends at once: threads that still scan for a finished query need not be waited for.
 fn exit(outcome: Result<()>) -> ! {
-    let status = match outcome.and_then(|()| Ok(io::stdout().flush()?)) {
-        Ok(()) | Err(Error::Closed) => 0,
+    let status = match outcome.and_then(|()| Ok(stdout().flush()?)) {
+        Ok(()) | Err(Error::OutputClosed) => 0,
         Err(error) => {
             console::error(&error);
             if matches!(error, Error::Usage(_)) { 2 } else { 1 }
@@ -60,13 +61,14 @@ fn run(args: Args) -> Result<()> {
     if let Some(shell) = args.completions {
         let mut script = Vec::new();
         clap_complete::generate(shell, &mut Args::command(), "perf-sql", &mut script);
-        return Ok(io::stdout().write_all(&script)?);
+        return Ok(stdout().write_all(&script)?);
     }
     if args.man {
-        return Ok(clap_mangen::Man::new(Args::command()).render(&mut io::stdout())?);
+        return Ok(clap_mangen::Man::new(Args::command()).render(&mut stdout())?);
     }
     let settings = args.settings()?;
     signals::install(&settings.environment.progress)?;
+    scratch::remove_abandoned(&std::env::temp_dir(), scratch::Kind::Spill);
     if let Some(threads) = settings.threads {
         rayon::ThreadPoolBuilder::new().num_threads(threads).build_global().map_err(Error::new)?;
     }
@@ -84,7 +86,7 @@ fn run(args: Args) -> Result<()> {
     // Leaked, since freeing a recording's state takes time that nobody gains from.
     let runner = Box::leak(Box::new(Runner::new(Session::new(settings)?, runtime, &args)));
     if args.reference {
-        return Ok(io::stdout().write_all(reference::markdown(&runner.session)?.as_bytes())?);
+        return Ok(stdout().write_all(reference::markdown(&runner.session)?.as_bytes())?);
     }
     if args.list {
         return listings::queries(runner);

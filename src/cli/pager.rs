@@ -5,6 +5,11 @@ use std::{
     process::{Child, Command, Stdio},
 };
 
+use crate::{
+    error::Error,
+    output::{Outlet, stdout},
+};
+
 pub struct Paged {
     /// The text so far, while it may still fit, and the lines that are left for it.
     held: Vec<u8>,
@@ -35,8 +40,8 @@ impl Paged {
 
     fn pass_on(&mut self, bytes: &[u8]) -> io::Result<()> {
         match self.pager.as_mut().and_then(|pager| pager.stdin.as_mut()) {
-            Some(input) => input.write_all(bytes),
-            None => io::stdout().write_all(bytes),
+            Some(input) => Outlet(input).write_all(bytes),
+            None => stdout().write_all(bytes),
         }
     }
 }
@@ -56,10 +61,10 @@ impl Write for Paged {
     /// Fails once the user has left the pager, which ends the query.
     fn flush(&mut self) -> io::Result<()> {
         if self.pager.as_mut().is_some_and(|pager| !matches!(pager.try_wait(), Ok(None))) {
-            return Err(io::ErrorKind::BrokenPipe.into());
+            return Err(io::Error::other(Error::OutputClosed));
         }
         self.release()?;
-        io::stdout().flush()
+        stdout().flush()
     }
 }
 

@@ -207,7 +207,14 @@ impl Runner {
                 let format = named
                     .and_then(|named| named.map_or_else(|| Format::of_file(&path, None), Ok))
                     .map_err(Error::new)?;
-                let count = self.export(&mut rows, &path, format, false, meter)?;
+                let count =
+                    self.export(&mut rows, &path, format, false, meter).map_err(|error| match error {
+                        // The statements after this one must not be skipped in silence.
+                        Error::OutputClosed if !output::is_standard_output(&path) => {
+                            Error::file("write", &path, "its reader has closed it")
+                        }
+                        other => other,
+                    })?;
                 (rows, count)
             }
             Outcome::Rows(mut rows) => {
@@ -256,6 +263,7 @@ impl Runner {
     pub fn screen_style(&self) -> Style {
         let width = console::screen().map(|(width, _)| width);
         Style {
+            is_terminal: width.is_some(),
             width,
             has_colour: console::has_colour(&io::stdout()),
             is_verbatim: self.is_verbatim,
@@ -273,8 +281,16 @@ impl Runner {
     ) -> Result<usize> {
         self.refuse_open_file(path)?;
         let mut export = Export::create(path, is_appending)?;
-        let style =
-            Style { is_verbatim: self.is_verbatim, durations: rows.durations().to_vec(), ..Style::default() };
+        let is_terminal = export.is_terminal();
+        if is_terminal && format.is_binary() {
+            fail!("{} is a terminal, and the format is binary; name a file", path.display());
+        }
+        let style = Style {
+            is_terminal,
+            is_verbatim: self.is_verbatim,
+            durations: rows.durations().to_vec(),
+            ..Style::default()
+        };
         let written = self
             .pump(rows, format, style, &mut export.out, meter)
             .and_then(|count| export.commit().map(|()| count));
@@ -292,12 +308,9 @@ impl Runner {
     }
 
     fn refuse_open_file(&self, path: &Path) -> Result<()> {
-        let Ok((file, real_path)) = path.metadata().and_then(|file| Ok((file, path.canonicalize()?))) else {
-            return Ok(());
-        };
+        let Ok(file) = path.metadata() else { return Ok(()) };
         for member in self.session.catalog.members.iter() {
-            let is_in_archive = matches!(&member.source, Source::Archived(archived) if archived.files().any(|own| own.canonicalize().is_ok_and(|own| own == real_path)));
-            if is_in_archive || member.stamps().iter().any(|stamp| stamp.is_same_file(&file)) {
+            if member.stamps().iter().any(|stamp| stamp.is_same_file(&file)) {
                 fail!(
                     "{} is part of an open recording, which an export never overwrites; choose another name",
                     path.display()

@@ -142,17 +142,18 @@ impl Encoder {
         Ok(out)
     }
 
-    /// Empty text is quoted, to tell it from NULL.
+    /// Empty text is quoted, to tell it from NULL, and so is text with a space at an end, to tell that from padding.
     #[inline]
     fn delimited_text(&self, text: &str, out: &mut Vec<u8>) {
-        let text = if self.style.width.is_some() { escape(text) } else { text.into() };
+        let text = if self.style.is_terminal { escape(text) } else { text.into() };
         let is_formula = text.starts_with(['\t', '\r'])
             || matches!(text.as_bytes().trim_ascii_start(), [b'=' | b'+' | b'-' | b'@', ..]);
         let guard = (is_formula && !self.style.is_verbatim).then_some(b'\'');
         let delimiter = self.delimiter();
         let is_special =
             |found, byte| found | (byte == delimiter) | (byte == b'"') | (byte == b'\n') | (byte == b'\r');
-        if !text.is_empty() && !text.bytes().fold(false, is_special) {
+        if !text.is_empty() && text.trim_ascii().len() == text.len() && !text.bytes().fold(false, is_special)
+        {
             out.extend(guard);
             out.extend_from_slice(text.as_bytes());
             return;

@@ -6,6 +6,7 @@ mod export;
 mod flame;
 mod layout;
 mod lines;
+mod outlet;
 mod pprof;
 mod stacks;
 mod table;
@@ -20,8 +21,9 @@ use datafusion::arrow::{
 };
 
 pub use cells::{escape, readable_duration};
-pub use export::Export;
+pub use export::{Export, is_standard_output};
 pub use layout::wrap;
+pub use outlet::{Outlet, stdout};
 
 use crate::error::{Error, Result};
 
@@ -76,6 +78,10 @@ impl Format {
         })
     }
 
+    pub fn is_binary(self) -> bool {
+        matches!(self, Self::Parquet | Self::Arrow | Self::Pprof)
+    }
+
     /// Whether one result can follow another in a file.
     pub fn can_append(self) -> bool {
         !matches!(self, Self::Json | Self::Parquet | Self::Arrow | Self::FlameGraph | Self::Pprof)
@@ -84,7 +90,9 @@ impl Format {
 
 #[derive(Debug, Clone, Default)]
 pub struct Style {
-    /// The terminal's width, if the output goes to one.
+    /// Whether the output goes to a terminal, which would obey control characters.
+    pub is_terminal: bool,
+    /// The width that rows are cut to, on the screen.
     pub width: Option<usize>,
     pub has_colour: bool,
     /// Leave cells that a spreadsheet would run as they are.

@@ -9,6 +9,7 @@ use datafusion::arrow::{
     util::display::{ArrayFormatter, FormatOptions},
 };
 
+use super::cells::is_unsafe;
 use crate::error::Result;
 
 enum Kind<'a> {
@@ -116,11 +117,10 @@ pub fn json_object(members: &[(&str, Values)], row: usize, out: &mut Vec<u8>) {
 fn json_text(text: &str, out: &mut Vec<u8>) {
     let start = out.len();
     _ = serde_json::to_writer(&mut *out, text);
-    // JSON allows the upper control characters as they are, and a terminal would obey them.
-    let is_upper_control = |c: char| ('\u{7f}'..='\u{9f}').contains(&c);
-    if text.bytes().any(|byte| byte >= 0x7f) && text.contains(is_upper_control) {
+    // JSON allows all but the first 32 as they are, and a terminal would obey them.
+    if text.bytes().any(|byte| byte >= 0x7f) && text.contains(is_unsafe) {
         for c in String::from_utf8_lossy(&out.split_off(start)).chars() {
-            _ = if is_upper_control(c) { write!(out, "\\u{:04x}", u32::from(c)) } else { write!(out, "{c}") };
+            _ = if is_unsafe(c) { write!(out, "\\u{:04x}", u32::from(c)) } else { write!(out, "{c}") };
         }
     }
 }

@@ -4,7 +4,6 @@ use std::{
     fs::{self, File},
     io::{self, BufWriter, Read, Write},
     ops::Range,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
     time::{Duration, SystemTime},
@@ -13,7 +12,7 @@ use std::{
 use memmap2::{Mmap, UncheckedAdvice};
 use rayon::prelude::*;
 
-use super::{Chunk, Damage};
+use super::{Chunk, Damage, Stamp};
 use crate::{
     error::{Error, Result, fail},
     format::{
@@ -28,30 +27,6 @@ use crate::{
 /// How much of the files may be read before their pages are given back.
 const RESIDENT_BYTES: usize = 32 << 20;
 const COPY_BYTES: usize = 1 << 20;
-
-/// What tells a file from a later state of it.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Stamp {
-    pub path: PathBuf,
-    identity: (u64, u64),
-    size: u64,
-    modified: Option<SystemTime>,
-}
-
-impl Stamp {
-    pub fn new(path: &Path, file: &fs::Metadata) -> Self {
-        let identity = (file.dev(), file.ino());
-        Self { path: path.into(), identity, size: file.len(), modified: file.modified().ok() }
-    }
-
-    pub fn is_current(&self) -> bool {
-        fs::metadata(&self.path).is_ok_and(|now| Self::new(&self.path, &now) == *self)
-    }
-
-    pub fn is_same_file(&self, file: &fs::Metadata) -> bool {
-        self.identity == (file.dev(), file.ino())
-    }
-}
 
 /// Where and when a recording was stored, which helps to find its binaries. Unknown for a pipe.
 pub struct Whereabouts {
@@ -100,6 +75,17 @@ pub fn is_recording_file(path: &Path) -> io::Result<bool> {
     let mut magic = Vec::new();
     File::open(path)?.take(8).read_to_end(&mut magic)?;
     Ok(header::byte_order(&magic).is_ok())
+}
+
+/// Whether the file is a recording, or one of the parts in a recording's folder.
+pub fn is_part_of_recording(file: &Path) -> bool {
+    let is_part = |part: &Path| {
+        let name = part.file_name().unwrap_or_default().to_string_lossy();
+        let is_numbered = name.strip_prefix("data.").is_some_and(|number| number.parse::<u32>().is_ok());
+        (is_numbered || name == "data" || name.starts_with("kcore_dir"))
+            && part.parent().is_some_and(is_recording_folder)
+    };
+    is_recording_file(file).unwrap_or(false) || file.ancestors().take(2).any(is_part)
 }
 
 fn map(file: &File) -> io::Result<Mmap> {

@@ -31,6 +31,7 @@ pub mod sched;
 mod soundness;
 mod stack_end;
 mod stacks;
+mod stamp;
 mod switched;
 pub mod syscalls;
 pub mod tasks;
@@ -46,12 +47,13 @@ use std::{
 use foldhash::HashMap;
 
 pub use damage::Damage;
-pub use data::{Stamp, is_recording_file, is_recording_folder};
+pub use data::{is_part_of_recording, is_recording_file, is_recording_folder};
 pub use frames::Frame;
 pub use order::{Batch, Untimed};
 pub use resolver::{LocationId, NameId, Resolver, Source};
 pub use row::{Row, Selection};
 pub use stack_end::StackEnd;
+pub use stamp::Stamp;
 pub use walk::Chunk;
 
 use crate::{

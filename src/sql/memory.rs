@@ -1,27 +1,21 @@
-//! The memory limit, and the private folder into which queries spill.
+//! The memory limit, and running a query within it.
 
-use std::{
-    fs::Permissions,
-    os::unix::fs::PermissionsExt,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::sync::Arc;
 
 use datafusion::{
     common::tree_node::TreeNodeRecursion,
     error::{DataFusionError, Result},
     execution::{
-        DiskManager, SendableRecordBatchStream, SpillFile, TempFileFactory,
-        disk_manager::DiskManagerMode,
+        DiskManager, SendableRecordBatchStream,
         runtime_env::{RuntimeEnv, RuntimeEnvBuilder},
     },
     logical_expr::LogicalPlan,
-    physical_plan::stream::RecordBatchStreamAdapter,
+    physical_plan::{ExecutionPlan, execute_stream, stream::RecordBatchStreamAdapter},
     prelude::DataFrame,
 };
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::pool::Pool;
-use crate::{error::Error, scratch::Scratch};
+use super::{pool::Pool, spill::SpillFolder};
 
 /// Half of what the machine or the cgroup has. Symbols and buffers, which the limit does not count, need the rest.
 pub fn default_limit() -> usize {
@@ -64,14 +58,19 @@ pub fn runtime(limit: usize) -> Result<Arc<RuntimeEnv>> {
 
 /// Runs a query. Hash joins are fast but cannot spill, so if memory runs out before the first row,
 /// the query starts again with merge joins.
-pub async fn execute(frame: DataFrame) -> Result<SendableRecordBatchStream> {
+pub async fn execute(
+    frame: DataFrame,
+    inspect: impl FnOnce(&Arc<dyn ExecutionPlan>),
+) -> Result<SendableRecordBatchStream> {
     let mut has_join = false;
     frame.logical_plan().apply_with_subqueries(|node| {
         has_join |= matches!(node, LogicalPlan::Join(_) | LogicalPlan::Subquery(_));
         Ok(TreeNodeRecursion::Continue)
     })?;
     let spare = has_join.then(|| frame.clone());
-    let mut rows = frame.execute_stream().await?;
+    let (task, plan) = (Arc::new(frame.task_ctx()), frame.create_physical_plan().await?);
+    inspect(&plan);
+    let mut rows = execute_stream(plan, task)?;
     let Some(spare) = spare else { return Ok(rows) };
     let schema = rows.schema();
     let start = async move {
@@ -89,34 +88,4 @@ pub async fn execute(frame: DataFrame) -> Result<SendableRecordBatchStream> {
         DataFrame::new(state, plan).execute_stream().await.map(StreamExt::boxed)
     };
     Ok(Box::pin(RecordBatchStreamAdapter::new(schema, stream::once(start).try_flatten())))
-}
-
-/// Made on the first spill, so that most runs touch no disk.
-#[derive(Default)]
-struct SpillFolder(Mutex<Option<(Arc<DiskManager>, Scratch)>>);
-
-impl TempFileFactory for SpillFolder {
-    fn create_temp_file(&self, description: &str) -> Result<Arc<dyn SpillFile>> {
-        let mut folder = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let (disk, _) = match &mut *folder {
-            Some(made) => made,
-            unmade => {
-                let path = tempfile::Builder::new()
-                    .prefix("perf-sql-")
-                    .permissions(Permissions::from_mode(0o700))
-                    .tempdir();
-                let path = path
-                    .map_err(|error| {
-                        Error::new(format!("cannot spill to disk: {error}; set TMPDIR to a folder with room"))
-                    })?
-                    .keep();
-                let scratch = Scratch::new(&path);
-                let disk = DiskManager::builder()
-                    .with_mode(DiskManagerMode::Directories(vec![path]))
-                    .with_max_temp_directory_size(u64::MAX);
-                unmade.insert((Arc::new(disk.build()?), scratch))
-            }
-        };
-        disk.create_tmp_file(description)
-    }
 }

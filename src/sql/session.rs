@@ -185,7 +185,7 @@ impl Session {
     }
 
     pub async fn execute_saved(&mut self, query: &SavedQuery, given: &Arguments) -> Result<Outcome> {
-        query.check(given)?;
+        query.check(given.keys())?;
         let (statement, mut arguments) = (query.statement()?, self.arguments.clone());
         arguments.extend(given.clone());
         self.start(&statement, query, arguments).await.map_err(|fault| fault.explain(&statement))
@@ -265,13 +265,16 @@ impl Session {
         let has_rows = !matches!(plan, LogicalPlan::Ddl(_) | LogicalPlan::Statement(_));
         let is_explanation = matches!(plan, LogicalPlan::Explain(_) | LogicalPlan::Analyze(_));
         let frame = self.context.execute_logical_plan(plan).await?;
+        if !has_rows {
+            return Ok(None);
+        }
         #[cfg(feature = "cluster")]
-        let frame = match &self.settings.cluster {
-            Some(cluster) if has_rows => cluster.spread(frame, &mut self.notes)?,
-            _ => frame,
-        };
-        let rows = if has_rows { Some(memory::execute(frame).await?) } else { None };
-        Ok(if is_explanation { rows.map(explain::by_line) } else { rows })
+        if let Some(cluster) = &self.settings.cluster {
+            let rows = cluster.execute(frame, &mut self.notes).await?;
+            return Ok(Some(if is_explanation { explain::by_line(rows) } else { rows }));
+        }
+        let rows = memory::execute(frame, |_| ()).await?;
+        Ok(Some(if is_explanation { explain::by_line(rows) } else { rows }))
     }
 
     /// For a result without rows: what to record, if the recording lacks what the statement reads.

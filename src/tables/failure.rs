@@ -34,7 +34,7 @@ fn plain(error: &(dyn std::error::Error + 'static)) -> Error {
         return own.clone();
     }
     if let Some(io) = error.downcast_ref::<std::io::Error>() {
-        return if io.kind() == std::io::ErrorKind::BrokenPipe { Error::Closed } else { Error::new(io) };
+        return io.into();
     }
     let engine = error.downcast_ref::<DataFusionError>();
     let engine =

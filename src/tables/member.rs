@@ -75,6 +75,17 @@ impl Member {
         }
     }
 
+    /// Fails if what was opened has since been written over.
+    pub fn check_intact(&self) -> crate::error::Result<()> {
+        if !self.stamps().iter().all(Stamp::is_intact) {
+            crate::error::fail!(
+                "{} changed while it was being read; run again once it is complete",
+                self.name
+            );
+        }
+        Ok(())
+    }
+
     pub fn damage(&self) -> Option<String> {
         match &self.source {
             Source::Raw(recording) => recording.damage.describe(recording.size()),

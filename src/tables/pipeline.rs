@@ -33,7 +33,7 @@ pub fn in_order<Work, State>(
                         piece
                     };
                     if let Err(error) = process(&mut state, piece, &mut |batch| {
-                        results.send(Ok(batch)).map_err(|_| Error::Closed)
+                        results.send(Ok(batch)).map_err(|_| Error::LimitReached)
                     }) {
                         return results.send(Err(error)).ok();
                     }

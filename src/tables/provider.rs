@@ -148,13 +148,16 @@ impl Scan {
             self.job.share = (partition, self.partitions);
         }
         let mut rows_left = self.job.limit.unwrap_or(usize::MAX);
-        let mut emit = |batch: RecordBatch| {
-            rows_left = rows_left.saturating_sub(batch.num_rows());
-            send(batch)?;
-            if rows_left == 0 { Err(Error::Closed) } else { Ok(()) }
-        };
         for member in &self.members {
-            self.table.read(&self.job, member, &mut emit)?;
+            let outcome = self.table.read(&self.job, member, &mut |batch| {
+                if batch.num_rows() > 0 {
+                    member.check_intact()?;
+                }
+                rows_left = rows_left.saturating_sub(batch.num_rows());
+                send(batch)?;
+                if rows_left == 0 { Err(Error::LimitReached) } else { Ok(()) }
+            });
+            member.check_intact().and(outcome)?;
             if let (Source::Raw(recording), true) = (&member.source, has_many) {
                 recording.release_pages();
             }
@@ -174,10 +177,10 @@ impl DataSource for Scan {
                 } else {
                     sender.blocking_send(Ok(batch)).is_ok()
                 };
-                if is_heard { Ok(()) } else { Err(Error::Closed) }
+                if is_heard { Ok(()) } else { Err(Error::LimitReached) }
             };
             match scan.run(partition, &mut send) {
-                Ok(()) | Err(Error::Closed) => Ok(()),
+                Ok(()) | Err(Error::LimitReached) => Ok(()),
                 Err(error) => Err(error.into()),
             }
         });

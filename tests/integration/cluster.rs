@@ -84,14 +84,17 @@ fn a_worker_that_dies_during_a_query_gives_an_error() {
     let mut client = client
         .args(["shared", "--workers", &workers, "--format", "csv", "-c", sql])
         .stdout(Stdio::piped())
-        .stderr(Stdio::null())
+        .stderr(Stdio::piped())
         .spawn()
         .unwrap();
     let mut rows = BufReader::new(client.stdout.take().unwrap());
     rows.read_line(&mut String::new()).unwrap();
+    let address = doomed.address.clone();
     drop(doomed);
     std::io::copy(&mut rows, &mut std::io::sink()).unwrap();
-    assert_eq!(client.wait().unwrap().code(), Some(1));
+    let outcome = client.wait_with_output().unwrap();
+    assert_eq!(outcome.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&outcome.stderr).contains(&address), "{outcome:?}");
 }
 
 #[test]
@@ -113,4 +116,23 @@ fn other_addresses_need_tls_and_a_token() {
     let client = |token| ["shared", "--workers", &addresses, "--tls-ca", "cert.pem", "--token-file", token];
     assert_eq!(place.rows_of(&client("token"), GROUPED), place.rows_of(&["shared"], GROUPED));
     place.run(&[&client("wrong")[..], &["-c", GROUPED]].concat()).fails(1, "token");
+    for _ in 0..10 {
+        place
+            .run(&["shared", "--workers", &addresses, "--token-file", "token", "-c", GROUPED])
+            .fails(1, "--tls-ca");
+    }
+}
+
+#[test]
+fn a_worker_on_loopback_answers_only_its_user() {
+    let place = storage();
+    let workers = [Worker::start(&place, &[]), Worker::start(&place, &[])];
+    let addresses = format!("{},{}", workers[0].address, workers[1].address);
+    assert_eq!(place.sh("stat -c %a .local/state/perf-sql/token").ok().out, "600\n");
+    place
+        .sh(&format!("HOME=$PWD/other $OURS shared --workers {addresses} -c '{GROUPED}'"))
+        .fails(1, "refused the token");
+    place.run(&["shared/1.data", "--workers", &addresses, "-c", GROUPED]).ok().says("one recording");
+    place.run(&["shared", "--workers", &workers[0].address, "-c", GROUPED]).ok().says("only one");
+    assert_eq!(place.run(&["shared", "--workers", &addresses, "-c", GROUPED]).ok().err, "");
 }

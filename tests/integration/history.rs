@@ -87,7 +87,7 @@ fn a_reused_tid_is_two_tasks() {
     place.gives("select start_time, end_time from threads where tid = 20", &["100,103", "200,203"]);
     place.gives(
         "select tid, ppid, depth, samples, tree from tasks",
-        &["10,,0,0,shell", "20,10,1,2,  one", "20,10,1,3,  two", "15,10,2,1,    two"],
+        &["10,,0,0,shell", "20,10,1,2,\"  one\"", "20,10,1,3,\"  two\"", "15,10,2,1,\"    two\""],
     );
     let counters = "select tid, samples, period, subtree_samples, subtree_period, exact from task_counters";
     place.gives(counters, &["10,0,0,6,51,", "20,2,20,2,20,", "20,3,30,4,31,", "15,1,1,1,1,77"]);

@@ -65,11 +65,11 @@ fn recursion_counts_once() {
     place.gives("select callee, period from callees(symbol => 'sort')", &["partition,10", "sort,10", ",3"]);
     let tree = [
         "run,18,0",
-        "  sort,13,3",
-        "    sort,10,0",
-        "      partition,10,10",
-        "  generate,5,0",
-        "    mix,5,5",
+        "\"  sort\",13,3",
+        "\"    sort\",10,0",
+        "\"      partition\",10,10",
+        "\"  generate\",5,0",
+        "\"    mix\",5,5",
     ];
     place.gives("select tree, total_period, self_period from call_tree", &tree);
 }

@@ -92,7 +92,7 @@ pub fn greet(runner: &mut Runner) -> Result<()> {
         }
         table => has_rows(table),
     };
-    let mut out = std::io::stdout();
+    let mut out = crate::output::stdout();
     lines.iter().flat_map(|line| wrap(&escape(line), width)).try_for_each(|line| writeln!(out, "{line}"))?;
     writeln!(out, "Try:")?;
     for (_, command, what) in IDEAS.iter().filter(|idea| fits(idea.0)).take(3) {

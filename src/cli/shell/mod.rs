@@ -94,7 +94,7 @@ pub fn run(runner: &mut Runner) -> Result<()> {
 /// The shell carries on after any failure, even a fault of its own.
 fn report(runner: &mut Runner, work: impl FnOnce(&mut Runner) -> Result<()>) {
     match catch_unwind(AssertUnwindSafe(|| work(runner))) {
-        Ok(Ok(()) | Err(Error::Closed)) => {}
+        Ok(Ok(()) | Err(Error::OutputClosed)) => {}
         Ok(Err(Error::Cancelled)) => console::say("\ncancelled"),
         Ok(Err(error)) => console::error(&error),
         Err(_) => console::error(&Error::new("the statement met an internal fault; please report it")),

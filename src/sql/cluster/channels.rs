@@ -20,36 +20,39 @@ use tonic::{
 use tower::ServiceExt;
 use url::Url;
 
+use super::named::Named;
 use crate::error::{Error, Result};
 
 pub const TOKEN_HEADER: &str = "authorization";
 /// A worker that stops answering for this long counts as dead.
 const PATIENCE: Duration = Duration::from_secs(15);
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Credentials {
-    pub token: Option<String>,
+    pub token: String,
+    /// Whether the token was made for this user, and so must not leave this machine.
+    pub is_private: bool,
     /// The certificate, in PEM, that vouches for the workers.
     pub authority: Option<String>,
 }
 
 impl Credentials {
-    pub(super) fn header(&self) -> Option<String> {
-        self.token.as_ref().map(|token| format!("Bearer {token}"))
+    pub(super) fn header(&self) -> String {
+        format!("Bearer {}", self.token)
     }
 }
 
 /// Neither the token nor a recording's names may cross a network in the clear.
-pub fn check_protected(url: &Url) -> Result<()> {
+pub fn check_protected(url: &Url, credentials: &Credentials) -> Result<()> {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    if url.scheme() == "https"
+    if (url.scheme() == "https" && !credentials.is_private)
         || host == "localhost"
         || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
     {
         return Ok(());
     }
     Err(Error::Usage(format!(
-        "the worker {host} is not on this machine, so it needs TLS; pass --tls-ca and a token"
+        "the worker {host} is not on this machine, so it needs TLS and a token; pass --tls-ca and --token-file"
     )))
 }
 
@@ -65,7 +68,7 @@ impl Channels {
     }
 
     async fn connect(&self, url: &Url) -> Result<Channel> {
-        check_protected(url)?;
+        check_protected(url, &self.credentials)?;
         let unreachable = |error: &dyn std::error::Error| {
             let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
             Error::new(format!(
@@ -96,11 +99,14 @@ impl ChannelResolver for Channels {
         let known = self.open.lock().unwrap_or_else(PoisonError::into_inner).get(url).cloned();
         let channel = if let Some(channel) = known { channel } else { self.connect(url).await? };
         self.open.lock().unwrap_or_else(PoisonError::into_inner).insert(url.clone(), channel.clone());
-        let token = self.credentials.header().map(HeaderValue::try_from).transpose().map_err(Error::new)?;
+        let token = HeaderValue::try_from(self.credentials.header()).map_err(Error::new)?;
         let signed = channel.map_request(move |mut request: Request<Body>| {
-            token.iter().for_each(|token| _ = request.headers_mut().insert(TOKEN_HEADER, token.clone()));
+            request.headers_mut().insert(TOKEN_HEADER, token.clone());
             request
         });
-        Ok(create_worker_client(BoxCloneSyncChannel::new(signed)))
+        Ok(Box::new(Named {
+            url: url.clone(),
+            channel: create_worker_client(BoxCloneSyncChannel::new(signed)),
+        }))
     }
 }

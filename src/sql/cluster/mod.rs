@@ -2,27 +2,30 @@
 
 mod channels;
 mod codec;
+mod named;
 mod service;
+mod token;
 
 use std::sync::Arc;
 
 use datafusion::{
     common::tree_node::{TreeNode, TreeNodeRecursion},
     datasource::source::DataSourceExec,
-    execution::SessionStateBuilder,
+    execution::{SendableRecordBatchStream, SessionStateBuilder},
     logical_expr::{Expr, LogicalPlan},
     physical_plan::ExecutionPlan,
     prelude::DataFrame,
 };
 use datafusion_distributed::{
-    DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExt, DistributedLeafExec,
-    ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse, SessionStateBuilderExt, WorkerResolver,
+    DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExec, DistributedExt,
+    DistributedLeafExec, ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse, SessionStateBuilderExt,
+    WorkerResolver,
 };
 use url::Url;
 
 use self::{channels::Channels, codec::Codec};
-pub use self::{channels::Credentials, service::Service};
-use super::{functions, planner::provider_of};
+pub use self::{channels::Credentials, service::Service, token::private_token};
+use super::{functions, memory, planner::provider_of};
 use crate::{
     error::{Error, Result},
     tables::{Mode, Scan},
@@ -52,7 +55,7 @@ impl Cluster {
             });
             let url =
                 url.map_err(|error| Error::Usage(format!("--workers {worker}: {error}; write HOST:PORT")))?;
-            channels::check_protected(&url).map(|()| url)
+            channels::check_protected(&url, &credentials).map(|()| url)
         };
         Ok(Self {
             workers: workers.iter().map(url).collect::<Result<_>>()?,
@@ -60,13 +63,43 @@ impl Cluster {
         })
     }
 
-    /// The same query, planned for the workers if they can run all of it.
-    pub(super) fn spread(&self, frame: DataFrame, notes: &mut Vec<String>) -> Result<DataFrame> {
-        let (state, plan) = frame.into_parts();
-        if let Some(obstacle) = obstacle(&plan)? {
-            notes.push(format!("this statement runs here and not on the workers, since it uses {obstacle}"));
-            return Ok(DataFrame::new(state, plan));
+    /// Runs the query on the workers, or else says why not.
+    pub(super) async fn execute(
+        &self,
+        frame: DataFrame,
+        notes: &mut Vec<String>,
+    ) -> Result<SendableRecordBatchStream> {
+        let mut stays = |reason: &str| {
+            notes.push(format!("this statement runs here and not on the workers, since {reason}"))
+        };
+        if let Some(obstacle) = obstacle(frame.logical_plan())? {
+            stays(&format!("it uses {obstacle}"));
+            return Ok(memory::execute(frame, |_| ()).await?);
         }
+        let inspect = |plan: &Arc<dyn ExecutionPlan>| self.reason_to_stay(plan).into_iter().for_each(stays);
+        Ok(memory::execute(self.spread(frame), inspect).await?)
+    }
+
+    /// Why a plan that reads recordings has no stage for the workers.
+    fn reason_to_stay(&self, plan: &Arc<dyn ExecutionPlan>) -> Option<&'static str> {
+        let has = |test: &dyn Fn(&Arc<dyn ExecutionPlan>) -> bool| {
+            matches!(plan.exists(|step| Ok(test(step))), Ok(true))
+        };
+        if has(&|step| step.downcast_ref::<DistributedExec>().is_some())
+            || !has(&|step| scan_of(step).is_some())
+        {
+            None
+        } else if self.workers.len() == 1 {
+            Some("there is only one; name two or more")
+        } else if has(&|step| scan_of(step).is_some_and(|scan| scan.members.len() > 1)) {
+            Some("it wants rows in file order; add ORDER BY or GROUP BY")
+        } else {
+            Some("it reads one recording, and workers share out whole ones")
+        }
+    }
+
+    fn spread(&self, frame: DataFrame) -> DataFrame {
+        let (state, plan) = frame.into_parts();
         let mut builder = SessionStateBuilder::new_from_existing(state);
         if let Some(config) = builder.config() {
             // A stage is divided among workers only where the plan has more than one partition.
@@ -81,7 +114,7 @@ impl Cluster {
             .with_distributed_desired_task_count_handler(desired_tasks)
             .with_distributed_scale_up_leaf_node_handler(divide)
             .build();
-        Ok(DataFrame::new(state, plan))
+        DataFrame::new(state, plan)
     }
 }
 

@@ -55,7 +55,7 @@ impl Service {
         let resolved = on_loopback.or_else(|| address.to_socket_addrs().ok()?.next());
         let address: SocketAddr =
             resolved.ok_or_else(|| Error::Usage(format!("--serve {address}: write PORT or ADDRESS:PORT")))?;
-        if !address.ip().is_loopback() && (identity.is_none() || credentials.token.is_none()) {
+        if !address.ip().is_loopback() && (identity.is_none() || credentials.is_private) {
             return Err(Error::Usage(format!(
                 "{address} is not a loopback address, so it needs TLS and a token; pass --tls-cert, --tls-key and --token-file"
             )));
@@ -88,11 +88,10 @@ impl Service {
         let expected = self.credentials.header();
         let authorize = move |request: Request<()>| {
             let given = request.metadata().get(TOKEN_HEADER).map_or(&[][..], |given| given.as_bytes());
-            let is_allowed = expected.as_ref().is_none_or(|expected| expected.as_bytes().ct_eq(given).into());
-            if is_allowed {
+            if expected.as_bytes().ct_eq(given).into() {
                 Ok(request)
             } else {
-                Err(Status::unauthenticated("the worker refused the token; pass its own with --token-file"))
+                Err(Status::unauthenticated("it refused the token; pass its own with --token-file"))
             }
         };
         let mut server = Server::builder();

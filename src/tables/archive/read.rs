@@ -62,6 +62,7 @@ impl Archived {
     }
 
     /// The files that hold its rows.
+    #[cfg(feature = "cluster")]
     pub fn files(&self) -> impl Iterator<Item = PathBuf> {
         self.entry.rows.keys().map(|table| table_file(&self.folder, table, self.slot))
     }
