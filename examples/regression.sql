@@ -5,7 +5,7 @@
 --
 -- A growth counts if it is significant, and at least 5% of the event's total. Where the total's own does not, a
 -- function's must not be work that moved: the total grew by at least half as much, and others lost at most half as much.
-create or replace view changes as
+create or replace table changes as
 select *,
        bool_or(is_total and has_grown) over whole as total_has_grown,
        sum(growth) filter (where is_total) over whole as total_growth,

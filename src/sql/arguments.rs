@@ -1,9 +1,9 @@
 //! The arguments of a saved query after FROM, as the text that `-p` would give.
 
-use std::ops::ControlFlow;
+use std::{collections::BTreeMap, ops::ControlFlow};
 
 use datafusion::{
-    common::ScalarValue,
+    arrow::datatypes::DataType,
     logical_expr::{self, LogicalPlan},
     sql::sqlparser::ast::{
         BinaryOperator, Expr, FunctionArg, FunctionArgExpr, Spanned, Value, ValueWithSpan, visit_expressions,
@@ -13,14 +13,16 @@ use datafusion::{
 
 use super::{
     diagnose::Fault,
-    parameters::{Arguments, Type},
+    parameters::{Type, duration},
     saved::SavedQuery,
     session::Session,
 };
 
-/// An argument that is NULL is left out.
-pub fn evaluate(given: &[FunctionArg], query: &SavedQuery, session: &Session) -> Result<Arguments, Fault> {
-    let mut arguments = Arguments::new();
+/// By name, each value, or `None` for NULL.
+pub type Given = BTreeMap<String, Option<String>>;
+
+pub fn evaluate(given: &[FunctionArg], query: &SavedQuery, session: &Session) -> Result<Given, Fault> {
+    let mut arguments = Given::new();
     for argument in given {
         let FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. } = argument else {
             let example = format!("{}(name => 'value')", query.name);
@@ -34,12 +36,25 @@ pub fn evaluate(given: &[FunctionArg], query: &SavedQuery, session: &Session) ->
                 Some(word.value.clone())
             }
             Expr::CompoundIdentifier(_) if kind == Some(&Type::Name) => Some(value.to_string()),
+            _ if has_duration(value) && kind.is_none_or(|kind| *kind == Type::Time) => {
+                match time_of(value, session) {
+                    Some(Time::Elapsed(nanoseconds)) => Some(format!("{nanoseconds}ns")),
+                    Some(Time::OnClock(nanoseconds)) => Some(nanoseconds.to_string()),
+                    None => {
+                        let advice = "add only durations, as in 1s + 5ms, or put a time of the clock first, as in 6.5447 + 5ms";
+                        return Err(Fault::at(
+                            value.span(),
+                            format!("{name} needs a constant time; {advice}"),
+                        ));
+                    }
+                }
+            }
             _ => text_of(value, session).ok_or_else(|| {
                 let advice = "put text in single quotes, or filter the result with WHERE";
                 Fault::at(value.span(), format!("{name} needs a constant; {advice}"))
             })?,
         };
-        arguments.extend(text.map(|text| (name, text)));
+        arguments.insert(name, text);
     }
     Ok(arguments)
 }
@@ -64,33 +79,57 @@ fn text_of(value: &Expr, session: &Session) -> Option<Option<String>> {
         matches!(&*projection.input, LogicalPlan::EmptyRelation(empty) if empty.produce_one_row);
     let [only] = &projection.expr[..] else { return None };
     match only.clone().unalias() {
-        logical_expr::Expr::Literal(constant, _) if has_one_row && !constant.data_type().is_nested() => {
-            let unit = if is_duration(value) && constant.data_type().is_numeric() { "ns" } else { "" };
-            Some(
-                Some(&constant)
-                    .filter(|constant| !ScalarValue::is_null(constant))
-                    .map(|constant| format!("{constant}{unit}")),
-            )
+        logical_expr::Expr::Literal(constant, _) if has_one_row => {
+            let kind = constant.data_type();
+            let is_plain = kind.is_numeric() || kind.is_string() || kind == DataType::Boolean;
+            if constant.is_null() { Some(None) } else { is_plain.then(|| Some(constant.to_string())) }
         }
         _ => None,
     }
 }
 
-/// A time that is a duration counts from the start, and any other is on the recording's clock, as is `$clock + 5ms`.
-fn is_duration(value: &Expr) -> bool {
-    use BinaryOperator::*;
-    match value {
-        Expr::Nested(inner) | Expr::UnaryOp { expr: inner, .. } | Expr::Cast { expr: inner, .. } => {
-            is_duration(inner)
+/// For each number in `value`, whether it was written as a duration.
+fn units(value: &Expr) -> Vec<bool> {
+    let mut units = Vec::new();
+    _ = visit_expressions(value, |part| {
+        if let Expr::Value(ValueWithSpan { value: Value::Number(_, is_duration), .. }) = part {
+            units.push(*is_duration);
         }
-        Expr::BinaryOp { left, op: Plus | Minus, right } => is_duration(left) && is_duration(right),
-        Expr::BinaryOp { left, op: Multiply, right } => is_duration(left) || is_duration(right),
-        Expr::BinaryOp { left, op: Divide, right } => is_duration(left) && !is_duration(right),
-        Expr::Case { conditions, .. } => conditions.iter().any(|when| is_duration(&when.result)),
-        _ => visit_expressions(value, |part| match part {
-            Expr::Value(ValueWithSpan { value: Value::Number(_, true), .. }) => ControlFlow::Break(()),
-            _ => ControlFlow::Continue(()),
-        })
-        .is_break(),
-    }
+        ControlFlow::<()>::Continue(())
+    });
+    units
+}
+
+fn has_duration(value: &Expr) -> bool {
+    units(value).contains(&true)
+}
+
+enum Time {
+    Elapsed(i64),
+    OnClock(i64),
+}
+
+/// `None` where it is not clear which of the two is meant.
+fn time_of(value: &Expr, session: &Session) -> Option<Time> {
+    use BinaryOperator::*;
+    let is_elapsed = |side| matches!(time_of(side, session), Some(Time::Elapsed(_)));
+    let is_duration = match value {
+        _ if !has_duration(value) => {
+            let text = text_of(value, session)??;
+            return text.parse().ok().or_else(|| duration(&format!("{text}s"))).map(Time::OnClock);
+        }
+        Expr::Nested(inner) => return time_of(inner, session),
+        Expr::BinaryOp { left, op: op @ (Plus | Minus), right } => {
+            let Time::Elapsed(step) = time_of(right, session)? else { return None };
+            let step = if *op == Minus { step.checked_neg()? } else { step };
+            return Some(match time_of(left, session)? {
+                Time::Elapsed(start) => Time::Elapsed(start.checked_add(step)?),
+                Time::OnClock(start) => Time::OnClock(start.checked_add(step)?),
+            });
+        }
+        Expr::BinaryOp { left, op: Multiply | Divide, right } if !has_duration(right) => is_elapsed(left),
+        Expr::BinaryOp { left, op: Multiply, right } if !has_duration(left) => is_elapsed(right),
+        _ => !units(value).contains(&false),
+    };
+    duration(&format!("{}ns", text_of(value, session)??)).filter(|_| is_duration).map(Time::Elapsed)
 }

@@ -2,7 +2,7 @@
 
 use datafusion::{
     arrow::datatypes::DataType,
-    common::{DFSchema, ScalarValue, tree_node::TreeNode},
+    common::{DFSchema, ScalarValue},
     error::Result,
     logical_expr::{
         Expr, ExprSchemable, cast, lit,
@@ -45,7 +45,8 @@ impl ExprPlanner for UnsignedArithmetic {
             let is_unsigned = |kind: &DataType| *kind == DataType::UInt64 || *kind == MIXED_INTEGERS;
             let wraps = types.iter().any(is_unsigned)
                 && types.iter().all(|kind| kind.is_integer() || is_unsigned(kind));
-            let wraps = wraps && !is_decimal_cast(&expr.left) && !is_decimal_cast(&expr.right);
+            let is_huge = |operand: &Expr| matches!(operand, Expr::Literal(ScalarValue::Decimal128(..), _));
+            let wraps = wraps && !is_huge(&expr.left) && !is_huge(&expr.right);
             for (operand, kind) in [&mut expr.left, &mut expr.right].into_iter().zip(types).filter(|_| wraps)
             {
                 *operand = match std::mem::take(operand) {
@@ -71,10 +72,4 @@ fn settle_type(operand: &mut Expr, schema: &DFSchema) -> Option<DataType> {
         *operand = cast(std::mem::take(operand), actual.clone());
     }
     Some(actual)
-}
-
-/// Whether the user asked for a decimal, as opposed to having mixed signed and unsigned numbers.
-fn is_decimal_cast(operand: &Expr) -> bool {
-    matches!(operand, Expr::Cast(cast) if *cast.field.data_type() == MIXED_INTEGERS
-        && !matches!(operand.exists(|part| Ok(matches!(part, Expr::Case(_) | Expr::ScalarSubquery(_)))), Ok(true)))
 }

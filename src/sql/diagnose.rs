@@ -15,7 +15,8 @@ const SHOWN_AROUND: usize = 60;
 const WINDOW_FUNCTIONS: [&str; 8] =
     ["row_number", "rank", "dense_rank", "percent_rank", "cume_dist", "ntile", "lag", "lead"];
 /// What shows in DataFusion's message, a word to point at, and our message.
-const UNSUPPORTED: [(&str, &str, &str); 2] = [
+const UNSUPPORTED: [(&str, &str, &str); 3] = [
+    ("Unsupported LIMIT", "limit", "LIMIT needs a constant; filter on row_number() with QUALIFY instead"),
     (
         "OuterReferenceColumn(",
         "unnest",

@@ -2,9 +2,11 @@
 
 mod arguments;
 mod arithmetic;
+mod casts;
 #[cfg(feature = "cluster")]
 pub mod cluster;
 mod columns;
+mod delimited;
 mod diagnose;
 mod event_names;
 mod explain;
@@ -22,6 +24,7 @@ pub mod saved;
 pub mod script;
 mod session;
 mod sources;
+mod spill;
 mod syntax;
 mod tokens;
 mod using;

@@ -3,11 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use datafusion::{
-    common::{
-        TableReference,
-        tree_node::{Transformed, TreeNode},
-    },
-    logical_expr::{DdlStatement, LogicalPlan},
+    common::TableReference,
+    logical_expr::LogicalPlan,
     sql::{
         parser::{CopyToSource, Statement as Parsed},
         sqlparser::ast,
@@ -73,27 +70,17 @@ impl Session {
                 // In `trace_records`, `event` may be a record's type.
                 let has_recorded_events = |name: &String| {
                     name != "trace_records"
-                        && self
-                            .catalog
-                            .table(name)
-                            .is_some_and(|table| table.schema.index_of("event").is_ok())
+                        && self.catalog.table(name).is_none_or(|table| table.schema.index_of("event").is_ok())
                 };
-                if sources.tables.iter().any(has_recorded_events) {
+                let is_file = |name: &&String| opened.iter().any(|file| name_of(file).table() == *name);
+                if sources.tables.iter().filter(|name| !is_file(name)).any(has_recorded_events) {
                     self.notes.extend(
                         sources.events.iter().filter_map(|name| event_names::doubt(name, &self.catalog)),
                     );
                 }
                 sources.relations.retain(|read| opened.iter().all(|file| name_of(file) != *read));
-                let mut plan = self.context.state().statement_to_plan(parsed).await?;
-                // DataFusion would coerce a view's types without our guards.
-                if matches!(plan, LogicalPlan::Ddl(DdlStatement::CreateView(_))) {
-                    let config = self.context.copied_config();
-                    plan = plan
-                        .map_children(|view| {
-                            guards::settle_schema(view, config.options()).map(Transformed::yes)
-                        })?
-                        .data;
-                }
+                let plan = self.context.state().statement_to_plan(parsed).await?;
+                let plan = guards::guard_definition(plan, self.context.copied_config().options())?;
                 return Ok(Planned { plan, sources, copy, notes: note_queries });
             }
             // Rewriting needs the columns of the files that it has met.

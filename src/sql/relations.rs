@@ -14,7 +14,7 @@ use datafusion::{
 };
 
 use super::{
-    arguments,
+    arguments, casts,
     columns::Relations,
     diagnose::Fault,
     event_names,
@@ -93,8 +93,16 @@ impl<'a> Rewriter<'a> {
             Some(what) => self.sources.lack(what, &query),
             None => {}
         }
-        self.note_queries
-            .extend(query.note_query.clone().map(|sql| (sql, query.clone(), self.arguments.clone())));
+        // A note's select would not see what a WITH has put in the place of a table.
+        let is_plain =
+            self.visible.iter().all(|visible| self.session.catalog.table(&visible.written).is_none());
+        self.note_queries.extend(
+            query
+                .note_query
+                .clone()
+                .filter(|_| is_plain)
+                .map(|sql| (sql, query.clone(), self.arguments.clone())),
+        );
         self.expanding.push((query, self.visible.len()));
     }
 
@@ -131,17 +139,26 @@ impl<'a> Rewriter<'a> {
             TableReference::parse_str(&name.to_string())
         };
 
-        if let Some(found) = self.visible.iter_mut().rfind(|visible| visible.written == full_name) {
-            (*name, found.is_read) = (ObjectName::from(vec![Ident::with_quote('"', &found.planned)]), true);
-            own_alias.get_or_insert(alias(last));
-            return Ok(());
-        }
-        let subquery = if self.session.has_relation(&reference, args.is_some()) {
+        let subquery = if let Some(place) =
+            self.visible.iter().rposition(|visible| visible.written == full_name)
+        {
+            let planned = self.visible[place].planned.clone();
+            self.visible[place].is_read = true;
+            let is_outside = self.expanding.last().is_some_and(|(_, outside)| place < *outside);
+            let can_narrow =
+                is_outside && self.relations.defined[place].1.iter().any(|column| column == "sample_id");
+            let Some(narrowed) = can_narrow.then(|| self.narrowed(&full_name, &planned)).flatten() else {
+                *name = ObjectName::from(vec![Ident::with_quote('"', planned)]);
+                own_alias.get_or_insert(alias(last));
+                return Ok(());
+            };
+            narrowed?
+        } else if self.session.has_relation(&reference, args.is_some()) {
             let columns = self.session.catalog.table(&full_name).into_iter().flat_map(|table| &table.columns);
             self.sources.add_columns(columns.map(|column| (&*column.name, &*column.doc)));
             self.sources.tables.push(full_name.clone());
             self.sources.relations.push(reference);
-            let Some(narrowed) = self.narrowed(&full_name) else { return Ok(()) };
+            let Some(narrowed) = self.narrowed(&full_name, &full_name) else { return Ok(()) };
             narrowed?
         } else if let Some(query) = self.session.library.find(&full_name) {
             let (query, given) = (query?, args.as_ref().map_or(&[][..], |args| &args.args));
@@ -166,8 +183,12 @@ impl<'a> Rewriter<'a> {
     }
 
     /// A saved query's table about samples, without those that a WITH around the query has taken from `samples`.
-    fn narrowed(&mut self, name: &str) -> Option<Result<Box<Query>, Fault>> {
-        let table = self.session.catalog.table(name).filter(|table| table.tracepoint.is_none())?;
+    fn narrowed(&mut self, name: &str, source: &str) -> Option<Result<Box<Query>, Fault>> {
+        let table = self
+            .session
+            .catalog
+            .table(name)
+            .filter(|table| table.tracepoint.is_none() && name != "samples")?;
         table.schema.index_of("sample_id").ok()?;
         let (query, outside) = self.expanding.last()?;
         let place = self.visible[..*outside].iter().rposition(|visible| visible.written == "samples")?;
@@ -179,7 +200,7 @@ impl<'a> Rewriter<'a> {
         let is_kept = format!("sample_id in (select sample_id from \"{}\")", self.visible[place].planned);
         // Only this table also has rows that are not about a sample.
         let or_other = if name == "trace_records" { "or sample_id is null" } else { "" };
-        Some(select(&format!("select * from {name} where {is_kept} {or_other}"), &Bindings::default()))
+        Some(select(&format!("select * from \"{source}\" where {is_kept} {or_other}"), &Bindings::default()))
     }
 
     fn explain_absence(&self, parts: &[Ident], name: &str) -> String {
@@ -205,7 +226,7 @@ impl<'a> Rewriter<'a> {
         }
     }
 
-    fn expand(&mut self, query: SavedQuery, given: Arguments) -> Result<Box<Query>, Fault> {
+    fn expand(&mut self, query: SavedQuery, given: arguments::Given) -> Result<Box<Query>, Fault> {
         self.inlined += 1;
         if self.expanding.len() >= MAX_NESTING || self.inlined > MAX_INLINED {
             return Err(Fault::new(format!(
@@ -213,9 +234,10 @@ impl<'a> Rewriter<'a> {
                 query.name
             )));
         }
-        query.check(&given)?;
+        query.check(given.keys())?;
         let mut arguments = self.arguments.clone();
-        arguments.extend(given);
+        arguments.retain(|name, _| !given.contains_key(name));
+        arguments.extend(given.into_iter().filter_map(|(name, value)| Some((name, value?))));
         let bindings = Bindings::new(&query.parameters, &arguments, &self.session.catalog)?;
         self.notes.extend(bindings.notes.iter().cloned());
         let mut subquery =
@@ -260,7 +282,8 @@ impl<'a> Rewriter<'a> {
             };
             table.alias.name = Ident::with_quote('"', &planned);
             let visible = || Visible { written: written.clone(), planned: planned.clone(), is_read: false };
-            if with.recursive {
+            if with.recursive && matches!(*table.query.body, SetExpr::SetOperation { .. } | SetExpr::Query(_))
+            {
                 self.visible.push(Visible { is_read: true, ..visible() });
                 self.relations.define(&table.alias, &table.query);
             }
@@ -276,6 +299,7 @@ impl<'a> Rewriter<'a> {
         match body {
             SetExpr::Select(select) => {
                 windows::inline(select, order.as_deref_mut())?;
+                casts::tell_apart(select, order.as_deref_mut());
                 using::resolve(select, order, &self.relations)
             }
             SetExpr::SetOperation { left, right, .. } => {
@@ -331,7 +355,14 @@ impl VisitorMut for Rewriter<'_> {
     fn pre_visit_statement(&mut self, statement: &mut ast::Statement) -> ControlFlow<Fault> {
         // All that a user creates is temporary.
         match statement {
-            ast::Statement::CreateTable(table) => table.temporary = false,
+            ast::Statement::CreateTable(table) => {
+                table.temporary = false;
+                let short = table
+                    .columns
+                    .iter_mut()
+                    .filter(|column| syntax::is_short_whole_decimal(&column.data_type));
+                short.for_each(|column| column.data_type = syntax::WHOLE_DECIMAL);
+            }
             ast::Statement::CreateView(view) => view.temporary = false,
             _ => {}
         }

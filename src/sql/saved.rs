@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fs, path::PathBuf, sync::OnceLock};
 
 use super::{
-    parameters::{Arguments, Parameter, Type},
+    parameters::{Parameter, Type},
     script::{self, Statement},
 };
 use crate::error::{Error, Result, suggestion};
@@ -115,9 +115,9 @@ impl SavedQuery {
     }
 
     /// Refuses an argument that the query has no parameter for.
-    pub fn check(&self, arguments: &Arguments) -> Result<()> {
+    pub fn check<'a>(&self, mut given: impl Iterator<Item = &'a String>) -> Result<()> {
         let names = self.parameter_names();
-        let Some(wrong) = arguments.keys().find(|name| !names.contains(name)) else { return Ok(()) };
+        let Some(wrong) = given.find(|name| !names.contains(name)) else { return Ok(()) };
         let known =
             if names.is_empty() { "it has none".into() } else { format!("it has {}", names.join(", ")) };
         Err(Error::Usage(format!(

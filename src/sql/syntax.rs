@@ -3,9 +3,9 @@
 use datafusion::{
     execution::FunctionRegistry,
     sql::sqlparser::ast::{
-        ArrayElemTypeDef, BinaryOperator, CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr,
-        FunctionArguments, GroupByExpr, GroupByWithModifier, Ident, Select, SelectFlavor, SelectItem,
-        TableAlias, UnaryOperator, Value,
+        ArrayElemTypeDef, BinaryOperator, CastKind, DataType, ExactNumberInfo, Expr, Function, FunctionArg,
+        FunctionArgExpr, FunctionArguments, GroupByExpr, GroupByWithModifier, Ident, Select, SelectFlavor,
+        SelectItem, TableAlias, UnaryOperator, Value,
     },
 };
 use foldhash::HashSet;
@@ -78,25 +78,40 @@ pub fn complete(select: &mut Select) {
 /// An operator that so got a looser one as its last operand moves down to that one's first operand.
 fn regroup_distinctions(expr: &mut Expr) {
     use BinaryOperator::{And, Or};
-    fn last_operand(expr: &mut Expr) -> Option<(&mut Expr, &'static [BinaryOperator])> {
+    /// How loosely it binds, and its first operand.
+    fn first_operand(expr: &mut Expr) -> Option<(u8, &mut Expr)> {
+        use Expr::*;
         match expr {
-            Expr::IsDistinctFrom(_, last)
-            | Expr::IsNotDistinctFrom(_, last)
-            | Expr::UnaryOp { op: UnaryOperator::Not, expr: last } => Some((last, &[And, Or])),
-            Expr::BinaryOp { op: And, right, .. } => Some((right, &[Or])),
+            BinaryOp { op: Or, left, .. } => Some((3, left)),
+            BinaryOp { op: And, left, .. } => Some((2, left)),
+            IsDistinctFrom(first, _)
+            | IsNotDistinctFrom(first, _)
+            | IsNull(first)
+            | IsNotNull(first)
+            | IsTrue(first)
+            | IsNotTrue(first)
+            | IsFalse(first)
+            | IsNotFalse(first)
+            | IsUnknown(first)
+            | IsNotUnknown(first) => Some((1, first)),
             _ => None,
         }
     }
-    let Some((last, looser)) = last_operand(expr) else { return };
-    let is_looser = |expr: &Expr| matches!(expr, Expr::BinaryOp { op, .. } if looser.contains(op));
+    let (last, tightest) = match expr {
+        Expr::IsDistinctFrom(_, last) | Expr::IsNotDistinctFrom(_, last) => (&mut **last, 1),
+        Expr::UnaryOp { op: UnaryOperator::Not, expr: last } => (&mut **last, 2),
+        Expr::BinaryOp { op: And, right, .. } => (&mut **right, 3),
+        _ => return,
+    };
+    let is_looser = |expr: &mut Expr| first_operand(expr).is_some_and(|(looseness, _)| looseness >= tightest);
     if !is_looser(last) {
         return;
     }
     let mut chain = std::mem::replace(last, Expr::value(Value::Null));
     let mut first = &mut chain;
     while is_looser(first) {
-        let Expr::BinaryOp { left, .. } = first else { return };
-        first = left;
+        let Some((_, operand)) = first_operand(first) else { return };
+        first = operand;
     }
     std::mem::swap(last, first);
     std::mem::swap(expr, first);
@@ -155,6 +170,15 @@ fn narrow_literals<'a>(choices: impl Iterator<Item = &'a mut Expr>) {
     }
 }
 
+/// 20 whole digits are the type in which addresses and signed numbers meet, and its arithmetic wraps. A user's own
+/// decimals must never come to that, so they get the most digits.
+pub const WHOLE_DECIMAL: DataType = DataType::Decimal(ExactNumberInfo::PrecisionAndScale(38, 0));
+
+pub fn is_short_whole_decimal(data_type: &DataType) -> bool {
+    use ExactNumberInfo::*;
+    matches!(data_type, DataType::Decimal(digits) | DataType::Numeric(digits) if matches!(digits, Precision(..=20) | PrecisionAndScale(..=20, 0)))
+}
+
 pub fn rewrite(expr: &mut Expr, functions: &dyn FunctionRegistry) {
     regroup_distinctions(expr);
     match expr {
@@ -166,6 +190,7 @@ pub fn rewrite(expr: &mut Expr, functions: &dyn FunctionRegistry) {
                 right: all_ones,
             }));
         }
+        Expr::Cast { data_type, .. } if is_short_whole_decimal(data_type) => cast(expr, WHOLE_DECIMAL),
         Expr::Case { conditions, else_result, .. } => {
             narrow_literals(
                 conditions.iter_mut().map(|when| &mut when.result).chain(else_result.as_deref_mut()),

@@ -32,7 +32,7 @@ pub fn parse(text: &str, bindings: &Bindings, is_shown: bool) -> Result<Statemen
         return Err(Fault::at(Span::new(error.location, error.location), error.message.to_lowercase()));
     }
     check_size(&tokens)?;
-    let tokens = compare_with_event_sets(tokens, bindings)?;
+    let tokens = guard_first_items(compare_with_event_sets(tokens, bindings)?);
     let (mut rewritten, mut tokens) = (Vec::with_capacity(tokens.len()), tokens.iter().cloned().peekable());
     // For each open bracket, whether it has had a `=>`.
     let mut has_arrow = Vec::new();
@@ -40,7 +40,9 @@ pub fn parse(text: &str, bindings: &Bindings, is_shown: bool) -> Result<Statemen
         match token {
             Token::LParen => has_arrow.push(false),
             Token::RParen => _ = has_arrow.pop(),
-            Token::RArrow => has_arrow.last_mut().into_iter().for_each(|flag| *flag = true),
+            Token::RArrow | Token::Assignment => {
+                has_arrow.last_mut().into_iter().for_each(|flag| *flag = true)
+            }
             _ => {}
         }
         // `0xff` and `X'ff'` give the same token, and differ only in length.
@@ -55,7 +57,7 @@ pub fn parse(text: &str, bindings: &Bindings, is_shown: bool) -> Result<Statemen
         };
         // A saved query's argument stays as it was typed, since `1s` and `1000000000` are different times.
         let is_argument = |rest: &Rest| {
-            earlier().next() == Some(&Token::RArrow)
+            matches!(earlier().next(), Some(Token::RArrow | Token::Assignment))
                 && rest
                     .clone()
                     .find(|next| !is_space(next))
@@ -112,6 +114,44 @@ pub fn parse(text: &str, bindings: &Bindings, is_shown: bool) -> Result<Statemen
         .pop_front()
         .filter(|_| statements.is_empty())
         .ok_or_else(|| Fault::new("exactly one statement is expected here"))
+}
+
+/// The parser takes `IN ((select …), 1)` for one subquery, so such a first item goes into `coalesce(…)`.
+fn guard_first_items(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let visible: Vec<_> = tokens
+        .iter()
+        .enumerate()
+        .filter(|(_, token)| !is_space(token))
+        .map(|(at, token)| (at, &token.token))
+        .collect();
+    let is_keyword = |token: &Token, keywords: &[Keyword]| matches!(token, Token::Word(word) if keywords.contains(&word.keyword));
+    let mut insertions = Vec::new();
+    for place in 0..visible.len() {
+        if let [(_, first), (_, Token::LParen), (start, Token::LParen), (_, query), rest @ ..] =
+            &visible[place..]
+            && is_keyword(first, &[Keyword::IN])
+            && is_keyword(query, &[Keyword::SELECT, Keyword::WITH])
+        {
+            let mut depth = 1;
+            let mut after = rest.iter().skip_while(|(_, token)| {
+                depth += i32::from(**token == Token::LParen) - i32::from(**token == Token::RParen);
+                depth > 0
+            });
+            if let Some((end, Token::Comma)) = after.nth(1) {
+                insertions.extend([
+                    (*start, Token::make_word("coalesce", None)),
+                    (*start, Token::LParen),
+                    (*end, Token::RParen),
+                ]);
+            }
+        }
+    }
+    insertions.sort_by_key(|(at, _)| *at);
+    let mut tokens = tokens;
+    for (at, token) in insertions.into_iter().rev() {
+        tokens.insert(at, TokenWithSpan::new(token, tokens[at].span));
+    }
+    tokens
 }
 
 /// Where `$event` stands for several events, a comparison with it is one with any of them.

@@ -11,11 +11,14 @@ use datafusion::sql::sqlparser::ast::{
     helpers::attached_token::AttachedToken,
 };
 
+use foldhash::HashSet;
+
 use super::{
     columns::{Relations, excluded, name_of, qualifier_of, shown_sides},
     diagnose::Fault,
     syntax::{alias, normalized},
 };
+use crate::names::claim;
 
 /// A column that `*` stands for.
 #[derive(Clone)]
@@ -24,6 +27,15 @@ struct Shown {
     value: Expr,
     /// The relations that it comes from: several, if USING has merged it.
     sides: Vec<String>,
+}
+
+impl Shown {
+    fn item(&self) -> SelectItem {
+        match &self.value {
+            Expr::CompoundIdentifier(_) => SelectItem::UnnamedExpr(self.value.clone()),
+            computed => SelectItem::ExprWithAlias { expr: computed.clone(), alias: quoted(&self.name) },
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -81,13 +93,14 @@ pub fn resolve(select: &mut Select, order: Option<&mut OrderBy>, relations: &Rel
                 items.extend(starred(&columns, &options))
             }
             SelectItem::UnnamedExpr(Expr::Identifier(name))
-                if merged(&columns, &normalized(&name)).is_some() =>
+                if let Some(column) = merged(&columns, &normalized(&name)) =>
             {
-                items.push(SelectItem::ExprWithAlias { expr: Expr::Identifier(name.clone()), alias: name });
+                items.push(column.item());
             }
             other => items.push(other),
         }
     }
+    name_repeats(&mut items);
     select.projection = items;
     // The joins have been seen to, each with the columns that it can see.
     let from = std::mem::take(&mut select.from);
@@ -107,6 +120,24 @@ fn merged<'a>(columns: &'a [Shown], name: &str) -> Option<&'a Shown> {
     found.next().filter(|column| column.sides.len() > 1 && found.next().is_none())
 }
 
+/// DataFusion refuses `a.k` beside itself, and beside a computed `k`.
+fn name_repeats(items: &mut [SelectItem]) {
+    let is_computed = |item: &&SelectItem| matches!(item, SelectItem::ExprWithAlias { .. });
+    let computed: HashSet<_> = items.iter().filter(is_computed).filter_map(name_of).collect();
+    let (mut taken, mut seen) = (items.iter().filter_map(name_of).collect(), HashSet::default());
+    for item in items {
+        if let (Some(name), SelectItem::UnnamedExpr(expr @ Expr::CompoundIdentifier(parts))) =
+            (name_of(item), &*item)
+            && (computed.contains(&name) || !seen.insert(parts.iter().map(normalized).collect::<Vec<_>>()))
+        {
+            *item = SelectItem::ExprWithAlias {
+                expr: expr.clone(),
+                alias: quoted(&claim(&name, '_', &mut taken)),
+            };
+        }
+    }
+}
+
 fn quoted(name: &str) -> Ident {
     Ident::with_quote('"', name)
 }
@@ -120,12 +151,10 @@ fn starred(columns: &[Shown], options: &WildcardAdditionalOptions) -> Vec<Select
     };
     let item = |column: &Shown| {
         let mut replacements = options.opt_replace.iter().flat_map(|replace| &replace.items);
-        let expr = match replacements.find(|new| normalized(&new.column_name) == column.name) {
-            Some(new) => new.expr.clone(),
-            None if column.sides.len() == 1 => return SelectItem::UnnamedExpr(column.value.clone()),
-            None => column.value.clone(),
-        };
-        SelectItem::ExprWithAlias { expr, alias: quoted(&column.name) }
+        match replacements.find(|new| normalized(&new.column_name) == column.name) {
+            Some(new) => SelectItem::ExprWithAlias { expr: new.expr.clone(), alias: quoted(&column.name) },
+            None => column.item(),
+        }
     };
     // DataFusion then reports an excluded name that no column has.
     let unknown = excluded.iter().filter(|(_, name)| columns.iter().all(|column| column.name != *name));

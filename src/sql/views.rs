@@ -72,6 +72,9 @@ impl Session {
         }
         let current = std::mem::take(&mut self.views.current);
         current.iter().try_for_each(|view| self.bind(&view.name, None).map(drop))?;
+        // A table that came later may have the name of a saved query that a view reads.
+        let tables = self.own_tables().into_iter().map(TableReference::bare);
+        let tables = tables.map(|name| Ok((self.bind(&name, None)?, name))).collect::<Result<Vec<_>>>()?;
         let mut planned = BTreeMap::new();
         for (serial, view) in needed {
             let inner = view.views.iter().map(|inner| (&inner.name, planned.get(&inner.serial).cloned()));
@@ -91,6 +94,7 @@ impl Session {
             }
             hidden.into_iter().rev().try_for_each(|(name, table)| self.bind(name, table).map(drop))?;
         }
+        tables.into_iter().try_for_each(|(table, name)| self.bind(&name, table).map(drop))?;
         for view in current {
             if let Some(table) = planned.remove(&view.serial) {
                 self.bind(&view.name, Some(table))?;

@@ -189,6 +189,7 @@ fn push_down_by_unique_names() {
 fn distinctions_bind_tighter_than_and() {
     guard(&[
         ("select true is distinct from true and false", "false"),
+        ("select 1 is distinct from 1 is true", "false"),
         ("select false and true is not distinct from true or true", "true"),
         (
             "select not 1 is distinct from 1 and false, 1 is distinct from 2 and 3 is distinct from 3 or false",
@@ -206,6 +207,8 @@ fn using_merges_columns() {
             "1,2,3",
         ),
         ("select k, y from b natural right join a order by k desc, y limit 2", "3,;2,30"),
+        ("select k, a.k, b.k from b full join a using (k) where y is null", "3,3,"),
+        ("select k, a.k from a left join b using (k) where y is null", "3,3"),
         ("select j.k from (b full join a using (k)) j where y is null", "3"),
         ("select * exclude (y) from b full join a using (k) where y is null", "3"),
         ("select (select count(*) from n where y < k) from b right join a using (k) where b.y is null", "1"),

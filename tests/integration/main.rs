@@ -22,6 +22,8 @@ mod memory;
 mod names;
 mod oracle;
 mod properties;
+mod regressions;
+mod safety;
 mod saved;
 mod shared;
 mod shell;

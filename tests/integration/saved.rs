@@ -108,12 +108,17 @@ fn arguments_are_constants() {
     for comm in ["'a' || 'pp'", "(select 'app')", "lower('APP')", "nullif('a', 'a')"] {
         place.gives(&format!("select samples from hotspots(comm => {comm}, pid => 2 * 5)"), &["9"]);
     }
-    for (since, count) in
-        [("2 * 3ns", "3"), ("(1ns + $s)", "6"), ("1000 + 4ns", "5"), ("greatest(1ns, 8ns)", "1")]
-    {
+    for (since, count) in [
+        ("2 * 3ns", "3"),
+        ("(1ns + $s)", "6"),
+        ("1000 + 4ns", "5"),
+        ("0.000001 + 4ns", "5"),
+        ("greatest(1ns, 8ns)", "1"),
+    ] {
         let sql = format!("select count(*) from trace(since => {since}, event => 'cycles') where $s > 0");
         assert_eq!(place.rows_of(&["-p", "s=2ns"], &sql), [count], "{since}");
     }
+    place.run(&["-c", "from trace(since => 4ns + 1000)"]).fails(1, "put a time of the clock first");
     for comm in ["app", "(select comm from samples)", "random()", "['app']"] {
         place.run(&["-c", &format!("from hotspots(comm => {comm})")]).fails(1, "needs a constant");
     }
@@ -135,6 +140,9 @@ fn with_on_samples_narrows_each_query_about_samples() {
         assert_eq!(narrowed(total), narrowed(&format!("{of_samples} from samples")), "{total}");
         assert_ne!(narrowed(total), place.rows(&format!("select {total}")), "{total}");
     }
+    let both = "with samples as (select * from samples where tid = 11), frames as (select * from frames where depth < 9)
+                select (select sum(self_period) from inclusive) = (select sum(period) from samples where event = 'cycles')";
+    place.gives(both, &["true"]);
     place
         .run(&["-c", "with samples as (select period from samples) from inclusive"])
         .fails(1, "keep sample_id");

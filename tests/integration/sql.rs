@@ -19,6 +19,7 @@ fn addresses_compute_as_in_c() {
         "case when pid > 0 then addr else 0 end + -7",
         "(case when pid < 0 then 0 else addr end) / 64 * 64",
         "(case when pid > 0 then addr else pid end) + -7",
+        "(select case when pid < 0 then -1 else addr end from samples) / 64 * 64",
         "(select max(a) from (select -1 as a union all select addr from samples)) & -64",
     ] {
         place.gives(
@@ -42,6 +43,7 @@ fn addresses_compute_as_in_c() {
         "select tid from samples left join lost using (tid) where tid in (select tid from threads)",
         &["10"],
     );
+    place.gives("select unnest([addr, 64]) / 64 * 64 from samples", &["18446744071578845248", "64"]);
     place.gives("select * from (values (null, 0), (1, 0), (2, 0)) order by 1 desc", &["2,0", "1,0", ",0"]);
 }
 
@@ -250,4 +252,39 @@ fn an_event_that_was_not_recorded_gets_a_note() {
     notes("event = 'cycles'").says("did you mean 'cycles:P'?");
     notes("(s.event) not in ('cycles:P', 'page-fault')").says("did you mean 'page-faults'?");
     assert!(!notes("event = 'cycles:P' and comm = 'x'").err.contains("no event"));
+}
+
+#[test]
+fn an_order_lasts_through_windows_aggregates_and_subqueries() {
+    let place = Place::with(&plain(3000));
+    let sorted = "(select y from (values (1), (3), (2)) t(y) order by y desc)";
+    place.gives(&format!("select string_agg(cast(y as text), ' ') from {sorted}"), &["3 2 1"]);
+    place.gives(&format!("select y, row_number() over () from {sorted} order by y"), &["1,3", "2,2", "3,1"]);
+    place.gives(
+        &format!("select y, (select count(*) from range(9) where value < y) from {sorted}"),
+        &["3,3", "2,2", "1,1"],
+    );
+    let sql = "select time from samples where time in (select time - 1 from samples where time % 2 = 0)";
+    let odd = (1001..3999).step_by(2).map(|time| time.to_string());
+    assert_same(place.rows_of(&["--threads", "4", "--chunk-size", "1k"], sql), odd, sql);
+}
+
+#[test]
+fn decimals_are_no_addresses() {
+    Place::with(&plain(2)).gives(
+        "select sum(x) - 30, max(y) - 10 from (select period::decimal(10, 0) as x, 5::decimal(20, 0) as y from samples)",
+        &["-28,-5"],
+    );
+}
+
+#[test]
+fn a_cast_tells_two_calls_apart() {
+    let place = Place::with(&plain(2));
+    place.gives(
+        "select sum(period), sum(period::double), max(tid::double / 4) - max(tid / 4) from samples",
+        &["2,2.0,0.5"],
+    );
+    place.gives("select tid / 4, tid::double / 4 from samples group by 1, 2", &["2,2.5"]);
+    place.gives("select max(tid) over (), max(tid::double) over () from samples", &["10,10.0"; 2]);
+    place.gives("select 1 in ((select 2), 1), 1 not in ((select 2), 0)", &["true,true"]);
 }

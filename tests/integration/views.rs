@@ -18,6 +18,9 @@ fn a_view_is_planned_afresh() {
     let on_itself =
         "create view a as from samples; create or replace view a as select * from a where elapsed > 0";
     assert_eq!(after_reopening(on_itself, "select count(*) from a").rows(), ["4"]);
+    let hidden =
+        "create view v as select samples from hotspots; create table hotspots as select 0 as samples";
+    assert_eq!(after_reopening(hidden, "select v.samples, h.samples from v, hotspots h").rows(), ["5,0"]);
     let timed = "create view v as select count(*) from trace(since => 2ns, event => 'cycles')";
     assert_eq!(after_reopening(timed, "from v").rows(), ["3"]);
     let with_file =

@@ -2,6 +2,8 @@
 //!
 //! This rule takes the place of its type coercion. `length` counts a list's items, and any other such cast is refused.
 
+use std::sync::Arc;
+
 use datafusion::{
     arrow::datatypes::DataType,
     common::{
@@ -10,15 +12,15 @@ use datafusion::{
     },
     config::ConfigOptions,
     error::Result,
-    functions_nested::expr_fn::array_length,
-    logical_expr::{Cast, Expr, ExprSchemable, LogicalPlan, TryCast, cast},
+    functions_nested::expr_fn::{array_element, array_length},
+    logical_expr::{Cast, Expr, ExprSchemable, LogicalPlan, TryCast, cast, lit},
     optimizer::{
         AnalyzerRule,
         analyzer::type_coercion::{TypeCoercion, TypeCoercionRewriter},
     },
 };
 
-use super::{Typer, map_parts};
+use super::{Typer, map_parts, relations::settle_schema};
 use crate::sql::functions::{
     list_as_text,
     stand_ins::{as_is, is_as_is},
@@ -43,7 +45,17 @@ impl AnalyzerRule for CoerceSparingLists {
 
 /// The type that `expr` will have. Before coercion, a CASE claims that of its first branch.
 pub fn coerced_type(expr: &Expr, schema: &DFSchema) -> Result<DataType> {
-    expr.clone().rewrite(&mut TypeCoercionRewriter::new(schema))?.data.get_type(schema)
+    // The rewriter looks only at the top of a subquery, and refuses `unnest`.
+    let typed = expr.clone().transform_up(|part| match part {
+        Expr::ScalarSubquery(mut scalar) => {
+            scalar.subquery =
+                Arc::new(settle_schema(Arc::unwrap_or_clone(scalar.subquery), &ConfigOptions::default())?);
+            Ok(Transformed::yes(Expr::ScalarSubquery(scalar)))
+        }
+        Expr::Unnest(unnest) => Ok(Transformed::yes(array_element(*unnest.expr, lit(1)))),
+        other => Ok(Transformed::no(other)),
+    })?;
+    typed.data.rewrite(&mut TypeCoercionRewriter::new(schema))?.data.get_type(schema)
 }
 
 /// The list that `expr` casts to text, unless the user wrote that cast.

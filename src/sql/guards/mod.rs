@@ -3,6 +3,7 @@
 //! `tests/integration/guards.rs` runs each fault on stock DataFusion too, and fails once a rule is no longer needed.
 
 mod coercion;
+mod definitions;
 mod false_equalities;
 mod filters;
 mod in_lists;
@@ -24,7 +25,10 @@ use datafusion::{
     physical_optimizer::optimizer::PhysicalOptimizer,
 };
 
-pub use self::{coercion::coerced_type, false_equalities::forget_equalities, relations::settle_schema};
+pub use self::{
+    coercion::coerced_type, definitions::guard_definition, false_equalities::forget_equalities,
+    subqueries::was_subquery,
+};
 use super::planner::DropNeedlessSorts;
 
 pub fn install(mut builder: SessionStateBuilder) -> SessionStateBuilder {

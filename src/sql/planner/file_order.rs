@@ -17,36 +17,63 @@ use super::{
     needless_sorts::{SEEING_ORDER, sees_order},
     provider_of,
 };
-use crate::tables::Mode;
+use crate::{sql::guards::was_subquery, tables::Mode};
 
 const COUNTING_ROWS: [&str; 4] = ["row_number", "ntile", "lag", "lead"];
 const PLACE: &str = "place in the file";
 
 pub fn keep(plan: LogicalPlan) -> Result<LogicalPlan> {
     let where_it_shows = |node: LogicalPlan| match &node {
-        LogicalPlan::Limit(_) | LogicalPlan::Subquery(_) => node.map_children(ordered),
+        LogicalPlan::Limit(_) | LogicalPlan::Subquery(_) => node.map_children(|input| in_order(input, false)),
         LogicalPlan::Aggregate(aggregate) if aggregate.aggr_expr.iter().any(sees_order) => {
             node.map_children(ordered)
         }
         LogicalPlan::Window(_) => in_file_order(node),
         _ => Ok(Transformed::no(node)),
     };
-    Ok(ordered(plan)?.data.transform_down_with_subqueries(where_it_shows)?.data)
+    Ok(in_order(plan, false)?.data.transform_down_with_subqueries(where_it_shows)?.data)
 }
 
-/// Puts the scan in file order, if no step of `plan` gives its rows another.
 fn ordered(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    in_order(plan, true)
+}
+
+/// Makes `plan` give its rows in the order of its scan or its sort, if it has one. The result is marked as changed if so.
+///
+/// DataFusion drops a sort whose order no step above it declares a need for, unless `pins_sort` puts a limit on top.
+fn in_order(plan: LogicalPlan, pins_sort: bool) -> Result<Transformed<LogicalPlan>> {
     use LogicalPlan::*;
     match &plan {
-        Projection(_) | Filter(_) | Limit(_) | SubqueryAlias(_) | Unnest(_) | Explain(_) => {
-            plan.map_children(ordered)
+        Projection(_) | Filter(_) | SubqueryAlias(_) | Unnest(_) | Explain(_) => {
+            plan.map_children(|input| in_order(input, pins_sort))
         }
+        Limit(_) => plan.map_children(|input| in_order(input, false)),
         Window(window) if window.window_expr.iter().all(is_over_all) => plan.map_children(ordered),
+        Sort(_) if pins_sort => Ok(Transformed::yes(LogicalPlanBuilder::from(plan).limit(0, None)?.build()?)),
+        Sort(_) => Ok(Transformed::yes(plan)),
+        Join(join) if was_subquery(&join.right) => {
+            let left = ordered((*join.left).clone())?;
+            if !left.transformed {
+                return Ok(Transformed::no(plan));
+            }
+            let left =
+                Arc::new(LogicalPlanBuilder::from(left.data).window([row_number().alias(PLACE)])?.build()?);
+            let joined = Join(datafusion::logical_expr::Join { left, ..join.clone() }).recompute_schema()?;
+            let sorted = LogicalPlanBuilder::from(joined).sort([place().sort(true, false)])?.build()?;
+            let columns = join.schema.columns().into_iter().map(Expr::Column);
+            Ok(Transformed::yes(
+                LogicalPlanBuilder::from(in_order(sorted, pins_sort)?.data).project(columns)?.build()?,
+            ))
+        }
         TableScan(scan) if let Some(provider) = provider_of(scan) => {
             Ok(Transformed::yes(TableScan(in_mode(scan, provider, Mode::FileOrder))))
         }
         _ => Ok(Transformed::no(plan)),
     }
+}
+
+fn place() -> Expr {
+    Expr::Column(Column::new_unqualified(PLACE))
 }
 
 fn is_over_all(call: &Expr) -> bool {
@@ -105,7 +132,6 @@ fn in_file_order(top: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
 
 /// Sorting rows for a window loses their order, so they are numbered before any window does that.
 fn numbered(node: LogicalPlan) -> Result<LogicalPlan> {
-    let place = || Expr::Column(Column::new_unqualified(PLACE));
     let below = |input| numbered(Arc::unwrap_or_clone(input)).map(LogicalPlanBuilder::from);
     match node {
         LogicalPlan::Window(window) => {

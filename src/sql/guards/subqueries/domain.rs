@@ -25,6 +25,9 @@ use datafusion::{
 use super::{filtered, refusal};
 use crate::sql::guards::map_parts;
 
+/// In a chain of subqueries, each that needs the domain doubles the plan.
+const MAX_REPEATED_SCANS: usize = 128;
+
 /// A plan, and its columns that hold the outer values.
 type Keyed = (LogicalPlan, Vec<Expr>);
 
@@ -140,6 +143,12 @@ impl<'a> Domain<'a> {
     }
 
     fn values(&mut self) -> Result<Keyed> {
+        let mut scans = 0..MAX_REPEATED_SCANS;
+        if self.outer.exists(|node| Ok(node.inputs().is_empty() && scans.next().is_none()))? {
+            return Err(refusal(
+                "follow so many others, each of which computes the outer rows again; put those in a table first",
+            ));
+        }
         self.is_computed = true;
         let columns = self.columns.iter().cloned().map(Expr::Column).collect();
         let (plan, keys) = self.with_keys(self.outer.clone(), std::iter::empty(), columns)?;

@@ -21,6 +21,7 @@ use datafusion::{
 };
 
 use super::{
+    JOINED,
     domain::{Domain, or_default},
     filtered, is_correlated, refusal,
     repeatable::repeatable,
@@ -225,7 +226,7 @@ impl<'a> Joiner<'a> {
         mut links: Vec<Expr>,
         values: &mut [Expr],
     ) -> Result<String> {
-        let (side, mut shown) = (self.names.next("subquery"), Vec::new());
+        let (side, mut shown) = (self.names.next(JOINED), Vec::new());
         let mut rename = |part| match part {
             Expr::Column(_) => {
                 let name = format!("{side} {}", shown.len());

@@ -48,6 +48,18 @@ impl AnalyzerRule for SubqueriesToJoins {
     }
 }
 
+/// How the name of a joined subquery starts.
+const JOINED: &str = "joined subquery";
+
+/// Whether this side of a join was a subquery in an expression.
+pub fn was_subquery(side: &LogicalPlan) -> bool {
+    match side {
+        LogicalPlan::SubqueryAlias(alias) => alias.alias.table().starts_with(JOINED),
+        LogicalPlan::Projection(_) | LogicalPlan::Filter(_) => was_subquery(side.inputs()[0]),
+        _ => false,
+    }
+}
+
 fn refusal(what: &str) -> DataFusionError {
     Error::new(format!("a subquery that refers to the outer row cannot {what}")).into()
 }
