@@ -1,0 +1,72 @@
+//! The recordings, each made once and kept.
+
+use std::{env, path::Path};
+
+use crate::process::shell;
+
+/// Makes this program write so many memory samples to `new`.
+pub const WRITE_FLAG: &str = "--write-memory-samples";
+const WORK: &str = "cc -O2 -g -pthread -o work $SOURCE/tests/programs/work.c";
+const TREE: &str = "cc -O1 -g -fno-omit-frame-pointer -pthread -o tree $SOURCE/tests/programs/tree.c";
+
+/// Each recording, and the command that makes it as `new`.
+fn recipe(name: &str) -> String {
+    // Machines differ and the kernel may throttle, so the size and not the time ends these.
+    let up_to = |kilobytes, options, program| {
+        format!(
+            "($PERF record -q -e cpu-clock {options} --max-size {kilobytes}K -o new {program}; test -s new)"
+        )
+    };
+    // A sample takes about 114 bytes, and with a stack dump 8,420.
+    let sampled =
+        |kilobytes| format!("{TREE} && {}", up_to(kilobytes, "-m 1024 -g -c 20000", "./tree 9999999"));
+    let dumped = |kilobytes, build, program| {
+        format!("{build} && {}", up_to(kilobytes, "-m 2048 --call-graph dwarf -c 100000", program))
+    };
+    let calls = |count| {
+        format!(
+            "cc -O2 -o calls $SOURCE/tests/programs/calls.c && $PERF record -q -m 65536 -e 'raw_syscalls:*' -o new ./calls {count}"
+        )
+    };
+    let switches = |count| {
+        let events = "-e sched:sched_switch -e sched:sched_waking --switch-events";
+        format!("$PERF record -q -m 65536 -g {events} -o new $PERF bench sched pipe -l {count} >/dev/null")
+    };
+    match name {
+        "tiny.data" => format!("{TREE} && $PERF record -q -e cpu-clock -o new ./tree 10"),
+        "200k.data" => sampled(22_000),
+        "2m.data" => sampled(223_000),
+        "20m.data" => sampled(2_230_000),
+        "dwarf.data" => dumped(325_000, WORK, "./work 99999"),
+        "dwarf-10x.data" => dumped(3_250_000, WORK, "./work 99999"),
+        "dwarf-rust.data" => dumped(325_000, "rustc -O -g -o inlined $SOURCE/tests/programs/work.rs", "sh -c 'while ./inlined; do :; done'"),
+        "calls.data" => calls(2_000_000),
+        "calls-10x.data" => calls(20_000_000),
+        "sched.data" => switches(100_000),
+        "sched-10x.data" => switches(1_000_000),
+        // Written by another process, whose memory then counts for no later child.
+        "memory.data" => format!("'{}' {WRITE_FLAG} 2000000", env::current_exe().unwrap().display()),
+        "memory-10x.data" => format!("'{}' {WRITE_FLAG} 20000000", env::current_exe().unwrap().display()),
+        "fleet.archive" => {
+            make("fleet");
+            "$OURS fleet --archive new 2>/dev/null".into()
+        }
+        "cargo.data" => "$PERF record -q -g -e cpu-clock -F 4000 -o new \
+            cargo build -q --offline --release --manifest-path $SOURCE/Cargo.toml --target-dir scratch -p serde_json -p zstd && rm -r scratch"
+            .into(),
+        "fleet" => format!("{TREE} && mkdir new && for n in $(seq 200); do $PERF record -q -g -e cpu-clock -c 20000 -o new/$n.data ./tree 100; done"),
+        other => panic!("no recipe for {other}"),
+    }
+}
+
+pub fn make(name: &str) {
+    if Path::new(name).exists() {
+        return;
+    }
+    eprintln!("making {name}");
+    let script = recipe(name);
+    assert!(
+        shell(&format!("rm -rf new && {script} && mv new $FILE && sync"), name).status().unwrap().success(),
+        "cannot make {name}"
+    );
+}
