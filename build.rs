@@ -9,7 +9,15 @@ fn main() {
 }
 
 fn glibc_version() -> Option<(u32, u32)> {
-    let printed = std::process::Command::new("getconf").arg("GNU_LIBC_VERSION").output().ok()?.stdout;
-    let mut numbers = str::from_utf8(&printed).ok()?.trim().strip_prefix("glibc ")?.split('.');
+    let printed = std::process::Command::new("getconf")
+        .arg("GNU_LIBC_VERSION")
+        .output()
+        .ok()?
+        .stdout;
+    let mut numbers = str::from_utf8(&printed)
+        .ok()?
+        .trim()
+        .strip_prefix("glibc ")?
+        .split('.');
     Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
 }

@@ -24,5 +24,9 @@ async fn main() -> perf_sql::Result<()> {
     // A session adds perf-sql's dialect, functions and saved queries.
     let mut session = Session::new(Settings::default())?;
     session.attach(paths, catalog).await?;
-    Ok(print_batches(&session.collect("select symbol, total_percent from inclusive limit 5").await?)?)
+    Ok(print_batches(
+        &session
+            .collect("select symbol, total_percent from inclusive limit 5")
+            .await?,
+    )?)
 }

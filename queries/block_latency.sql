@@ -5,10 +5,10 @@
 -- column: operation: The kernel's letters, as in `R` or `WS`
 -- column: requests: Requests issued
 -- column: bytes: Their size together
--- column: avg_time: Nanoseconds from issue to completion, on average
--- column: p50: Nanoseconds of the median request
--- column: p99: Nanoseconds at the 99th percentile
--- column: max_time: Nanoseconds of the longest
+-- column: avg_time duration: Nanoseconds from issue to completion, on average
+-- column: p50 duration: Nanoseconds of the median request
+-- column: p99 duration: Nanoseconds at the 99th percentile
+-- column: max_time duration: Nanoseconds of the longest
 -- column: recording: The recording
 select device, operation, count(*) as requests, sum(bytes) as bytes,
        cast(round(avg(duration)) as bigint) as avg_time,

@@ -4,7 +4,7 @@
 -- tracepoint: block.block_rq_issue: dev bigint, sector bigint, nr_sector bigint, rwbs text
 -- tracepoint: block.block_rq_complete: dev bigint, sector bigint, nr_sector bigint
 -- column: start_time: When it was issued
--- column: duration: Nanoseconds until it completed; NULL if that was not recorded, or records were lost meanwhile
+-- column: duration duration: Nanoseconds until it completed; NULL if that was not recorded, or records were lost meanwhile
 -- column: device: The device, as MAJOR:MINOR
 -- column: operation: The kernel's letters, as in `R` or `WS`
 -- column: sector: Its first sector

@@ -3,8 +3,8 @@
 -- record: perf sched record, or perf record --switch-events --sample-cpu
 -- needs: switches with their CPUs
 -- column: cpu: The CPU
--- column: busy: Nanoseconds in which it ran a recorded thread
--- column: idle: Nanoseconds in which it was idle; NULL if no idle slice was recorded
+-- column: busy duration: Nanoseconds in which it ran a recorded thread
+-- column: idle duration: Nanoseconds in which it was idle; NULL if no idle slice was recorded
 -- column: busy_percent: The first as a share of the time from its first switch to its last
 -- column: bar: The same as a bar
 -- column: slices: Stretches of threads on it

@@ -3,8 +3,8 @@
 -- record: whatever the table needs
 -- param: table name = syscall_spans: a table, view or saved query that has the column `recording`
 -- param: column name = duration: its column of nanoseconds
--- column: low: Nanoseconds from which the bucket starts
--- column: high: Nanoseconds before which it ends
+-- column: low duration: Nanoseconds from which the bucket starts
+-- column: high duration: Nanoseconds before which it ends
 -- column: count: Rows in it
 -- column: percent: Their share
 -- column: bar: The count, against the fullest bucket

@@ -9,9 +9,9 @@
 -- column: number: The interrupt's number, or the softirq's
 -- column: name: Its name
 -- column: count: How often it ran
--- column: total_time: Nanoseconds in the runs whose both ends were seen, with no record lost between them
--- column: avg_time: Nanoseconds of a run, on average
--- column: max_time: Nanoseconds of the longest run
+-- column: total_time duration: Nanoseconds in the runs whose both ends were seen, with no record lost between them
+-- column: avg_time duration: Nanoseconds of a run, on average
+-- column: max_time duration: Nanoseconds of the longest run
 -- column: recording: The recording
 with steps as (
   select recording, time, sample_id, cpu, 'irq' as kind, irq as number, name, false as is_end

@@ -4,7 +4,7 @@
 -- param: comm text: only threads of this name
 -- param: tid integer: only this thread
 -- column: stack: The thread's name and its functions, root first, joined by `;`
--- column: blocked: Nanoseconds asleep there, without the wait for a CPU where that is known
+-- column: blocked duration: Nanoseconds asleep there, without the wait for a CPU where that is known
 -- column: unfinished: How many of those waits had not ended. They count up to the recording's last record
 -- column: recording: The recording
 with sleeps as (

@@ -3,10 +3,10 @@
 -- record: perf sched record
 -- column: tid: The thread
 -- column: comm: Its last name
--- column: runtime: Nanoseconds on a CPU: as the scheduler charged them, or else the sum of its slices
+-- column: runtime duration: Nanoseconds on a CPU: as the scheduler charged them, or else the sum of its slices
 -- column: switches: Delays that were measured
--- column: avg_delay: Nanoseconds from runnable to running, on average
--- column: max_delay: Nanoseconds of the longest delay
+-- column: avg_delay duration: Nanoseconds from runnable to running, on average
+-- column: max_delay duration: Nanoseconds of the longest delay
 -- column: max_delay_end: The time at which that delay ended
 -- column: slices: Its stretches on a CPU
 -- column: thread_id: Its row of `threads`

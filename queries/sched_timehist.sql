@@ -7,9 +7,9 @@
 -- column: cpu: The CPU
 -- column: tid: The thread; 0 is idle
 -- column: comm: Its name
--- column: wait: Nanoseconds since it left a CPU before this slice
--- column: delay: Nanoseconds of that wait for which it was runnable
--- column: duration: Nanoseconds for which it then ran
+-- column: wait duration: Nanoseconds since it left a CPU before this slice
+-- column: delay duration: Nanoseconds of that wait for which it was runnable
+-- column: duration duration: Nanoseconds for which it then ran
 -- column: end_state: How it left
 -- column: waker_tid: Who woke it
 -- column: recording: The recording

@@ -4,7 +4,7 @@
 -- param: min duration = 1ms: leave out shorter calls
 -- param: name text: only this system call
 -- column: start_time: When it was called
--- column: duration: Nanoseconds until it returned
+-- column: duration duration: Nanoseconds until it returned
 -- column: tid: The thread
 -- column: comm: Its name
 -- column: name: The system call

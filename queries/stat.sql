@@ -7,7 +7,7 @@
 -- column: unit: That unit
 -- column: running_percent: The share of the time for which it had a counter
 -- column: intervals: How many intervals were read
--- column: duration: Nanoseconds from the start to the last of them
+-- column: duration duration: Nanoseconds from the start to the last of them
 -- column: recording: The recording
 select event, sum(scaled) as count, sum(scaled) * coalesce(scale, 1) as value, unit,
        percent(sum(running), sum(enabled)) as running_percent,

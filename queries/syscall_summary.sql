@@ -6,10 +6,10 @@
 -- column: name: The system call
 -- column: calls: How often it was called, unfinished calls too
 -- column: errors: How often it failed
--- column: total_time: Nanoseconds in the calls whose both ends were seen
--- column: p50: Nanoseconds of the median call
--- column: p99: Nanoseconds at the 99th percentile
--- column: max_time: Nanoseconds of the longest call
+-- column: total_time duration: Nanoseconds in the calls whose both ends were seen
+-- column: p50 duration: Nanoseconds of the median call
+-- column: p99 duration: Nanoseconds at the 99th percentile
+-- column: max_time duration: Nanoseconds of the longest call
 -- column: number: The call's number
 -- column: recording: The recording
 select name, count(*) as calls, count(error) as errors, sum(duration) as total_time,

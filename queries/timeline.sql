@@ -6,7 +6,7 @@
 -- param: event event: only this event
 -- param: comm text: only threads of this name
 -- column: event: The event
--- column: elapsed: Nanoseconds from the first sample to the bucket's start
+-- column: elapsed duration: Nanoseconds from the first sample to the bucket's start
 -- column: samples: Samples in the bucket
 -- column: period: The sum of their periods
 -- column: bar: The period, against the event's fullest bucket

@@ -6,8 +6,8 @@
 -- column: tid: The thread that it woke
 -- column: comm: Its last name
 -- column: wakeups: Wakeups after which the thread got a CPU
--- column: avg_delay: Nanoseconds until it did, on average
--- column: max_delay: Nanoseconds of the longest such delay
+-- column: avg_delay duration: Nanoseconds until it did, on average
+-- column: max_delay duration: Nanoseconds of the longest such delay
 -- column: recording: The recording
 select waker_tid, waker.comm as waker_comm, s.tid, woken.comm, count(*) as wakeups,
        cast(round(avg(delay)) as bigint) as avg_delay, max(delay) as max_delay, s.recording

@@ -1,83 +1,98 @@
 //! The one error type that reaches users.
 
+mod conversions;
+
 use std::{fmt::Display, io, path::Path};
 
+use perf_recording::error as core;
+pub use perf_recording::error::ErrorKind;
+
+/// A result whose error is an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Why something failed. It displays as a message for users, with the cause and, where there is one, the remedy.
 #[derive(Debug, Clone, thiserror::Error)]
-pub enum Error {
-    /// The cause and, where there is one, the remedy.
-    #[error("{0}")]
-    Failed(String),
-    /// The command line is wrong.
-    #[error("{0}")]
-    Usage(String),
-    #[error("cancelled")]
-    Cancelled,
-    /// The reader of our own output went away. No other broken pipe is this.
-    #[error("the output was closed")]
-    OutputClosed,
-    /// A scan has given all the rows that the query needs. This never leaves the scan.
-    #[error("no more rows are needed")]
-    LimitReached,
-}
+#[error("{0}")]
+pub struct Error(core::Error);
 
 impl Error {
-    pub fn new(message: impl Display) -> Self {
-        Self::Failed(message.to_string())
+    /// What kind of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
     }
 
-    /// A failure to `action` (a verb) the file at `path`.
-    pub fn file(action: &str, path: &Path, cause: impl Display) -> Self {
-        Self::Failed(format!("cannot {action} {}: {cause}", path.display()))
+    pub(crate) fn new(message: impl Display) -> Self {
+        Self(core::Error::new(message))
     }
 
-    /// Puts `subject` in front of the message.
-    pub fn about(self, subject: impl Display) -> Self {
-        match self {
-            Self::Failed(message) => Self::Failed(format!("{subject}: {message}")),
-            other => other,
-        }
+    pub(crate) fn of_kind(kind: ErrorKind, message: impl Display) -> Self {
+        Self(core::Error::of_kind(kind, message))
+    }
+
+    pub(crate) fn usage(message: impl Display) -> Self {
+        Self(core::Error::usage(message))
+    }
+
+    pub(crate) fn file(action: &str, path: &Path, cause: impl Display) -> Self {
+        Self(core::Error::file(action, path, cause))
+    }
+
+    pub(crate) fn limit_reached() -> Self {
+        Self::of_kind(ErrorKind::LimitReached, "no more rows are needed")
+    }
+
+    pub(crate) fn output_closed() -> Self {
+        Self::of_kind(ErrorKind::OutputClosed, "the output was closed")
+    }
+
+    pub(crate) fn is_failure(&self) -> bool {
+        self.0.is_failure()
+    }
+
+    pub(crate) fn about(self, subject: impl Display) -> Self {
+        Self(self.0.about(subject))
+    }
+
+    pub(crate) fn or_kind(self, kind: ErrorKind) -> Self {
+        Self(self.0.or_kind(kind))
+    }
+}
+
+#[doc(hidden)]
+impl From<core::Error> for Error {
+    fn from(error: core::Error) -> Self {
+        Self(error)
+    }
+}
+
+#[doc(hidden)]
+impl From<Error> for core::Error {
+    fn from(error: Error) -> Self {
+        error.0
     }
 }
 
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
-        Self::from(&error)
+        Self::from_io(&error)
     }
 }
 
-impl From<&io::Error> for Error {
-    fn from(error: &io::Error) -> Self {
-        error
+impl Error {
+    /// A writer may have wrapped one of our own errors.
+    fn from_io(error: &io::Error) -> Self {
+        let own = error
             .get_ref()
-            .and_then(|inner| inner.downcast_ref::<Self>())
-            .cloned()
-            .unwrap_or_else(|| Self::new(error))
+            .and_then(|inner| inner.downcast_ref::<Self>());
+        own.cloned()
+            .unwrap_or_else(|| Self::of_kind(ErrorKind::Io, error))
     }
 }
 
-/// Returns early with a formatted [`Error::Failed`].
+/// Returns early with a formatted [`Error`].
 macro_rules! fail {
     ($($message:tt)*) => {
-        return Err($crate::error::Error::Failed(format!($($message)*)).into())
+        return Err($crate::error::Error::new(format!($($message)*)).into())
     };
 }
 pub(crate) use fail;
-
-/// The candidate that `wrong` most likely stands for, if any is close.
-pub fn nearest<S: AsRef<str>>(wrong: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
-    let wrong = wrong.to_lowercase();
-    let likeness = |name: &str| {
-        let name = name.to_lowercase();
-        let edits = strsim::normalized_damerau_levenshtein(&wrong, &name);
-        if wrong.len() > 2 && name.contains(&wrong) { 0.6 + edits * 0.4 } else { edits }
-    };
-    let scored = candidates.into_iter().map(|name| (likeness(name.as_ref()), name));
-    scored.filter(|(score, _)| *score >= 0.5).min_by(|a, b| b.0.total_cmp(&a.0)).map(|(_, name)| name)
-}
-
-/// `; did you mean NAME?`, or nothing when no candidate is close.
-pub fn suggestion<S: AsRef<str>>(wrong: &str, candidates: impl IntoIterator<Item = S>) -> String {
-    nearest(wrong, candidates).map(|name| format!("; did you mean {}?", name.as_ref())).unwrap_or_default()
-}

@@ -31,7 +31,7 @@ pub struct Scratch(u64);
 
 /// What a later run removes if this one is killed. While it is in use, it is locked.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum ScratchKind {
     /// The file that becomes an export.
     Draft,
     /// The folder that queries spill into.
@@ -40,9 +40,13 @@ pub enum Kind {
 
 const RANDOM_LETTERS: usize = 12;
 
-impl Kind {
+impl ScratchKind {
     fn prefix(self) -> &'static str {
-        if self == Self::Draft { ".perf-sql-draft-" } else { "perf-sql-spill-" }
+        if self == Self::Draft {
+            ".perf-sql-draft-"
+        } else {
+            "perf-sql-spill-"
+        }
     }
 }
 
@@ -52,17 +56,24 @@ pub fn is_own(file: &fs::Metadata) -> bool {
 }
 
 /// Removes this user's leftovers from `folder`.
-pub fn remove_abandoned(folder: &Path, kind: Kind) {
+pub fn remove_abandoned(folder: &Path, kind: ScratchKind) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         let name = entry.file_name();
-        let letters = name.to_str().and_then(|name| name.strip_prefix(kind.prefix()));
+        let letters = name
+            .to_str()
+            .and_then(|name| name.strip_prefix(kind.prefix()));
         let open = || {
-            File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(entry.path())
+            File::options()
+                .read(true)
+                .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK)
+                .open(entry.path())
         };
         if letters.is_some_and(|letters| {
             letters.len() == RANDOM_LETTERS && letters.chars().all(char::is_alphanumeric)
         }) && let Ok(file) = open()
-            && file.metadata().is_ok_and(|found| is_own(&found) && found.is_dir() == (kind == Kind::Spill))
+            && file
+                .metadata()
+                .is_ok_and(|found| is_own(&found) && found.is_dir() == (kind == ScratchKind::Spill))
             && file.try_lock().is_ok()
         {
             remove((entry.path(), true));
@@ -72,16 +83,31 @@ pub fn remove_abandoned(folder: &Path, kind: Kind) {
 
 impl Scratch {
     /// Makes a file or a folder of a new name. It stays locked while the returned file is open.
-    pub fn create(folder: &Path, kind: Kind, mode: u32) -> io::Result<(PathBuf, File, Self)> {
+    pub fn create(
+        folder: &Path,
+        kind: ScratchKind,
+        mode: u32,
+    ) -> io::Result<(PathBuf, File, Self)> {
         let make = |path: &Path| {
             let file = match kind {
-                Kind::Draft => Ok(File::options().write(true).create_new(true).mode(mode).open(path)?),
-                Kind::Spill => DirBuilder::new().mode(mode).create(path).map(|()| File::open(path))?,
+                ScratchKind::Draft => Ok(File::options()
+                    .write(true)
+                    .create_new(true)
+                    .mode(mode)
+                    .open(path)?),
+                ScratchKind::Spill => DirBuilder::new()
+                    .mode(mode)
+                    .create(path)
+                    .map(|()| File::open(path))?,
             };
             // Without locks in this file system, no other run can remove it either.
             let file = file.inspect(|file| _ = file.lock());
             // Another run may have taken it for abandoned before it was locked. This error asks for a new name.
-            if path.exists() { file } else { Err(io::ErrorKind::AlreadyExists.into()) }
+            if path.exists() {
+                file
+            } else {
+                Err(io::ErrorKind::AlreadyExists.into())
+            }
         };
         let made = tempfile::Builder::new()
             .prefix(kind.prefix())
@@ -115,7 +141,10 @@ impl Scratch {
     /// Keeps them all if `step` succeeds. No signal's clean-up comes between the two.
     pub fn keep_all_after(all: Vec<Self>, step: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
         let mut pending = pending();
-        let outcome = step().map(|()| all.iter().for_each(|scratch| _ = pending.1.remove(&scratch.0)));
+        let outcome = step().map(|()| {
+            all.iter()
+                .for_each(|scratch| _ = pending.1.remove(&scratch.0))
+        });
         drop(pending);
         outcome
     }
@@ -130,6 +159,9 @@ impl Drop for Scratch {
 /// Removes everything, and holds off further changes while `end` ends the process.
 pub fn remove_all_and(end: impl FnOnce()) {
     let mut pending = pending();
-    std::mem::take(&mut pending.1).into_values().rev().for_each(remove);
+    std::mem::take(&mut pending.1)
+        .into_values()
+        .rev()
+        .for_each(remove);
     end();
 }

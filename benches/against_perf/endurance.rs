@@ -9,11 +9,22 @@ const RUNS: usize = 200;
 
 pub fn under_a_tight_limit() -> Vec<String> {
     make("200k.data");
-    let queries = ["callers", "callees", "hot_addresses", "call_tree", "inclusive"];
+    let queries = [
+        "callers",
+        "callees",
+        "hot_addresses",
+        "call_tree",
+        "inclusive",
+    ];
     let runs: Vec<_> = (0..RUNS)
         .map(|turn| {
-            let (query, megabytes) = (queries[turn % queries.len()], 8 << (turn / queries.len() % 4));
-            let script = format!("timeout 60 $OURS $FILE --threads 4 --memory-limit {megabytes}M -q {query}");
+            let (query, megabytes) = (
+                queries[turn % queries.len()],
+                8 << (turn / queries.len() % 4),
+            );
+            let script = format!(
+                "timeout 60 $OURS $FILE --threads 4 --memory-limit {megabytes}M -q {query}"
+            );
             (run_once(&script, "200k.data"), script)
         })
         .collect();
@@ -46,11 +57,17 @@ pub fn with_a_worker_killed() -> Vec<String> {
         "200k.data",
     );
     let mut dice = crate::writer::Dice(1);
-    let outcomes: Vec<_> =
-        (0..RUNS).map(|_| printed(&format!("DELAY=0.{:03}; {KILLING}", dice.below(400)), "")).collect();
+    let outcomes: Vec<_> = (0..RUNS)
+        .map(|_| printed(&format!("DELAY=0.{:03}; {KILLING}", dice.below(400)), ""))
+        .collect();
     let whole = format!("0 {lines}");
-    let (complete, others): (Vec<_>, Vec<_>) = outcomes.into_iter().partition(|outcome| *outcome == whole);
-    println!("killed worker: {} of {RUNS} runs gave every row, and {} did not", complete.len(), others.len());
+    let (complete, others): (Vec<_>, Vec<_>) =
+        outcomes.into_iter().partition(|outcome| *outcome == whole);
+    println!(
+        "killed worker: {} of {RUNS} runs gave every row, and {} did not",
+        complete.len(),
+        others.len()
+    );
     let silent = others
         .iter()
         .filter(|outcome| !outcome.starts_with("1 "))

@@ -26,28 +26,54 @@ const INLINED: &str = "$PERF script --inline -F period,ip,sym -i $FILE";
 /// The name, the recording, our arguments, and perf's command for the same answer.
 fn jobs() -> Vec<(&'static str, &'static str, &'static str, Option<String>)> {
     let grouped = "-c 'select dso, symbol, sum(period) from samples group by 1, 2 order by 3 desc'";
-    let csv =
-        "--format csv -c 'select comm, tid, time, period, event, ip, symbol, dso from samples order by time'";
+    let csv = "--format csv -c 'select comm, tid, time, period, event, ip, symbol, dso from samples order by time'";
     let sorted = "--memory-limit 256M --format csv -c 'select count(*), max(place) from (select row_number() over (order by total, moment) as place \
         from (select time / 2 as moment, sum(period) as total from samples group by 1))'";
     let perf = |command: &str| Some(command.replace("REPORT", REPORT));
     vec![
-        ("`hotspots`", "2m.data", "-q hotspots", perf("REPORT -i $FILE")),
-        ("group by dso and symbol", "2m.data", grouped, perf("REPORT --sort dso,sym -i $FILE")),
-        ("`hotspots` of a `cargo build`", "cargo.data", "-q hotspots", perf("REPORT -i $FILE")),
+        (
+            "`hotspots`",
+            "2m.data",
+            "-q hotspots",
+            perf("REPORT -i $FILE"),
+        ),
+        (
+            "group by dso and symbol",
+            "2m.data",
+            grouped,
+            perf("REPORT --sort dso,sym -i $FILE"),
+        ),
+        (
+            "`hotspots` of a `cargo build`",
+            "cargo.data",
+            "-q hotspots",
+            perf("REPORT -i $FILE"),
+        ),
         (
             "`inclusive`",
             "2m.data",
             "-q inclusive",
             perf("$PERF report --stdio --children -g none --no-inline -i $FILE"),
         ),
-        ("`folded`, DWARF stacks of C", "dwarf.data", "-q folded", perf(INLINED)),
-        ("`folded`, DWARF stacks of Rust", "dwarf-rust.data", "-q folded", perf(INLINED)),
+        (
+            "`folded`, DWARF stacks of C",
+            "dwarf.data",
+            "-q folded",
+            perf(INLINED),
+        ),
+        (
+            "`folded`, DWARF stacks of Rust",
+            "dwarf-rust.data",
+            "-q folded",
+            perf(INLINED),
+        ),
         (
             "`call_tree`, from 0.5%",
             "2m.data",
             "-q call_tree -p min_percent=0.5",
-            perf("$PERF report --stdio --no-children --no-inline -g graph,0.5,caller --sort comm -i $FILE"),
+            perf(
+                "$PERF report --stdio --no-children --no-inline -g graph,0.5,caller --sort comm -i $FILE",
+            ),
         ),
         (
             "`c2c_summary`, `c2c` and `c2c_detail`",
@@ -61,7 +87,12 @@ fn jobs() -> Vec<(&'static str, &'static str, &'static str, Option<String>)> {
             csv,
             perf("$PERF script -G --ns -F comm,tid,time,period,event,ip,sym,dso -i $FILE"),
         ),
-        ("`syscall_summary`", "calls.data", "-q syscall_summary", perf("$PERF trace -s -i $FILE")),
+        (
+            "`syscall_summary`",
+            "calls.data",
+            "-q syscall_summary",
+            perf("$PERF trace -s -i $FILE"),
+        ),
         (
             "`count(*)`",
             "tiny.data",
@@ -74,16 +105,46 @@ fn jobs() -> Vec<(&'static str, &'static str, &'static str, Option<String>)> {
             "-q hotspots",
             perf("for file in $FILE/*; do REPORT -i $file; done"),
         ),
-        ("`hotspots` of their archive", "fleet.archive", "-q hotspots", None),
+        (
+            "`hotspots` of their archive",
+            "fleet.archive",
+            "-q hotspots",
+            None,
+        ),
         ("opening alone", "2m.data", "-c 'select 1'", None),
-        ("first 10 rows of `trace`", "2m.data", "-c 'select * from trace order by time limit 10'", None),
+        (
+            "first 10 rows of `trace`",
+            "2m.data",
+            "-c 'select * from trace order by time limit 10'",
+            None,
+        ),
         ("`hotspots`, a tenth", "200k.data", "-q hotspots", None),
-        ("`hotspots`, one thread", "2m.data", "-q hotspots --threads 1", None),
+        (
+            "`hotspots`, one thread",
+            "2m.data",
+            "-q hotspots --threads 1",
+            None,
+        ),
         ("`hotspots`, ten times", "20m.data", "-q hotspots", None),
-        ("`hotspots`, ten times, one thread", "20m.data", "-q hotspots --threads 1", None),
+        (
+            "`hotspots`, ten times, one thread",
+            "20m.data",
+            "-q hotspots --threads 1",
+            None,
+        ),
         ("`trace` as CSV", "2m.data", "-q trace --format csv", None),
-        ("`trace` as CSV, ten times", "20m.data", "-q trace --format csv", None),
-        ("group and sort under `--memory-limit 256M`, ten times", "20m.data", sorted, None),
+        (
+            "`trace` as CSV, ten times",
+            "20m.data",
+            "-q trace --format csv",
+            None,
+        ),
+        (
+            "group and sort under `--memory-limit 256M`, ten times",
+            "20m.data",
+            sorted,
+            None,
+        ),
     ]
 }
 
@@ -96,23 +157,35 @@ fn measure(scripts: &[String], file: &str) -> Vec<(f64, i64)> {
         (run.seconds, run.megabytes)
     };
     let round = || scripts.iter().map(once).collect::<Vec<_>>();
-    let count = ((SECONDS_PER_JOB / round().iter().map(|run| run.0).sum::<f64>()) as usize).clamp(3, RUNS);
+    let count =
+        ((SECONDS_PER_JOB / round().iter().map(|run| run.0).sum::<f64>()) as usize).clamp(3, RUNS);
     let rounds: Vec<_> = (0..count).map(|_| round()).collect();
     let summary = |script: usize| {
         let mut runs: Vec<_> = rounds.iter().map(|round| round[script]).collect();
         runs.sort_by(|a, b| a.0.total_cmp(&b.0));
-        (runs[count / 2].0, runs.iter().map(|run| run.1).max().unwrap())
+        (
+            runs[count / 2].0,
+            runs.iter().map(|run| run.1).max().unwrap(),
+        )
     };
     (0..scripts.len()).map(summary).collect()
 }
 
 fn main() {
-    if let Some(count) = env::args().skip_while(|argument| argument != WRITE_FLAG).nth(1) {
+    if let Some(count) = env::args()
+        .skip_while(|argument| argument != WRITE_FLAG)
+        .nth(1)
+    {
         return fs::write("new", writer::contention(count.parse().unwrap()).file()).unwrap();
     }
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("bench");
-    fs::create_dir_all(&folder).and_then(|()| env::set_current_dir(&folder)).unwrap();
-    let words: Vec<_> = env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    fs::create_dir_all(&folder)
+        .and_then(|()| env::set_current_dir(&folder))
+        .unwrap();
+    let words: Vec<_> = env::args()
+        .skip(1)
+        .filter(|word| !word.starts_with('-'))
+        .collect();
     let is_wanted = |name: &str| words.is_empty() || words.iter().any(|word| name.contains(word));
     compare(is_wanted);
     let mut faults = sweep::run(is_wanted);
@@ -130,14 +203,27 @@ fn compare(is_wanted: impl Fn(&str) -> bool) {
     jobs.retain(|job| is_wanted(&format!("compare {}", job.0)));
     jobs.iter().for_each(|job| make(job.1));
 
-    println!("{}, {} cores\n", printed("$PERF --version", ""), printed("nproc", ""));
+    println!(
+        "{}, {} cores\n",
+        printed("$PERF --version", ""),
+        printed("nproc", "")
+    );
     println!(
         "| job | samples | file MB | seconds | MB | perf seconds | perf MB | faster |\n|---|--:|--:|--:|--:|--:|--:|--:|"
     );
     for (name, file, arguments, theirs) in jobs {
-        let samples = printed("$OURS $FILE --format csv -c 'select count(*) from samples' | tail -n 1", file);
-        let size = printed("du -sbL $FILE | cut -f 1", file).parse::<f64>().unwrap() / 1e6;
-        let scripts: Vec<_> = [format!("$OURS $FILE {arguments}")].into_iter().chain(theirs).collect();
+        let samples = printed(
+            "$OURS $FILE --format csv -c 'select count(*) from samples' | tail -n 1",
+            file,
+        );
+        let size = printed("du -sbL $FILE | cut -f 1", file)
+            .parse::<f64>()
+            .unwrap()
+            / 1e6;
+        let scripts: Vec<_> = [format!("$OURS $FILE {arguments}")]
+            .into_iter()
+            .chain(theirs)
+            .collect();
         let figures = measure(&scripts, file);
         let (seconds, memory) = figures[0];
         let theirs = figures.get(1).map_or("| |".into(), |(theirs, memory)| {

@@ -13,12 +13,16 @@ pub fn shell(script: &str, file: &str) -> Command {
         .env("FILE", file)
         .env("SOURCE", env!("CARGO_MANIFEST_DIR"))
         .env("OURS", env!("CARGO_BIN_EXE_perf-sql"));
-    command.env("PERF", env::var("PERF_SQL_PERF").unwrap_or("perf".into())).stdin(Stdio::null());
+    command
+        .env("PERF", env::var("PERF_SQL_PERF").unwrap_or("perf".into()))
+        .stdin(Stdio::null());
     command
 }
 
 pub fn printed(script: &str, file: &str) -> String {
-    String::from_utf8_lossy(&shell(script, file).output().unwrap().stdout).trim().into()
+    String::from_utf8_lossy(&shell(script, file).output().unwrap().stdout)
+        .trim()
+        .into()
 }
 
 pub struct Run {
@@ -31,7 +35,11 @@ pub struct Run {
 #[expect(clippy::zombie_processes, reason = "wait4 reaps the child")]
 pub fn run_once(script: &str, file: &str) -> Run {
     let started = Instant::now();
-    let child = shell(script, file).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let child = shell(script, file)
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     let mut status = 0;
     // SAFETY: rusage is plain numbers, for which zeros are valid, and wait4 gets pointers to two live values.
     let usage = unsafe {

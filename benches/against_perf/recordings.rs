@@ -7,7 +7,8 @@ use crate::process::shell;
 /// Makes this program write so many memory samples to `new`.
 pub const WRITE_FLAG: &str = "--write-memory-samples";
 const WORK: &str = "cc -O2 -g -pthread -o work $SOURCE/tests/programs/work.c";
-const TREE: &str = "cc -O1 -g -fno-omit-frame-pointer -pthread -o tree $SOURCE/tests/programs/tree.c";
+const TREE: &str =
+    "cc -O1 -g -fno-omit-frame-pointer -pthread -o tree $SOURCE/tests/programs/tree.c";
 
 /// Each recording, and the command that makes it as `new`.
 fn recipe(name: &str) -> String {
@@ -18,10 +19,17 @@ fn recipe(name: &str) -> String {
         )
     };
     // A sample takes about 114 bytes, and with a stack dump 8,420.
-    let sampled =
-        |kilobytes| format!("{TREE} && {}", up_to(kilobytes, "-m 1024 -g -c 20000", "./tree 9999999"));
+    let sampled = |kilobytes| {
+        format!(
+            "{TREE} && {}",
+            up_to(kilobytes, "-m 1024 -g -c 20000", "./tree 9999999")
+        )
+    };
     let dumped = |kilobytes, build, program| {
-        format!("{build} && {}", up_to(kilobytes, "-m 2048 --call-graph dwarf -c 100000", program))
+        format!(
+            "{build} && {}",
+            up_to(kilobytes, "-m 2048 --call-graph dwarf -c 100000", program)
+        )
     };
     let calls = |count| {
         format!(
@@ -30,7 +38,9 @@ fn recipe(name: &str) -> String {
     };
     let switches = |count| {
         let events = "-e sched:sched_switch -e sched:sched_waking --switch-events";
-        format!("$PERF record -q -m 65536 -g {events} -o new $PERF bench sched pipe -l {count} >/dev/null")
+        format!(
+            "$PERF record -q -m 65536 -g {events} -o new $PERF bench sched pipe -l {count} >/dev/null"
+        )
     };
     match name {
         "tiny.data" => format!("{TREE} && $PERF record -q -e cpu-clock -o new ./tree 10"),
@@ -66,7 +76,13 @@ pub fn make(name: &str) {
     eprintln!("making {name}");
     let script = recipe(name);
     assert!(
-        shell(&format!("rm -rf new && {script} && mv new $FILE && sync"), name).status().unwrap().success(),
+        shell(
+            &format!("rm -rf new && {script} && mv new $FILE && sync"),
+            name
+        )
+        .status()
+        .unwrap()
+        .success(),
         "cannot make {name}"
     );
 }

@@ -20,28 +20,41 @@ const HANG_SECONDS: f64 = 120.0;
 
 /// Prints a row for each case whose name `is_wanted`, and returns the faults.
 pub fn run(is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
-    let (queries, mut faults) =
-        (printed("$OURS --list --format csv | tail -n +2 | cut -d , -f 1", ""), Vec::new());
+    let (queries, mut faults) = (
+        printed("$OURS --list --format csv | tail -n +2 | cut -d , -f 1", ""),
+        Vec::new(),
+    );
     assert!(queries.contains("hotspots"));
     for files in RECORDINGS {
-        for (query, limit) in queries.lines().flat_map(|query| [(query, ""), (query, " --memory-limit 256M")])
+        for (query, limit) in queries
+            .lines()
+            .flat_map(|query| [(query, ""), (query, " --memory-limit 256M")])
         {
             let name = format!("sweep {} {query}{limit}", files[0]);
             if !is_wanted(&name) {
                 continue;
             }
             files.into_iter().for_each(make);
-            let inputs =
-                if query.starts_with("diff") || query == "regressions" { "$FILE $FILE" } else { "$FILE" };
+            let inputs = if query.starts_with("diff") || query == "regressions" {
+                "$FILE $FILE"
+            } else {
+                "$FILE"
+            };
             let run = |file, seconds: f64| {
                 // The first pass fills the page cache.
                 run_once("$OURS $FILE -c 'select 1'", file);
                 let run = run_once(
-                    &format!("timeout {seconds} $OURS {inputs} -q {query}{limit} --format csv 2>errors"),
+                    &format!(
+                        "timeout {seconds} $OURS {inputs} -q {query}{limit} --format csv 2>errors"
+                    ),
                     file,
                 );
                 let cause = || {
-                    if run.seconds >= seconds { "hangs".into() } else { printed("tail -n 1 errors", file) }
+                    if run.seconds >= seconds {
+                        "hangs".into()
+                    } else {
+                        printed("tail -n 1 errors", file)
+                    }
                 };
                 let fault = (!run.has_succeeded).then(|| format!("{name}, on {file}: {}", cause()));
                 (run, fault)
@@ -57,7 +70,10 @@ pub fn run(is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
                 small.seconds, small.megabytes, large.seconds, large.megabytes
             );
             faults.extend(
-                first_fault.or(second_fault).or(steepness).inspect(|fault| println!("FAULT {fault}")),
+                first_fault
+                    .or(second_fault)
+                    .or(steepness)
+                    .inspect(|fault| println!("FAULT {fault}")),
             );
         }
     }

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| perf_sql::targets::recording(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| perf_recording::exercise::recording(bytes));

@@ -8,20 +8,24 @@ use datafusion::arrow::{
     datatypes::{DataType, Field, Float64Type, UInt64Type},
     util::display::{ArrayFormatter, FormatOptions},
 };
-
 use unicode_width::UnicodeWidthStr;
 
 use super::Style;
-use crate::error::Result;
+use crate::{error::Result, units};
 
 /// Nearly all text is. Without an early exit, the loop takes many bytes at a time.
 fn is_printable_ascii(text: &str) -> bool {
-    text.bytes().fold(true, |all, byte| all & (b' '..=b'~').contains(&byte))
+    text.bytes()
+        .fold(true, |all, byte| all & (b' '..=b'~').contains(&byte))
 }
 
 /// How many columns of a terminal the text takes.
 pub fn width(text: &str) -> usize {
-    if is_printable_ascii(text) { text.len() } else { text.width() }
+    if is_printable_ascii(text) {
+        text.len()
+    } else {
+        text.width()
+    }
 }
 
 /// A control character, or one that reorders text.
@@ -44,20 +48,23 @@ pub fn escape(text: &str) -> Cow<'_, str> {
 }
 
 pub fn readable_duration(nanoseconds: f64) -> String {
-    match [(1e9, "s"), (1e6, "ms"), (1e3, "µs")].into_iter().find(|(size, _)| nanoseconds.abs() >= *size) {
+    match [(1e9, "s"), (1e6, "ms"), (1e3, "µs")]
+        .into_iter()
+        .find(|(size, _)| nanoseconds.abs() >= *size)
+    {
         Some((size, unit)) => format!("{:.3} {unit:2}", nanoseconds / size),
         None => format!("{nanoseconds:.0} ns"),
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Reading {
+pub enum CellStyle {
     Plain,
     Duration,
     Percentage,
 }
 
-impl Reading {
+impl CellStyle {
     /// Units appear only on a terminal, since scripts read tables too.
     pub fn of(field: &Field, style: &Style) -> Self {
         let name = field.name().to_lowercase();
@@ -68,7 +75,7 @@ impl Reading {
         };
         match field.data_type() {
             DataType::Int64 | DataType::Float64
-                if style.width.is_some() && style.durations.contains(field.name()) =>
+                if style.width.is_some() && units::is_duration(field) =>
             {
                 Self::Duration
             }
@@ -83,16 +90,22 @@ impl Reading {
 fn rounded(value: f64) -> String {
     let exact = format!("{value:?}");
     match value.abs() {
-        _ if exact.split_once('.').is_none_or(|(_, decimals)| decimals.len() <= 9 && exact.len() < 17) => {
+        _ if exact
+            .split_once('.')
+            .is_none_or(|(_, decimals)| decimals.len() <= 9 && exact.len() < 17) =>
+        {
             exact
         }
         ..1e-6 => format!("{value:.3e}"),
-        size => format!("{value:.*}", (3.0 - size.log10().floor()).clamp(2.0, 9.0) as usize),
+        size => format!(
+            "{value:.*}",
+            (3.0 - size.log10().floor()).clamp(2.0, 9.0) as usize
+        ),
     }
 }
 
 /// The cells of one column, with `None` for NULL.
-pub fn cells(array: &dyn Array, reading: Reading, style: &Style) -> Result<Vec<Option<String>>> {
+pub fn cells(array: &dyn Array, reading: CellStyle, style: &Style) -> Result<Vec<Option<String>>> {
     let floats = |spell: fn(f64) -> String| -> Result<_> {
         Ok(cast(array, &DataType::Float64)?
             .as_primitive::<Float64Type>()
@@ -101,31 +114,45 @@ pub fn cells(array: &dyn Array, reading: Reading, style: &Style) -> Result<Vec<O
             .collect())
     };
     match (array.data_type(), reading) {
-        (_, Reading::Duration) => floats(readable_duration),
-        (_, Reading::Percentage) if style.width.is_some() => floats(|value| format!("{value:.2}%")),
-        (_, Reading::Percentage) => floats(|value| format!("{value:.2}")),
+        (_, CellStyle::Duration) => floats(readable_duration),
+        (_, CellStyle::Percentage) if style.width.is_some() => {
+            floats(|value| format!("{value:.2}%"))
+        }
+        (_, CellStyle::Percentage) => floats(|value| format!("{value:.2}")),
         (DataType::Float64 | DataType::Float32, _) if style.width.is_some() => floats(rounded),
         (DataType::UInt64, _) => Ok(array
             .as_primitive::<UInt64Type>()
             .iter()
             .map(|value| Some(format!("{:#x}", value?)))
             .collect()),
-        (DataType::Utf8View, _) => {
-            Ok(array.as_string_view().iter().map(|text| Some(escape(text?).into())).collect())
-        }
+        (DataType::Utf8View, _) => Ok(array
+            .as_string_view()
+            .iter()
+            .map(|text| Some(escape(text?).into()))
+            .collect()),
         (DataType::List(_), _) => {
             let spell = |items: &dyn Array| -> Result<_> {
-                let items = cells(items, Reading::Plain, style)?;
+                let items = cells(items, CellStyle::Plain, style)?;
                 Ok(format!(
                     "[{}]",
-                    items.iter().map(|item| item.as_deref().unwrap_or("NULL")).collect::<Vec<_>>().join(", ")
+                    items
+                        .iter()
+                        .map(|item| item.as_deref().unwrap_or("NULL"))
+                        .collect::<Vec<_>>()
+                        .join(", ")
                 ))
             };
-            array.as_list::<i32>().iter().map(|items| items.as_deref().map(spell).transpose()).collect()
+            array
+                .as_list::<i32>()
+                .iter()
+                .map(|items| items.as_deref().map(spell).transpose())
+                .collect()
         }
         _ => {
-            let (values, nulls) =
-                (ArrayFormatter::try_new(array, &FormatOptions::new())?, array.logical_nulls());
+            let (values, nulls) = (
+                ArrayFormatter::try_new(array, &FormatOptions::new())?,
+                array.logical_nulls(),
+            );
             let cell = |row| {
                 nulls
                     .as_ref()

@@ -13,12 +13,18 @@ use datafusion::{
 };
 
 use super::{Sink, Writer};
-use crate::{error::Result, tables::archive::parquet_options};
+use crate::{error::Result, tables::archiver::write::parquet_options};
 
 fn converted(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    let columns =
-        batch.columns().iter().zip(schema.fields()).map(|(array, field)| cast(array, field.data_type()));
-    Ok(RecordBatch::try_new(Arc::clone(schema), columns.collect::<Result<_, _>>()?)?)
+    let columns = batch
+        .columns()
+        .iter()
+        .zip(schema.fields())
+        .map(|(array, field)| cast(array, field.data_type()));
+    Ok(RecordBatch::try_new(
+        Arc::clone(schema),
+        columns.collect::<Result<_, _>>()?,
+    )?)
 }
 
 pub struct Parquet<'a>(ArrowWriter<Sink<'a>>, SchemaRef);
@@ -55,10 +61,11 @@ pub struct Arrow<'a>(FileWriter<Sink<'a>>, SchemaRef);
 
 impl<'a> Arrow<'a> {
     pub fn new(schema: &Schema, out: Sink<'a>) -> Result<Self> {
-        let fields = schema
-            .fields()
-            .iter()
-            .map(|field| (**field).clone().with_data_type(without_views(field.data_type())));
+        let fields = schema.fields().iter().map(|field| {
+            (**field)
+                .clone()
+                .with_data_type(without_views(field.data_type()))
+        });
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
         Ok(Self(FileWriter::try_new(out, &schema)?, schema))
     }

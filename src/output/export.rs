@@ -10,12 +10,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::Outlet;
+use perf_recording::open::data::is_part_of_recording;
+
+use super::outlet::Outlet;
 use crate::{
     error::{Error, Result, fail},
-    recording::is_part_of_recording,
-    scratch::{self, Kind, Scratch},
-    tables::archive::is_part_of_archive,
+    scratch,
+    scratch::{Scratch, ScratchKind},
+    tables::archive::layout::is_part_of_archive,
 };
 
 pub struct Export {
@@ -37,21 +39,25 @@ pub fn is_standard_output(path: &Path) -> bool {
 }
 
 fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 /// The number of the descriptor that `path` names through /proc, as /dev/fd/3 does.
 fn descriptor_named(path: &Path) -> Option<RawFd> {
     const MAX_LINKS: usize = 40;
     let follow = |link: &PathBuf| Some(folder_of(link).join(link.read_link().ok()?));
-    std::iter::successors(Some(path.into()), follow).take(MAX_LINKS).find_map(|step| {
-        let folder = folder_of(&step).canonicalize().ok()?;
-        step.file_name()?
-            .to_str()?
-            .parse()
-            .ok()
-            .filter(|_| folder.starts_with("/proc") && folder.ends_with("fd"))
-    })
+    std::iter::successors(Some(path.into()), follow)
+        .take(MAX_LINKS)
+        .find_map(|step| {
+            let folder = folder_of(&step).canonicalize().ok()?;
+            step.file_name()?
+                .to_str()?
+                .parse()
+                .ok()
+                .filter(|_| folder.starts_with("/proc") && folder.ends_with("fd"))
+        })
 }
 
 /// The stream at `path`, if it is one. An inherited one is shared with its other writers, and so is their position.
@@ -59,10 +65,14 @@ fn open_stream(path: &Path, existing: &fs::Metadata) -> Option<io::Result<File>>
     let number = descriptor_named(path);
     // SAFETY: the number came from a name in a folder of descriptors, so it is not negative. It is only duplicated, which
     // fails if it is not open, and the copy is used only if it is the very file that the user named.
-    let named = number.filter(|&number| number >= 0).map(|number| unsafe { BorrowedFd::borrow_raw(number) });
+    let named = number
+        .filter(|&number| number >= 0)
+        .map(|number| unsafe { BorrowedFd::borrow_raw(number) });
     let (out, errors) = (io::stdout(), io::stderr());
-    let inherited =
-        named.into_iter().chain([out.as_fd(), errors.as_fd()]).find_map(|open| copy_if_open_on(open, path));
+    let inherited = named
+        .into_iter()
+        .chain([out.as_fd(), errors.as_fd()])
+        .find_map(|open| copy_if_open_on(open, path));
     inherited.map(Ok).or_else(|| {
         (number.is_some() || !existing.is_file()).then(|| File::options().append(true).open(path))
     })
@@ -83,7 +93,10 @@ impl Export {
                 path.display()
             );
         }
-        if let Some(stream) = existing.as_ref().and_then(|existing| open_stream(path, existing)) {
+        if let Some(stream) = existing
+            .as_ref()
+            .and_then(|existing| open_stream(path, existing))
+        {
             return Ok(Self {
                 out: BufWriter::new(Outlet(stream.map_err(unwritable)?)),
                 target,
@@ -92,21 +105,31 @@ impl Export {
         }
         if existing.is_some() {
             // A file that may not be written stays.
-            File::options().append(true).open(&target).map_err(unwritable)?;
+            File::options()
+                .append(true)
+                .open(&target)
+                .map_err(unwritable)?;
         }
         let folder = folder_of(&target);
         if !folder.is_dir() {
-            fail!("cannot write {}: there is no folder {}", path.display(), folder.display());
+            fail!(
+                "cannot write {}: there is no folder {}",
+                path.display(),
+                folder.display()
+            );
         }
-        scratch::remove_abandoned(folder, Kind::Draft);
-        let permissions = existing.as_ref().map_or(Permissions::from_mode(0o666), fs::Metadata::permissions);
+        scratch::remove_abandoned(folder, ScratchKind::Draft);
+        let permissions = existing
+            .as_ref()
+            .map_or(Permissions::from_mode(0o666), fs::Metadata::permissions);
         let (draft, mut file, scratch) =
-            Scratch::create(folder, Kind::Draft, permissions.mode()).map_err(unwritable)?;
+            Scratch::create(folder, ScratchKind::Draft, permissions.mode()).map_err(unwritable)?;
         if existing.is_some() {
             file.set_permissions(permissions).map_err(unwritable)?;
         }
         if is_appending {
-            io::copy(&mut File::open(&target).map_err(unwritable)?, &mut file).map_err(unwritable)?;
+            io::copy(&mut File::open(&target).map_err(unwritable)?, &mut file)
+                .map_err(unwritable)?;
         }
         Ok(Self {
             out: BufWriter::with_capacity(1 << 16, Outlet(file)),
@@ -120,12 +143,19 @@ impl Export {
     }
 
     pub fn commit(self) -> Result<()> {
-        let Outlet(file) = self.out.into_inner().map_err(io::IntoInnerError::into_error)?;
-        let Some((draft, scratch)) = self.draft else { return Ok(()) };
+        let Outlet(file) = self
+            .out
+            .into_inner()
+            .map_err(io::IntoInnerError::into_error)?;
+        let Some((draft, scratch)) = self.draft else {
+            return Ok(());
+        };
         // After a crash, a rename that reached the disk before the data would have replaced a file by nothing.
         if self.target.exists() {
             file.sync_data()?;
         }
-        Ok(Scratch::keep_all_after(vec![scratch], || fs::rename(draft, &self.target))?)
+        Ok(Scratch::keep_all_after(vec![scratch], || {
+            fs::rename(draft, &self.target)
+        })?)
     }
 }

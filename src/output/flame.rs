@@ -18,7 +18,7 @@ const CHARACTER: f64 = 7.25;
 /// Beyond this many frames a browser crawls, so the narrowest are left out and the title says so.
 const MAX_FRAMES: usize = 30_000;
 
-struct Frame {
+struct FlameBox {
     node: usize,
     depth: usize,
     left: f64,
@@ -34,7 +34,11 @@ fn xml(text: &str) -> String {
 
 /// Each node's weights with those of all above it.
 fn totals(tree: &Tree) -> Vec<[f64; 2]> {
-    let mut totals: Vec<_> = tree.nodes.iter().map(|node| node.own.map(|weight| weight as f64)).collect();
+    let mut totals: Vec<_> = tree
+        .nodes
+        .iter()
+        .map(|node| node.own.map(|weight| weight as f64))
+        .collect();
     for (index, node) in tree.nodes.iter().enumerate().skip(1).rev() {
         totals[node.parent] = [0, 1].map(|side| totals[node.parent][side] + totals[index][side]);
     }
@@ -42,15 +46,26 @@ fn totals(tree: &Tree) -> Vec<[f64; 2]> {
 }
 
 /// Places the nodes heavier than `least`, with siblings in the order of their names.
-fn place(tree: &Tree, totals: &[[f64; 2]], least: f64) -> Vec<Frame> {
+fn place(tree: &Tree, totals: &[[f64; 2]], least: f64) -> Vec<FlameBox> {
     let mut children = vec![Vec::new(); tree.nodes.len()];
     (1..tree.nodes.len()).for_each(|node| children[tree.nodes[node].parent].push(node));
-    let (mut frames, mut waiting) = (Vec::new(), vec![Frame { node: 0, depth: 0, left: 0.0 }]);
+    let (mut frames, mut waiting) = (
+        Vec::new(),
+        vec![FlameBox {
+            node: 0,
+            depth: 0,
+            left: 0.0,
+        }],
+    );
     while let Some(frame) = waiting.pop() {
         let mut left = frame.left;
         children[frame.node].sort_by_key(|&child| &tree.names[tree.nodes[child].name]);
         for &node in &children[frame.node] {
-            waiting.extend((totals[node][0] > least).then_some(Frame { node, depth: frame.depth + 1, left }));
+            waiting.extend((totals[node][0] > least).then_some(FlameBox {
+                node,
+                depth: frame.depth + 1,
+                left,
+            }));
             left += totals[node][0];
         }
         frames.push(frame);
@@ -78,9 +93,14 @@ pub fn render(tree: &Tree, out: &mut dyn Write) -> Result<()> {
     weights.sort_by(|a, b| b.total_cmp(a));
     let least = weights.get(MAX_FRAMES).copied().unwrap_or(0.0);
     let (frames, whole) = (place(tree, &totals, least), totals[0][0].max(1.0));
-    let height = TOP + BOTTOM + ROW * (1 + frames.iter().map(|frame| frame.depth).max().unwrap_or(0));
+    let height =
+        TOP + BOTTOM + ROW * (1 + frames.iter().map(|frame| frame.depth).max().unwrap_or(0));
     let amount = |weight: f64| {
-        if tree.is_duration { readable_duration(weight).trim_end().into() } else { format!("{weight}") }
+        if tree.is_duration {
+            readable_duration(weight).trim_end().into()
+        } else {
+            format!("{weight}")
+        }
     };
 
     let mut title = match tree.is_comparison {
@@ -104,12 +124,28 @@ pub fn render(tree: &Tree, out: &mut dyn Write) -> Result<()> {
 <text id="matched" x="{right}" y="{base}" text-anchor="end"/>
 <g id="frames" data-margin="{MARGIN}" data-width="{WIDTH}" data-character="{CHARACTER}">"##
     )?;
-    for Frame { node, depth, left } in frames {
+    for FlameBox { node, depth, left } in frames {
         let ([weight, before], scale) = (totals[node], (WIDTH - 2.0 * MARGIN) / whole);
-        let name = if node == 0 { "all" } else { &tree.names[tree.nodes[node].name] };
-        let (x, y, width) = (MARGIN + left * scale, height - BOTTOM - ROW * (depth + 1), weight * scale);
-        let fill = colour(name, tree.is_comparison.then(|| (weight - before) / weight.max(before).max(1.0)));
-        let earlier = if tree.is_comparison { format!("; before {}", amount(before)) } else { String::new() };
+        let name = if node == 0 {
+            "all"
+        } else {
+            &tree.names[tree.nodes[node].name]
+        };
+        let (x, y, width) = (
+            MARGIN + left * scale,
+            height - BOTTOM - ROW * (depth + 1),
+            weight * scale,
+        );
+        let fill = colour(
+            name,
+            tree.is_comparison
+                .then(|| (weight - before) / weight.max(before).max(1.0)),
+        );
+        let earlier = if tree.is_comparison {
+            format!("; before {}", amount(before))
+        } else {
+            String::new()
+        };
         let (shown, room) = (escape(name), ((width - 4.0) / CHARACTER) as usize);
         let label: String = match room {
             _ if shown.chars().count() <= room => shown.to_string(),
@@ -128,5 +164,9 @@ pub fn render(tree: &Tree, out: &mut dyn Write) -> Result<()> {
             xml(&label),
         )?;
     }
-    Ok(writeln!(out, "</g>\n<script><![CDATA[\n{}]]></script>\n</svg>", include_str!("flame.js"))?)
+    Ok(writeln!(
+        out,
+        "</g>\n<script><![CDATA[\n{}]]></script>\n</svg>",
+        include_str!("flame.js")
+    )?)
 }

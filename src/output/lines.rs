@@ -11,7 +11,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{
     Format, Sink, Style, Writer,
-    cells::{Reading, cells, escape},
+    cells::{CellStyle, cells, escape},
     values::{Values, json_object},
 };
 use crate::error::{Error, Result};
@@ -34,13 +34,25 @@ pub struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     pub fn new(format: Format, schema: &SchemaRef, style: Style, out: Sink<'a>) -> Result<Self> {
-        let encoder = Encoder { format, schema: Arc::clone(schema), style };
+        let encoder = Encoder {
+            format,
+            schema: Arc::clone(schema),
+            style,
+        };
         out.write_all(&encoder.header())?;
-        Ok(Self { encoder: Arc::new(encoder), out, pending: VecDeque::new(), rows: 0 })
+        Ok(Self {
+            encoder: Arc::new(encoder),
+            out,
+            pending: VecDeque::new(),
+            rows: 0,
+        })
     }
 
     fn drain_to(&mut self, left: usize) -> Result<()> {
-        for encoded in self.pending.drain(..self.pending.len().saturating_sub(left)) {
+        for encoded in self
+            .pending
+            .drain(..self.pending.len().saturating_sub(left))
+        {
             self.out.write_all(&encoded.recv().map_err(Error::new)??)?;
         }
         Ok(())
@@ -53,7 +65,9 @@ impl Writer for Lines<'_> {
         self.rows += batch.num_rows();
         if batch.num_rows() < FEWEST_PARALLEL {
             self.drain_to(0)?;
-            return Ok(self.out.write_all(&self.encoder.encode(batch, first_row)?)?);
+            return Ok(self
+                .out
+                .write_all(&self.encoder.encode(batch, first_row)?)?);
         }
         let ((sender, receiver), encoder, batch) =
             (mpsc::channel(), Arc::clone(&self.encoder), batch.clone());
@@ -70,7 +84,8 @@ impl Writer for Lines<'_> {
     fn finish(mut self: Box<Self>) -> Result<()> {
         self.drain_to(0)?;
         if self.encoder.format == Format::Json {
-            self.out.write_all(if self.rows == 0 { b"]\n" } else { b"\n]\n" })?;
+            self.out
+                .write_all(if self.rows == 0 { b"]\n" } else { b"\n]\n" })?;
         }
         Ok(())
     }
@@ -78,11 +93,18 @@ impl Writer for Lines<'_> {
 
 impl Encoder {
     fn names(&self) -> impl Iterator<Item = &str> {
-        self.schema.fields().iter().map(|field| field.name().as_str())
+        self.schema
+            .fields()
+            .iter()
+            .map(|field| field.name().as_str())
     }
 
     fn delimiter(&self) -> u8 {
-        if self.format == Format::Tsv { b'\t' } else { b',' }
+        if self.format == Format::Tsv {
+            b'\t'
+        } else {
+            b','
+        }
     }
 
     fn header(&self) -> Vec<u8> {
@@ -97,12 +119,17 @@ impl Encoder {
                 out.push(b'\n');
             }
             Format::Markdown => {
-                let rules = self
-                    .schema
-                    .fields()
-                    .iter()
-                    .map(|field| if field.data_type().is_numeric() { "---:" } else { "---" });
-                markdown_row(self.names().map(|name| markdown_text(&escape(name))), &mut out);
+                let rules = self.schema.fields().iter().map(|field| {
+                    if field.data_type().is_numeric() {
+                        "---:"
+                    } else {
+                        "---"
+                    }
+                });
+                markdown_row(
+                    self.names().map(|name| markdown_text(&escape(name))),
+                    &mut out,
+                );
                 markdown_row(rules.map(Into::into), &mut out);
             }
             _ => {}
@@ -145,14 +172,24 @@ impl Encoder {
     /// Empty text is quoted, to tell it from NULL, and so is text with a space at an end, to tell that from padding.
     #[inline]
     fn delimited_text(&self, text: &str, out: &mut Vec<u8>) {
-        let text = if self.style.is_terminal { escape(text) } else { text.into() };
+        let text = if self.style.is_terminal {
+            escape(text)
+        } else {
+            text.into()
+        };
         let is_formula = text.starts_with(['\t', '\r'])
-            || matches!(text.as_bytes().trim_ascii_start(), [b'=' | b'+' | b'-' | b'@', ..]);
+            || matches!(
+                text.as_bytes().trim_ascii_start(),
+                [b'=' | b'+' | b'-' | b'@', ..]
+            );
         let guard = (is_formula && !self.style.is_verbatim).then_some(b'\'');
         let delimiter = self.delimiter();
-        let is_special =
-            |found, byte| found | (byte == delimiter) | (byte == b'"') | (byte == b'\n') | (byte == b'\r');
-        if !text.is_empty() && text.trim_ascii().len() == text.len() && !text.bytes().fold(false, is_special)
+        let is_special = |found, byte| {
+            found | (byte == delimiter) | (byte == b'"') | (byte == b'\n') | (byte == b'\r')
+        };
+        if !text.is_empty()
+            && text.trim_ascii().len() == text.len()
+            && !text.bytes().fold(false, is_special)
         {
             out.extend(guard);
             out.extend_from_slice(text.as_bytes());
@@ -164,15 +201,22 @@ impl Encoder {
         out.push(b'"');
     }
 
-    fn encode_for_people(&self, batch: &RecordBatch, first_row: usize, out: &mut Vec<u8>) -> Result<()> {
+    fn encode_for_people(
+        &self,
+        batch: &RecordBatch,
+        first_row: usize,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
         let columns = self.schema.fields().iter().zip(batch.columns());
         let columns = columns
-            .map(|(field, array)| cells(array, Reading::of(field, &self.style), &self.style))
+            .map(|(field, array)| cells(array, CellStyle::of(field, &self.style), &self.style))
             .collect::<Result<Vec<_>>>()?;
         let names: Vec<_> = self.names().map(escape).collect();
         let width = names.iter().map(|name| name.width()).max().unwrap_or(0);
         for row in 0..batch.num_rows() {
-            let values = columns.iter().map(|cells| cells[row].as_deref().unwrap_or("NULL"));
+            let values = columns
+                .iter()
+                .map(|cells| cells[row].as_deref().unwrap_or("NULL"));
             if self.format == Format::Markdown {
                 markdown_row(values.map(markdown_text), out);
                 continue;
@@ -196,7 +240,8 @@ fn markdown_text(text: &str) -> String {
     for (at, c) in text.char_indices() {
         // An underscore inside a word is plain text.
         let is_inside_word = || {
-            text[..at].ends_with(char::is_alphanumeric) && text[at + 1..].starts_with(char::is_alphanumeric)
+            text[..at].ends_with(char::is_alphanumeric)
+                && text[at + 1..].starts_with(char::is_alphanumeric)
         };
         match c {
             '<' => escaped += "&lt;",

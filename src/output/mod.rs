@@ -1,16 +1,16 @@
 //! Results, on their way to a screen or a file.
 
-mod cells;
-mod columnar;
-mod export;
-mod flame;
-mod layout;
-mod lines;
-mod outlet;
-mod pprof;
-mod stacks;
-mod table;
-mod values;
+pub mod cells;
+pub mod columnar;
+pub mod export;
+pub mod flame;
+pub mod layout;
+pub mod lines;
+pub mod outlet;
+pub mod pprof;
+pub mod stacks;
+pub mod table;
+pub mod values;
 
 use std::{io::Write, path::Path, sync::Arc};
 
@@ -19,11 +19,6 @@ use datafusion::arrow::{
     array::RecordBatch,
     datatypes::{Schema, SchemaRef},
 };
-
-pub use cells::{escape, readable_duration};
-pub use export::{Export, is_standard_output};
-pub use layout::wrap;
-pub use outlet::{Outlet, stdout};
 
 use crate::error::{Error, Result};
 
@@ -67,11 +62,13 @@ impl Format {
     /// The format that the file's extension stands for. `chosen` decides for `.txt` and unknown ones.
     pub fn of_file(path: &Path, chosen: Option<Self>) -> Result<Self> {
         let name = path.to_string_lossy().to_lowercase();
-        let by_extension =
-            Self::EXTENSIONS.iter().find(|(extension, _)| name.ends_with(extension)).map(|known| known.1);
+        let by_extension = Self::EXTENSIONS
+            .iter()
+            .find(|(extension, _)| name.ends_with(extension))
+            .map(|known| known.1);
         by_extension.filter(|&format| format != Self::Table).or(chosen).or(by_extension).ok_or_else(|| {
             let known = Self::EXTENSIONS.map(|known| known.0).join(" ");
-            Error::Usage(format!(
+            Error::usage(format!(
                 "cannot tell the format of {}; end its name in one of {known}, or choose a format",
                 path.display()
             ))
@@ -84,7 +81,10 @@ impl Format {
 
     /// Whether one result can follow another in a file.
     pub fn can_append(self) -> bool {
-        !matches!(self, Self::Json | Self::Parquet | Self::Arrow | Self::FlameGraph | Self::Pprof)
+        !matches!(
+            self,
+            Self::Json | Self::Parquet | Self::Arrow | Self::FlameGraph | Self::Pprof
+        )
     }
 }
 
@@ -97,8 +97,6 @@ pub struct Style {
     pub has_colour: bool,
     /// Leave cells that a spreadsheet would run as they are.
     pub is_verbatim: bool,
-    /// The columns that hold nanoseconds.
-    pub durations: Vec<String>,
 }
 
 pub type Sink<'a> = &'a mut (dyn Write + Send);
@@ -122,12 +120,16 @@ pub fn writer<'a>(
 ) -> Result<Box<dyn Writer + 'a>> {
     let schema = with_unique_names(schema);
     Ok(match format {
-        Format::Table => Box::new(table::Table::new(&schema, style, out)),
+        Format::Table => Box::new(table::TableWriter::new(&schema, style, out)),
         Format::Parquet => Box::new(columnar::Parquet::new(&schema, out)?),
         Format::Arrow => Box::new(columnar::Arrow::new(&schema, out)?),
-        Format::FlameGraph => Box::new(stacks::Stacks::new(&schema, &style, flame::render, out)?),
-        Format::Folded => Box::new(stacks::Stacks::new(&schema, &style, stacks::render_folded, out)?),
-        Format::Pprof => Box::new(stacks::Stacks::new(&schema, &style, pprof::render, out)?),
+        Format::FlameGraph => Box::new(stacks::StackWriter::new(&schema, flame::render, out)?),
+        Format::Folded => Box::new(stacks::StackWriter::new(
+            &schema,
+            stacks::render_folded,
+            out,
+        )?),
+        Format::Pprof => Box::new(stacks::StackWriter::new(&schema, pprof::render, out)?),
         _ => Box::new(lines::Lines::new(format, &schema, style, out)?),
     })
 }
@@ -136,7 +138,10 @@ pub fn writer<'a>(
 fn with_unique_names(schema: &Schema) -> SchemaRef {
     let mut taken = foldhash::HashSet::default();
     let fields = schema.fields().iter().map(|field| {
-        (**field).clone().with_name(crate::names::claim(field.name(), '_', &mut taken)).with_nullable(true)
+        (**field)
+            .clone()
+            .with_name(crate::names::claim(field.name(), '_', &mut taken))
+            .with_nullable(true)
     });
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }

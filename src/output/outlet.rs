@@ -11,7 +11,11 @@ pub fn stdout() -> Outlet<io::Stdout> {
 }
 
 fn marked(error: io::Error) -> io::Error {
-    if error.kind() == io::ErrorKind::BrokenPipe { io::Error::other(Error::OutputClosed) } else { error }
+    if error.kind() == io::ErrorKind::BrokenPipe {
+        io::Error::other(Error::output_closed())
+    } else {
+        error
+    }
 }
 
 impl<W: Write> Write for Outlet<W> {

@@ -13,11 +13,11 @@ struct Profile {
     #[prost(message, repeated, tag = "1")]
     sample_types: Vec<ValueType>,
     #[prost(message, repeated, tag = "2")]
-    samples: Vec<Sample>,
+    samples: Vec<PprofSample>,
     #[prost(message, repeated, tag = "4")]
-    locations: Vec<Location>,
+    locations: Vec<PprofLocation>,
     #[prost(message, repeated, tag = "5")]
-    functions: Vec<Function>,
+    functions: Vec<PprofFunction>,
     #[prost(string, repeated, tag = "6")]
     strings: Vec<String>,
 }
@@ -31,7 +31,7 @@ struct ValueType {
 }
 
 #[derive(Message)]
-struct Sample {
+struct PprofSample {
     /// Leaf first.
     #[prost(uint64, repeated, tag = "1")]
     locations: Vec<u64>,
@@ -40,21 +40,21 @@ struct Sample {
 }
 
 #[derive(Message)]
-struct Location {
+struct PprofLocation {
     #[prost(uint64, tag = "1")]
     id: u64,
     #[prost(message, repeated, tag = "4")]
-    lines: Vec<Line>,
+    lines: Vec<PprofLine>,
 }
 
 #[derive(Message)]
-struct Line {
+struct PprofLine {
     #[prost(uint64, tag = "1")]
     function: u64,
 }
 
 #[derive(Message)]
-struct Function {
+struct PprofFunction {
     #[prost(uint64, tag = "1")]
     id: u64,
     #[prost(uint64, tag = "2")]
@@ -64,21 +64,39 @@ struct Function {
 pub fn render(tree: &Tree, out: &mut dyn Write) -> Result<()> {
     // String 0 is empty. A name's string, function and location all have the same number.
     let count = tree.names.len() as u64;
-    let extra = [if tree.is_duration { "nanoseconds" } else { "count" }, &tree.weight_name, "before_period"];
+    let extra = [
+        if tree.is_duration {
+            "nanoseconds"
+        } else {
+            "count"
+        },
+        &tree.weight_name,
+        "before_period",
+    ];
     // pprof shows the last kind of value by default.
     let kinds: &[usize] = if tree.is_comparison { &[1, 0] } else { &[0] };
-    let sample = |(node, path): (&super::stacks::Node, Vec<usize>)| Sample {
+    let sample = |(node, path): (&super::stacks::Node, Vec<usize>)| PprofSample {
         locations: path.into_iter().map(|name| name as u64 + 1).collect(),
         values: kinds.iter().map(|&kind| node.own[kind]).collect(),
     };
     let profile = Profile {
         sample_types: kinds
             .iter()
-            .map(|&kind| ValueType { name: count + 2 + kind as u64, unit: count + 1 })
+            .map(|&kind| ValueType {
+                name: count + 2 + kind as u64,
+                unit: count + 1,
+            })
             .collect(),
         samples: tree.stacks().map(sample).collect(),
-        locations: (1..=count).map(|id| Location { id, lines: vec![Line { function: id }] }).collect(),
-        functions: (1..=count).map(|id| Function { id, name: id }).collect(),
+        locations: (1..=count)
+            .map(|id| PprofLocation {
+                id,
+                lines: vec![PprofLine { function: id }],
+            })
+            .collect(),
+        functions: (1..=count)
+            .map(|id| PprofFunction { id, name: id })
+            .collect(),
         strings: [""]
             .into_iter()
             .chain(tree.names.iter().map(|name| &**name))

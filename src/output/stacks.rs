@@ -8,11 +8,12 @@ use datafusion::arrow::{
     datatypes::{DataType, Float64Type, Int64Type, Schema},
 };
 use foldhash::HashMap;
+use perf_recording::symbols::names::folded::FRAME_SEMICOLON;
 
-use super::{Sink, Style, Writer, cells::escape};
+use super::{Sink, Writer, cells::escape};
 use crate::{
     error::{Result, fail},
-    symbols::FRAME_SEMICOLON,
+    units,
 };
 
 #[derive(Default)]
@@ -43,7 +44,11 @@ impl Tree {
             self.names.len() - 1
         });
         *self.children.entry((parent, name)).or_insert_with(|| {
-            self.nodes.push(Node { name, parent, own: [0; 2] });
+            self.nodes.push(Node {
+                name,
+                parent,
+                own: [0; 2],
+            });
             self.nodes.len() - 1
         })
     }
@@ -54,14 +59,23 @@ impl Tree {
             std::iter::successors(Some(node), |&node| Some(self.nodes[node].parent))
                 .take_while(|&node| node != 0)
         };
-        let ends = self.nodes.iter().enumerate().filter(|(_, node)| node.own != [0, 0]);
-        ends.map(move |(index, node)| (node, path(index).map(|node| self.nodes[node].name).collect()))
+        let ends = self
+            .nodes
+            .iter()
+            .enumerate()
+            .filter(|(_, node)| node.own != [0, 0]);
+        ends.map(move |(index, node)| {
+            (
+                node,
+                path(index).map(|node| self.nodes[node].name).collect(),
+            )
+        })
     }
 }
 
 type Render = fn(&Tree, &mut dyn Write) -> Result<()>;
 
-pub struct Stacks<'a> {
+pub struct StackWriter<'a> {
     tree: Tree,
     stack: usize,
     /// Without a column, each row weighs 1.
@@ -71,11 +85,14 @@ pub struct Stacks<'a> {
     out: Sink<'a>,
 }
 
-impl<'a> Stacks<'a> {
-    pub fn new(schema: &Schema, style: &Style, render: Render, out: Sink<'a>) -> Result<Self> {
+impl<'a> StackWriter<'a> {
+    pub fn new(schema: &Schema, render: Render, out: Sink<'a>) -> Result<Self> {
         let named = |name| schema.index_of(name).ok();
         let first = |fits: &dyn Fn(&str, &DataType) -> bool| {
-            schema.fields().iter().position(|field| fits(field.name(), field.data_type()))
+            schema
+                .fields()
+                .iter()
+                .position(|field| fits(field.name(), field.data_type()))
         };
         let stack = named("stack").or_else(|| {
             first(&|name, kind| name.contains("stack") && (kind.is_string() || kind.is_nested()))
@@ -89,19 +106,24 @@ impl<'a> Stacks<'a> {
             );
         };
         let is_label = |name: &str| {
-            ["pid", "tid", "cpu", "time", "elapsed", "depth"].contains(&name) || name.ends_with("_id")
+            ["pid", "tid", "cpu", "time", "elapsed", "depth"].contains(&name)
+                || name.ends_with("_id")
         };
         let weights = match (named("after_period"), named("before_period")) {
             (after @ Some(_), before @ Some(_)) => [after, before],
             _ => [
                 named("period").or_else(|| {
-                    first(&|name, kind| kind.is_numeric() && *kind != DataType::UInt64 && !is_label(name))
+                    first(&|name, kind| {
+                        kind.is_numeric() && *kind != DataType::UInt64 && !is_label(name)
+                    })
                 }),
                 None,
             ],
         };
-        let weight_name = weights[0].map_or("samples".into(), |column| schema.field(column).name().clone());
-        let is_duration = style.durations.contains(&weight_name);
+        let weight_name = weights[0].map_or("samples".into(), |column| {
+            schema.field(column).name().clone()
+        });
+        let is_duration = weights[0].is_some_and(|column| units::is_duration(schema.field(column)));
         let tree = Tree {
             nodes: vec![Node::default()],
             weight_name,
@@ -109,13 +131,27 @@ impl<'a> Stacks<'a> {
             is_comparison: weights[1].is_some(),
             ..Tree::default()
         };
-        Ok(Self { tree, stack, weights, event: named("event").map(|column| (column, None)), render, out })
+        Ok(Self {
+            tree,
+            stack,
+            weights,
+            event: named("event").map(|column| (column, None)),
+            render,
+            out,
+        })
     }
 
     fn check_one_event(&mut self, batch: &RecordBatch) -> Result<()> {
-        let Some((column, first)) = &mut self.event else { return Ok(()) };
+        let Some((column, first)) = &mut self.event else {
+            return Ok(());
+        };
         let events = cast(batch.column(*column), &DataType::Utf8View)?;
-        let first = first.get_or_insert_with(|| events.slice(0, 1)).as_string_view().iter().next().flatten();
+        let first = first
+            .get_or_insert_with(|| events.slice(0, 1))
+            .as_string_view()
+            .iter()
+            .next()
+            .flatten();
         if events.as_string_view().iter().any(|event| event != first) {
             fail!(
                 "the result has several events, whose periods cannot be added up; choose one with WHERE event = '…'"
@@ -126,25 +162,37 @@ impl<'a> Stacks<'a> {
 }
 
 fn whole_numbers(array: &ArrayRef) -> Result<Vec<i64>> {
-    let rounded: Option<Float64Array> =
-        array.as_primitive_opt::<Float64Type>().map(|floats| floats.unary(f64::round));
-    let numbers = cast(rounded.as_ref().map_or(array as &dyn Array, |floats| floats), &DataType::Int64)?;
-    let numbers: Vec<i64> =
-        numbers.as_primitive::<Int64Type>().iter().map(Option::unwrap_or_default).collect();
+    let rounded: Option<Float64Array> = array
+        .as_primitive_opt::<Float64Type>()
+        .map(|floats| floats.unary(f64::round));
+    let numbers = cast(
+        rounded
+            .as_ref()
+            .map_or(array as &dyn Array, |floats| floats),
+        &DataType::Int64,
+    )?;
+    let numbers: Vec<i64> = numbers
+        .as_primitive::<Int64Type>()
+        .iter()
+        .map(Option::unwrap_or_default)
+        .collect();
     if numbers.iter().any(|&number| number < 0) {
         fail!("a stack has a negative weight; to compare two runs, use -q diff_folded");
     }
     Ok(numbers)
 }
 
-impl Writer for Stacks<'_> {
+impl Writer for StackWriter<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         if batch.num_rows() == 0 {
             return Ok(());
         }
         self.check_one_event(batch)?;
-        let [weights, before] =
-            self.weights.map(|column| column.map(|column| whole_numbers(batch.column(column))).transpose());
+        let [weights, before] = self.weights.map(|column| {
+            column
+                .map(|column| whole_numbers(batch.column(column)))
+                .transpose()
+        });
         let (weights, before, stacks) = (weights?, before?, batch.column(self.stack));
         let stacks = cast(
             stacks,
@@ -162,14 +210,19 @@ impl Writer for Stacks<'_> {
                     .value(row)
                     .as_string_view()
                     .iter()
-                    .rfold(0, |node, name| tree.child(node, name.unwrap_or("[unknown]"))),
-                (_, Some(folded)) => folded
-                    .value(row)
-                    .split(';')
-                    .fold(0, |node, name| tree.child(node, &name.replace(FRAME_SEMICOLON, ";"))),
+                    .rfold(0, |node, name| {
+                        tree.child(node, name.unwrap_or("[unknown]"))
+                    }),
+                (_, Some(folded)) => folded.value(row).split(';').fold(0, |node, name| {
+                    tree.child(node, &name.replace(FRAME_SEMICOLON, ";"))
+                }),
                 _ => 0,
             };
-            let leaf = if leaf == 0 { tree.child(0, "[no stack]") } else { leaf };
+            let leaf = if leaf == 0 {
+                tree.child(0, "[no stack]")
+            } else {
+                leaf
+            };
             let added = [
                 weights.as_ref().map_or(1, |weights| weights[row]),
                 before.as_ref().map_or(0, |weights| weights[row]),
@@ -190,12 +243,22 @@ impl Writer for Stacks<'_> {
 
 /// A line for each stack: its frames, root first, and its weight. A comparison has the weight before, then after.
 pub fn render_folded(tree: &Tree, out: &mut dyn Write) -> Result<()> {
-    let names: Vec<String> =
-        tree.names.iter().map(|name| escape(name).replace(';', FRAME_SEMICOLON)).collect();
+    let names: Vec<String> = tree
+        .names
+        .iter()
+        .map(|name| escape(name).replace(';', FRAME_SEMICOLON))
+        .collect();
     let mut lines: Vec<_> = tree
         .stacks()
         .map(|(node, path)| {
-            (path.iter().rev().map(|&name| &*names[name]).collect::<Vec<_>>().join(";"), node.own)
+            (
+                path.iter()
+                    .rev()
+                    .map(|&name| &*names[name])
+                    .collect::<Vec<_>>()
+                    .join(";"),
+                node.own,
+            )
         })
         .collect();
     lines.sort_unstable();
@@ -203,7 +266,9 @@ pub fn render_folded(tree: &Tree, out: &mut dyn Write) -> Result<()> {
         // flamegraph.pl would take the number that ends `Worker 2` for a count.
         if let Some((name, last)) = stack.trim_end().rsplit_once(char::is_whitespace)
             && last.starts_with(|first: char| first.is_ascii_digit())
-            && last.chars().all(|character| character.is_ascii_digit() || character == '.')
+            && last
+                .chars()
+                .all(|character| character.is_ascii_digit() || character == '.')
         {
             stack = format!("{name}_{last}");
         }

@@ -7,8 +7,9 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{
     Sink, Style, Writer,
-    cells::{Reading, cells, escape, width},
-    layout::{self, Column, GAP},
+    cells::{CellStyle, cells, escape, width},
+    layout,
+    layout::{GAP, ScreenColumn},
 };
 use crate::error::Result;
 
@@ -19,20 +20,20 @@ const SHORT_ROWS: usize = 40;
 const BOLD: &str = "1";
 const DIM: &str = "2";
 
-pub struct Table<'a> {
+pub struct TableWriter<'a> {
     schema: SchemaRef,
     style: Style,
     out: Sink<'a>,
     /// By column, the cells not yet written.
     waiting: Vec<Vec<Option<String>>>,
-    shown: Option<Vec<Column>>,
+    shown: Option<Vec<ScreenColumn>>,
     rows: usize,
     is_short: bool,
     has_cut: bool,
     notes: Vec<String>,
 }
 
-impl<'a> Table<'a> {
+impl<'a> TableWriter<'a> {
     pub fn new(schema: &SchemaRef, style: Style, out: Sink<'a>) -> Self {
         let waiting = vec![Vec::new(); schema.fields().len()];
         Self {
@@ -49,35 +50,57 @@ impl<'a> Table<'a> {
     }
 
     fn paint(&self, text: &str, code: &str) -> String {
-        if self.style.has_colour { format!("\x1b[{code}m{text}\x1b[0m") } else { text.into() }
+        if self.style.has_colour {
+            format!("\x1b[{code}m{text}\x1b[0m")
+        } else {
+            text.into()
+        }
     }
 
     fn widest(&self, index: usize) -> usize {
-        self.waiting[index].iter().map(|cell| width(cell.as_deref().unwrap_or("NULL"))).max().unwrap_or(0)
+        self.waiting[index]
+            .iter()
+            .map(|cell| width(cell.as_deref().unwrap_or("NULL")))
+            .max()
+            .unwrap_or(0)
     }
 
-    fn measure(&self, columns: &mut [Column]) {
-        columns
-            .iter_mut()
-            .for_each(|column| column.width = self.widest(column.index).max(column.label().width()));
+    fn measure(&self, columns: &mut [ScreenColumn]) {
+        columns.iter_mut().for_each(|column| {
+            column.width = self.widest(column.index).max(column.label().width())
+        });
     }
 
     /// The columns to show, in one panel or several.
-    fn arrange(&mut self, is_complete: bool) -> Vec<Vec<Column>> {
-        let column = |(index, field): (usize, &Arc<datafusion::arrow::datatypes::Field>)| Column {
-            index,
-            name: escape(field.name()).into(),
-            is_number: field.data_type().is_numeric(),
-            ..Column::default()
-        };
-        let mut columns: Vec<_> = self.schema.fields().iter().enumerate().map(column).collect();
+    fn arrange(&mut self, is_complete: bool) -> Vec<Vec<ScreenColumn>> {
+        let column =
+            |(index, field): (usize, &Arc<datafusion::arrow::datatypes::Field>)| ScreenColumn {
+                index,
+                name: escape(field.name()).into(),
+                is_number: field.data_type().is_numeric(),
+                ..ScreenColumn::default()
+            };
+        let mut columns: Vec<_> = self
+            .schema
+            .fields()
+            .iter()
+            .enumerate()
+            .map(column)
+            .collect();
         self.measure(&mut columns);
-        let Some(room) = self.style.width else { return vec![columns] };
+        let Some(room) = self.style.width else {
+            return vec![columns];
+        };
         // The indented name says all that the bare one does, and must not be what finds no room.
-        let place_of = |name| columns.iter().position(|column: &Column| column.name == name);
+        let place_of = |name| {
+            columns
+                .iter()
+                .position(|column: &ScreenColumn| column.name == name)
+        };
         if let Some((bare, indented)) = place_of("comm").zip(place_of("tree")) {
             columns.swap(bare, indented);
-            self.notes.push(format!("{} is in tree", columns.remove(indented).name));
+            self.notes
+                .push(format!("{} is in tree", columns.remove(indented).name));
         }
         self.is_short = is_complete && self.rows <= SHORT_ROWS;
         if is_complete && self.rows > 0 {
@@ -104,43 +127,68 @@ impl<'a> Table<'a> {
                 self.has_cut = true;
                 return panels;
             }
-            columns = if layout::fitting(&next, room) > 1 { next } else { next.split_off(1) };
+            columns = if layout::fitting(&next, room) > 1 {
+                next
+            } else {
+                next.split_off(1)
+            };
         }
     }
 
     /// Panels repeat the first column, which must tell the rows apart.
-    fn number_rows_if_alike(&mut self, columns: &mut Vec<Column>) {
+    fn number_rows_if_alike(&mut self, columns: &mut Vec<ScreenColumn>) {
         if foldhash::HashSet::from_iter(&self.waiting[columns[0].index]).len() < self.rows {
             let (index, width) = (self.waiting.len(), self.rows.to_string().len());
-            self.waiting.push((1..=self.rows).map(|row| Some(row.to_string())).collect());
-            columns.insert(0, Column { index, name: "#".into(), width, is_number: true, heading: None });
+            self.waiting
+                .push((1..=self.rows).map(|row| Some(row.to_string())).collect());
+            columns.insert(
+                0,
+                ScreenColumn {
+                    index,
+                    name: "#".into(),
+                    width,
+                    is_number: true,
+                    heading: None,
+                },
+            );
         }
     }
 
     /// Where room is short, columns that say nothing row by row move to the footer.
-    fn set_aside_uniform(&mut self, columns: &mut Vec<Column>, room: usize) {
-        let is_wide = |columns: &[Column]| layout::total(columns.iter().map(|column| column.width)) > room;
-        let is_uniform = |column: &Column| {
-            self.waiting[column.index].iter().all(|cell| *cell == self.waiting[column.index][0])
+    fn set_aside_uniform(&mut self, columns: &mut Vec<ScreenColumn>, room: usize) {
+        let is_wide = |columns: &[ScreenColumn]| {
+            layout::total(columns.iter().map(|column| column.width)) > room
         };
-        let first_cell = |column: &Column| self.waiting[column.index][0].as_deref();
+        let is_uniform = |column: &ScreenColumn| {
+            self.waiting[column.index]
+                .iter()
+                .all(|cell| *cell == self.waiting[column.index][0])
+        };
+        let first_cell = |column: &ScreenColumn| self.waiting[column.index][0].as_deref();
         if is_wide(columns) && columns.len() > 1 {
-            let aside = columns.extract_if(.., |column| column.name == "recording" && is_uniform(column));
+            let aside = columns.extract_if(.., |column| {
+                column.name == "recording" && is_uniform(column)
+            });
             self.notes.extend(
-                aside.map(|column| format!("recording is {}", first_cell(&column).unwrap_or("NULL"))),
+                aside.map(|column| {
+                    format!("recording is {}", first_cell(&column).unwrap_or("NULL"))
+                }),
             );
         }
         if layout::fitting(columns, room) < columns.len() {
-            let empty = columns.extract_if(1.., |column| is_uniform(column) && first_cell(column).is_none());
+            let empty = columns.extract_if(1.., |column| {
+                is_uniform(column) && first_cell(column).is_none()
+            });
             let names: Vec<_> = empty.map(|column| column.name).collect();
-            self.notes.extend((!names.is_empty()).then(|| format!("all NULL: {}", names.join(", "))));
+            self.notes
+                .extend((!names.is_empty()).then(|| format!("all NULL: {}", names.join(", "))));
         }
     }
 
     /// Joins cells, each with its colour, into a line.
     fn line<'c>(
         &self,
-        columns: &[Column],
+        columns: &[ScreenColumn],
         cells: impl Iterator<Item = (&'c str, Option<&'c str>)>,
         text: &mut String,
     ) {
@@ -160,33 +208,48 @@ impl<'a> Table<'a> {
         text.push('\n');
     }
 
-    fn header(&self, columns: &[Column], text: &mut String) {
-        let word = |column: &Column| column.heading.as_ref().map(|(word, _)| word.clone());
+    fn header(&self, columns: &[ScreenColumn], text: &mut String) {
+        let word = |column: &ScreenColumn| column.heading.as_ref().map(|(word, _)| word.clone());
         if columns.iter().any(|column| column.heading.is_some()) {
             let spans = columns.chunk_by(|a, b| word(a) == word(b)).map(|run| {
                 let width = layout::total(run.iter().map(|column| column.width));
                 match word(&run[0]) {
-                    Some(word) if word.width() + 2 <= width => format!("{:─^width$}", format!(" {word} ")),
+                    Some(word) if word.width() + 2 <= width => {
+                        format!("{:─^width$}", format!(" {word} "))
+                    }
                     word => format!("{:^width$.width$}", word.unwrap_or_default()),
                 }
             });
             _ = writeln!(
                 text,
                 "{}",
-                self.paint(spans.collect::<Vec<_>>().join(&" ".repeat(GAP)).trim_end(), BOLD)
+                self.paint(
+                    spans.collect::<Vec<_>>().join(&" ".repeat(GAP)).trim_end(),
+                    BOLD
+                )
             );
         }
-        let labels: Vec<_> = columns.iter().map(|column| fitted(column.label(), column.width)).collect();
-        self.line(columns, labels.iter().map(|label| (&**label, Some(BOLD))), text);
-        let rules: Vec<_> = columns.iter().map(|column| "─".repeat(column.width)).collect();
+        let labels: Vec<_> = columns
+            .iter()
+            .map(|column| fitted(column.label(), column.width))
+            .collect();
+        self.line(
+            columns,
+            labels.iter().map(|label| (&**label, Some(BOLD))),
+            text,
+        );
+        let rules: Vec<_> = columns
+            .iter()
+            .map(|column| "─".repeat(column.width))
+            .collect();
         self.line(columns, rules.iter().map(|rule| (&**rule, Some(DIM))), text);
     }
 
-    fn body(&mut self, columns: &[Column], text: &mut String) {
+    fn body(&mut self, columns: &[ScreenColumn], text: &mut String) {
         for row in 0..self.waiting.first().map_or(0, Vec::len) {
-            let cell = |column: &Column| self.waiting[column.index][row].as_deref();
+            let cell = |column: &ScreenColumn| self.waiting[column.index][row].as_deref();
             let code = |column| cell(column).is_none().then_some(DIM);
-            let fits = |column: &Column| {
+            let fits = |column: &ScreenColumn| {
                 self.style.width.is_none()
                     || column.is_number
                     || cell(column).is_none_or(|cell| width(cell) <= column.width)
@@ -194,18 +257,24 @@ impl<'a> Table<'a> {
             if columns.iter().all(fits) {
                 self.line(
                     columns,
-                    columns.iter().map(|column| (cell(column).unwrap_or("NULL"), code(column))),
+                    columns
+                        .iter()
+                        .map(|column| (cell(column).unwrap_or("NULL"), code(column))),
                     text,
                 );
                 continue;
             }
-            let lines_of = |column: &Column| {
+            let lines_of = |column: &ScreenColumn| {
                 let whole = cell(column).unwrap_or("NULL");
                 let is_prose = self.is_short
                     && !whole.starts_with(' ')
                     && !whole.contains("::")
                     && whole.len() < 8 * column.width;
-                let parts = if is_prose { layout::wrap(whole, column.width) } else { vec![whole.into()] };
+                let parts = if is_prose {
+                    layout::wrap(whole, column.width)
+                } else {
+                    vec![whole.into()]
+                };
                 parts
                     .into_iter()
                     .map(|part| (part.width() > column.width, fitted(&part, column.width)))
@@ -213,10 +282,9 @@ impl<'a> Table<'a> {
             };
             let cells: Vec<_> = columns.iter().map(lines_of).collect();
             for line in 0..cells.iter().map(Vec::len).max().unwrap_or(0) {
-                let parts = cells
-                    .iter()
-                    .zip(columns)
-                    .map(|(lines, column)| (lines.get(line).map_or("", |part| &part.1), code(column)));
+                let parts = cells.iter().zip(columns).map(|(lines, column)| {
+                    (lines.get(line).map_or("", |part| &part.1), code(column))
+                });
                 self.line(columns, parts, text);
             }
             self.has_cut |= cells.iter().flatten().any(|(is_cut, _)| *is_cut);
@@ -253,18 +321,33 @@ impl<'a> Table<'a> {
 }
 
 fn fitted(text: &str, width: usize) -> String {
-    if text.width() <= width { text.into() } else { layout::cut(text, width.max(2)) }
+    if text.width() <= width {
+        text.into()
+    } else {
+        layout::cut(text, width.max(2))
+    }
 }
 
-impl Writer for Table<'_> {
+impl Writer for TableWriter<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        for ((waiting, array), field) in
-            self.waiting.iter_mut().zip(batch.columns()).zip(self.schema.fields())
+        for ((waiting, array), field) in self
+            .waiting
+            .iter_mut()
+            .zip(batch.columns())
+            .zip(self.schema.fields())
         {
-            waiting.append(&mut cells(array, Reading::of(field, &self.style), &self.style)?);
+            waiting.append(&mut cells(
+                array,
+                CellStyle::of(field, &self.style),
+                &self.style,
+            )?);
         }
         self.rows += batch.num_rows();
-        if self.rows > MEASURED_ROWS || self.shown.is_some() { self.show_waiting(false) } else { Ok(()) }
+        if self.rows > MEASURED_ROWS || self.shown.is_some() {
+            self.show_waiting(false)
+        } else {
+            Ok(())
+        }
     }
 
     fn idle(&mut self) -> Result<()> {
@@ -276,10 +359,19 @@ impl Writer for Table<'_> {
 
     fn finish(mut self: Box<Self>) -> Result<()> {
         self.show_waiting(true)?;
-        let Some(room) = self.style.width else { return Ok(()) };
-        let mut notes = vec![format!("{} row{}", self.rows, if self.rows == 1 { "" } else { "s" })];
+        let Some(room) = self.style.width else {
+            return Ok(());
+        };
+        let mut notes = vec![format!(
+            "{} row{}",
+            self.rows,
+            if self.rows == 1 { "" } else { "s" }
+        )];
         notes.append(&mut self.notes);
-        notes.extend(self.has_cut.then(|| "cut to fit: the vertical format (\\x) shows all".into()));
+        notes.extend(
+            self.has_cut
+                .then(|| "cut to fit: the vertical format (\\x) shows all".into()),
+        );
         for line in layout::wrap(&format!("({})", notes.join("; ")), room) {
             let line = self.paint(&line, DIM);
             writeln!(self.out, "{line}")?;

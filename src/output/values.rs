@@ -12,7 +12,7 @@ use datafusion::arrow::{
 use super::cells::is_unsafe;
 use crate::error::Result;
 
-enum Kind<'a> {
+enum ValueKind<'a> {
     Signed(&'a Int64Array),
     Unsigned(&'a UInt64Array),
     Text(&'a StringViewArray),
@@ -25,7 +25,7 @@ enum Kind<'a> {
 }
 
 pub struct Values<'a> {
-    kind: Kind<'a>,
+    kind: ValueKind<'a>,
     nulls: Option<NullBuffer>,
 }
 
@@ -33,27 +33,30 @@ impl<'a> Values<'a> {
     pub fn new(array: &'a dyn Array) -> Result<Self> {
         const OPTIONS: FormatOptions = FormatOptions::new();
         let kind = match array.data_type() {
-            DataType::Int64 => Kind::Signed(array.as_primitive()),
-            DataType::UInt64 => Kind::Unsigned(array.as_primitive()),
-            DataType::Utf8View => Kind::Text(array.as_string_view()),
-            DataType::List(_) => Kind::List(
+            DataType::Int64 => ValueKind::Signed(array.as_primitive()),
+            DataType::UInt64 => ValueKind::Unsigned(array.as_primitive()),
+            DataType::Utf8View => ValueKind::Text(array.as_string_view()),
+            DataType::List(_) => ValueKind::List(
                 array.as_list::<i32>().value_offsets(),
                 Box::new(Self::new(array.as_list::<i32>().values())?),
             ),
             DataType::Struct(fields) => {
                 let members = fields.iter().zip(array.as_struct().columns());
-                Kind::Struct(
+                ValueKind::Struct(
                     members
                         .map(|(field, values)| Ok((field.name().as_str(), Self::new(values)?)))
                         .collect::<Result<_>>()?,
                 )
             }
             other if other.is_numeric() || *other == DataType::Boolean => {
-                Kind::Bare(ArrayFormatter::try_new(array, &OPTIONS)?)
+                ValueKind::Bare(ArrayFormatter::try_new(array, &OPTIONS)?)
             }
-            _ => Kind::Printed(ArrayFormatter::try_new(array, &OPTIONS)?),
+            _ => ValueKind::Printed(ArrayFormatter::try_new(array, &OPTIONS)?),
         };
-        Ok(Self { kind, nulls: array.logical_nulls() })
+        Ok(Self {
+            kind,
+            nulls: array.logical_nulls(),
+        })
     }
 
     #[inline]
@@ -63,18 +66,23 @@ impl<'a> Values<'a> {
 
     /// Writes a number to `out`, and gives anything else to `write_text`.
     #[inline]
-    pub fn plain(&self, row: usize, out: &mut Vec<u8>, write_text: impl FnOnce(&str, &mut Vec<u8>)) {
+    pub fn plain(
+        &self,
+        row: usize,
+        out: &mut Vec<u8>,
+        write_text: impl FnOnce(&str, &mut Vec<u8>),
+    ) {
         match &self.kind {
-            Kind::Signed(values) => {
+            ValueKind::Signed(values) => {
                 out.extend_from_slice(itoa::Buffer::new().format(values.value(row)).as_bytes())
             }
-            Kind::Unsigned(values) => {
+            ValueKind::Unsigned(values) => {
                 out.extend_from_slice(itoa::Buffer::new().format(values.value(row)).as_bytes())
             }
-            Kind::Text(values) => write_text(values.value(row), out),
-            Kind::Bare(values) => _ = write!(out, "{}", values.value(row)),
-            Kind::Printed(values) => write_text(&values.value(row).to_string(), out),
-            Kind::List(..) | Kind::Struct(_) => {
+            ValueKind::Text(values) => write_text(values.value(row), out),
+            ValueKind::Bare(values) => _ = write!(out, "{}", values.value(row)),
+            ValueKind::Printed(values) => write_text(&values.value(row).to_string(), out),
+            ValueKind::List(..) | ValueKind::Struct(_) => {
                 let mut nested = Vec::new();
                 self.json(row, &mut nested);
                 write_text(&String::from_utf8_lossy(&nested), out);
@@ -86,10 +94,12 @@ impl<'a> Values<'a> {
         match &self.kind {
             _ if self.is_null(row) => out.extend_from_slice(b"null"),
             // JSON has no infinity and no NaN.
-            Kind::Bare(values) if ["inf", "-inf", "NaN"].contains(&&*values.value(row).to_string()) => {
+            ValueKind::Bare(values)
+                if ["inf", "-inf", "NaN"].contains(&&*values.value(row).to_string()) =>
+            {
                 out.extend_from_slice(b"null")
             }
-            Kind::List(offsets, items) => {
+            ValueKind::List(offsets, items) => {
                 out.push(b'[');
                 for item in offsets[row]..offsets[row + 1] {
                     out.extend((item > offsets[row]).then_some(b','));
@@ -97,7 +107,7 @@ impl<'a> Values<'a> {
                 }
                 out.push(b']');
             }
-            Kind::Struct(members) => json_object(members, row, out),
+            ValueKind::Struct(members) => json_object(members, row, out),
             _ => self.plain(row, out, json_text),
         }
     }
@@ -120,7 +130,11 @@ fn json_text(text: &str, out: &mut Vec<u8>) {
     // JSON allows all but the first 32 as they are, and a terminal would obey them.
     if text.bytes().any(|byte| byte >= 0x7f) && text.contains(is_unsafe) {
         for c in String::from_utf8_lossy(&out.split_off(start)).chars() {
-            _ = if is_unsafe(c) { write!(out, "\\u{:04x}", u32::from(c)) } else { write!(out, "{c}") };
+            _ = if is_unsafe(c) {
+                write!(out, "\\u{:04x}", u32::from(c))
+            } else {
+                write!(out, "{c}")
+            };
         }
     }
 }

@@ -6,12 +6,27 @@ use crate::support::*;
 fn read(bytes: &[u8], chunk_size: &str) -> (Vec<u64>, String) {
     let place = Place::new();
     place.put("perf.data", bytes);
-    let outcome =
-        place.run(&["--format", "csv", "--chunk-size", chunk_size, "-c", "select time from samples"]);
+    let outcome = place.run(&[
+        "--format",
+        "csv",
+        "--chunk-size",
+        chunk_size,
+        "-c",
+        "select time from samples",
+    ]);
     let warning = outcome.err.clone();
     assert_eq!(warning.lines().count(), 1, "{warning}");
-    place.run(&["--strict", "-c", "select 1"]).fails(1, "--strict");
-    (outcome.rows().iter().map(|time| time.parse().unwrap()).collect(), warning)
+    place
+        .run(&["--strict", "-c", "select 1"])
+        .fails(1, "--strict");
+    (
+        outcome
+            .rows()
+            .iter()
+            .map(|time| time.parse().unwrap())
+            .collect(),
+        warning,
+    )
 }
 
 /// Where sample `index` of [`plain`] starts in its file.
@@ -26,7 +41,10 @@ fn a_killed_recorder_and_a_cut_file_keep_their_whole_records() {
     let (times, warning) = read(&bytes, "1M");
     assert_eq!(times, Vec::from_iter(1000..1015));
     assert!(
-        warning.contains(&format!("cut short at offset {}, 20 bytes skipped", offset(&writer, 15))),
+        warning.contains(&format!(
+            "cut short at offset {}, 20 bytes skipped",
+            offset(&writer, 15)
+        )),
         "{warning}"
     );
     bytes[48..56].fill(0);
@@ -37,10 +55,15 @@ fn a_killed_recorder_and_a_cut_file_keep_their_whole_records() {
 
 #[test]
 fn text_after_a_stream_is_skipped() {
-    let (times, warning) =
-        read(&[&plain(3).pipe()[..], b"[ perf record: Woken up 1 times ]\n"].concat(), "1M");
+    let (times, warning) = read(
+        &[&plain(3).pipe()[..], b"[ perf record: Woken up 1 times ]\n"].concat(),
+        "1M",
+    );
     assert_eq!(times, [1000, 1001, 1002]);
-    assert!(warning.contains("text follows") && warning.contains("34 bytes"), "{warning}");
+    assert!(
+        warning.contains("text follows") && warning.contains("34 bytes"),
+        "{warning}"
+    );
 }
 
 #[test]
@@ -51,7 +74,11 @@ fn a_false_size_loses_only_its_record() {
         bytes[offset(&writer, 50) + 6..][..2].copy_from_slice(&size.to_le_bytes());
         for chunk_size in ["1M", "40"] {
             let (times, warning) = read(&bytes, chunk_size);
-            assert_eq!(times, Vec::from_iter((1000..3000).filter(|&time| time != 1050)), "size {size}");
+            assert_eq!(
+                times,
+                Vec::from_iter((1000..3000).filter(|&time| time != 1050)),
+                "size {size}"
+            );
             assert!(
                 warning.contains(&format!("offset {}, 56 bytes skipped", offset(&writer, 50))),
                 "{warning}"
@@ -79,14 +106,25 @@ fn no_row_is_invented_from_a_damaged_stretch() {
 fn old_records_in_the_unused_part_of_stack_dumps_stay_out() {
     let events = [event("cycles", field::DUMP)];
     let (mut old, mut writer, mut dump) = (Writer::new(&events), with_demo(&events), [0; 512]);
-    old.sample(Sample { dump: &dump, ..sample(7, APP, demo::SORT) });
+    old.sample(Sample {
+        dump: &dump,
+        ..sample(7, APP, demo::SORT)
+    });
     // Each dump holds the start of a sample that is as long as the real ones, so the old ones form a chain too.
     dump[128..256].copy_from_slice(&old.data[..128]);
-    (1000..1040).for_each(|time| writer.sample(Sample { dump: &dump, ..sample(time, APP, demo::SORT) }));
+    (1000..1040).for_each(|time| {
+        writer.sample(Sample {
+            dump: &dump,
+            ..sample(time, APP, demo::SORT)
+        })
+    });
     let mut bytes = writer.file();
     bytes[offset(&writer, 10) + 6..][..2].fill(0);
     for chunk_size in ["1M", "40", "200"] {
-        assert_eq!(read(&bytes, chunk_size).0, Vec::from_iter((1000..1010).chain(1011..1040)));
+        assert_eq!(
+            read(&bytes, chunk_size).0,
+            Vec::from_iter((1000..1010).chain(1011..1040))
+        );
     }
 }
 
@@ -108,15 +146,18 @@ fn other_files_get_their_cause_and_a_remedy() {
             "{message}"
         );
     }
-    place.run(&["absent.data", "-c", "select 1"]).fails(1, "absent.data: no such file");
+    place
+        .run(&["absent.data", "-c", "select 1"])
+        .fails(1, "absent.data: no such file");
 }
 
 #[test]
 fn a_file_that_may_not_be_read_names_sudo() {
     use std::os::unix::{fs::PermissionsExt, process::CommandExt};
     let place = Place::with(&plain(1));
-    let set_mode =
-        |name, mode| std::fs::set_permissions(place.path(name), PermissionsExt::from_mode(mode)).unwrap();
+    let set_mode = |name, mode| {
+        std::fs::set_permissions(place.path(name), PermissionsExt::from_mode(mode)).unwrap()
+    };
     set_mode("perf.data", 0);
     let mut command = place.command(BINARY);
     if std::fs::File::open(place.path("perf.data")).is_ok() {

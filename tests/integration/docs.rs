@@ -16,8 +16,16 @@ fn the_reference_is_up_to_date() {
 #[test]
 fn every_sql_example_runs() {
     let mut writer = everything(1);
-    writer.tracepoint("probe_app:handle", &[("unsigned long __probe_ip", 8)], "\"\"");
-    writer.tracepoint("probe_app:handle__return", &[("unsigned long __probe_func", 8)], "\"\"");
+    writer.tracepoint(
+        "probe_app:handle",
+        &[("unsigned long __probe_ip", 8)],
+        "\"\"",
+    );
+    writer.tracepoint(
+        "probe_app:handle__return",
+        &[("unsigned long __probe_func", 8)],
+        "\"\"",
+    );
     let place = Place::with(&writer);
     place.put("teams.csv", "comm,team\napp,storage\n");
     let pages = place
@@ -28,8 +36,13 @@ fn every_sql_example_runs() {
     let mut count = 0;
     for page in pages.chain(["README.md".into()]) {
         let text = fs::read_to_string(source_path(&page)).unwrap();
-        let blocks = text.split("```sql\n").skip(1).map(|rest| rest.split("```").next().unwrap());
-        let inline = text.split('`').filter(|span| span.starts_with("select ") && span.contains(" from "));
+        let blocks = text
+            .split("```sql\n")
+            .skip(1)
+            .map(|rest| rest.split("```").next().unwrap());
+        let inline = text
+            .split('`')
+            .filter(|span| span.starts_with("select ") && span.contains(" from "));
         for sql in blocks.chain(inline) {
             let outcome = place.run(&["-c", sql]);
             assert_eq!(outcome.status, Some(0), "{page}: {sql}\n{}", outcome.err);
@@ -41,8 +54,10 @@ fn every_sql_example_runs() {
 
 #[test]
 fn the_example_recording_has_function_names() {
-    let rows = Place::new()
-        .rows_of(&[&source_path("examples/demo.data")], "select symbol, samples from hotspots limit 3");
+    let rows = Place::new().rows_of(
+        &[&source_path("examples/demo.data")],
+        "select symbol, samples from hotspots limit 3",
+    );
     assert_eq!(rows, DEMO_HOTSPOTS);
 }
 
@@ -58,5 +73,8 @@ fn help_completions_and_the_man_page_know_the_flags() {
     ] {
         assert!(place.run(flags).ok().out.contains("kallsyms"), "{flags:?}");
     }
-    assert_eq!(place.run(&["--version"]).ok().out, format!("perf-sql {}\n", env!("CARGO_PKG_VERSION")));
+    assert_eq!(
+        place.run(&["--version"]).ok().out,
+        format!("perf-sql {}\n", env!("CARGO_PKG_VERSION"))
+    );
 }

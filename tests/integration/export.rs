@@ -10,11 +10,17 @@ const ENDLESS: &str = "select * from range(1_000_000_000_000)";
 
 fn odd_names() -> Place {
     let mut writer = Writer::new(&[event("cycles", 0)]);
-    for (tid, name) in [(1, "=cmd|x"), (2, "a,\"b\"\n"), (3, "\x1b]0;x\x07\u{9b}"), (4, "日本語"), (5, "")]
-    {
+    for (tid, name) in [
+        (1, "=cmd|x"),
+        (2, "a,\"b\"\n"),
+        (3, "\x1b]0;x\x07\u{9b}"),
+        (4, "日本語"),
+        (5, ""),
+    ] {
         writer.comm(0, (tid, tid), name);
     }
-    (1..=6).for_each(|tid| writer.sample(sample(1, (tid, tid), 0xffff_ffff_8100_0000 + tid as u64)));
+    (1..=6)
+        .for_each(|tid| writer.sample(sample(1, (tid, tid), 0xffff_ffff_8100_0000 + tid as u64)));
     Place::with(&writer)
 }
 
@@ -23,15 +29,31 @@ fn every_format_keeps_names_as_text() {
     let place = odd_names();
     let print = |format| {
         place
-            .run(&["--format", format, "-c", "select comm, -tid as n, ip, [comm] as list from samples"])
+            .run(&[
+                "--format",
+                format,
+                "-c",
+                "select comm, -tid as n, ip, [comm] as list from samples",
+            ])
             .ok()
             .out
     };
-    let all = ["table", "vertical", "markdown", "json", "jsonl"].map(print).join("\n");
+    let all = ["table", "vertical", "markdown", "json", "jsonl"]
+        .map(print)
+        .join("\n");
     assert!(!all.contains(|c: char| c.is_control() && c != '\n'));
     insta::assert_snapshot!(all);
     let csv = |flags: &[&str]| {
-        place.run(&[flags, &["-c", "select comm, -tid as n from samples where tid <> 3"]].concat()).ok().out
+        place
+            .run(
+                &[
+                    flags,
+                    &["-c", "select comm, -tid as n from samples where tid <> 3"],
+                ]
+                .concat(),
+            )
+            .ok()
+            .out
     };
     assert_eq!(
         csv(&["--format", "csv"]),
@@ -49,7 +71,16 @@ fn files_hold_the_last_result_unaltered() {
     for name in ["out.parquet", "out.arrow", "out.JSON"] {
         assert!(
             place
-                .run(&["-c", "select 7 as first", "-c", sql, "-c", "create view v as select 1", "-o", name])
+                .run(&[
+                    "-c",
+                    "select 7 as first",
+                    "-c",
+                    sql,
+                    "-c",
+                    "create view v as select 1",
+                    "-o",
+                    name
+                ])
                 .ok()
                 .out
                 .contains("first")
@@ -61,11 +92,21 @@ fn files_hold_the_last_result_unaltered() {
         (json[2]["comm"].as_str(), json[0]["ip"].as_u64()),
         (Some("\x1b]0;x\x07\u{9b}"), Some(0xffff_ffff_8100_0001))
     );
-    let batches = FileReader::try_new(std::fs::File::open(place.path("out.arrow")).unwrap(), None).unwrap();
-    assert_eq!(batches.map(|batch| batch.unwrap().num_rows()).sum::<usize>(), 6);
-    place.run(&["-c", "copy (select [1, 2] as list) to 'list.csv'"]).ok();
+    let batches =
+        FileReader::try_new(std::fs::File::open(place.path("out.arrow")).unwrap(), None).unwrap();
+    assert_eq!(
+        batches
+            .map(|batch| batch.unwrap().num_rows())
+            .sum::<usize>(),
+        6
+    );
+    place
+        .run(&["-c", "copy (select [1, 2] as list) to 'list.csv'"])
+        .ok();
     assert_eq!(place.text("list.csv"), "list\n\"[1,2]\"\n");
-    place.run(&["-c", sql, "-o", "out.xyz"]).fails(2, ".parquet");
+    place
+        .run(&["-c", sql, "-o", "out.xyz"])
+        .fails(2, ".parquet");
 }
 
 #[test]
@@ -78,7 +119,13 @@ fn nothing_is_cut_in_a_pipe() {
         ])
         .ok()
         .out;
-    assert_eq!((out.lines().count(), out.lines().last().unwrap().matches('x').count()), (5002, 900));
+    assert_eq!(
+        (
+            out.lines().count(),
+            out.lines().last().unwrap().matches('x').count()
+        ),
+        (5002, 900)
+    );
 }
 
 #[test]
@@ -86,12 +133,22 @@ fn a_failed_export_leaves_the_old_file() {
     let place = Place::with(&plain(20_000));
     place.put("out.csv", "old");
     place
-        .run(&["-c", "select 1 / (time - 20_000) from samples", "-o", "out.csv"])
+        .run(&[
+            "-c",
+            "select 1 / (time - 20_000) from samples",
+            "-o",
+            "out.csv",
+        ])
         .fails(1, "division by zero");
     place
-        .run(&["-c", "copy (select 1 / (time - 20_000) from samples) to 'new.parquet'"])
+        .run(&[
+            "-c",
+            "copy (select 1 / (time - 20_000) from samples) to 'new.parquet'",
+        ])
         .fails(1, "division by zero");
-    place.sh("ulimit -f 8; $OURS -c 'select * from samples' -o out.csv").fails(1, "cannot write out.csv");
+    place
+        .sh("ulimit -f 8; $OURS -c 'select * from samples' -o out.csv")
+        .fails(1, "cannot write out.csv");
     assert_eq!(
         (place.text("out.csv"), place.names_in(".")),
         ("old".into(), vec!["out.csv".into(), "perf.data".into()])
@@ -101,9 +158,13 @@ fn a_failed_export_leaves_the_old_file() {
 #[test]
 fn an_export_never_overwrites_a_recording() {
     let place = Place::with(&plain(1));
-    place.sh("ln perf.data hard.csv && ln -s perf.data soft.csv").ok();
+    place
+        .sh("ln perf.data hard.csv && ln -s perf.data soft.csv")
+        .ok();
     for name in ["perf.data", "hard.csv", "soft.csv"] {
-        place.run(&["-c", "select 1", "--format", "csv", "-o", name]).fails(1, "never overwrites");
+        place
+            .run(&["-c", "select 1", "--format", "csv", "-o", name])
+            .fails(1, "never overwrites");
     }
     place.gives("select count(*) from samples", &["1"]);
 }
@@ -123,7 +184,10 @@ fn a_signal_during_an_export_leaves_nothing() {
             std::thread::sleep(Duration::from_millis(5));
         }
         // A test run in the background inherits some signals as ignored, so TERM follows.
-        place.sh(&format!("kill -{signal} {0}; sleep 0.2; kill {0}", child.id()));
+        place.sh(&format!(
+            "kill -{signal} {0}; sleep 0.2; kill {0}",
+            child.id()
+        ));
         assert!(!child.wait().unwrap().success());
         assert_eq!(place.names_in("."), ["perf.data"]);
     }
@@ -131,7 +195,8 @@ fn a_signal_during_an_export_leaves_nothing() {
 
 #[test]
 fn a_closed_pipe_ends_the_run_quietly() {
-    let outcome = Place::with(&plain(1))
-        .sh(&format!("($OURS --format csv -c '{ENDLESS}'; echo status $? >&2) | head -n 2"));
+    let outcome = Place::with(&plain(1)).sh(&format!(
+        "($OURS --format csv -c '{ENDLESS}'; echo status $? >&2) | head -n 2"
+    ));
     assert_eq!((&*outcome.out, &*outcome.err), ("value\n0\n", "status 0\n"));
 }

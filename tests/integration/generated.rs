@@ -5,33 +5,58 @@ use crate::support::*;
 fn generated_code(samples: &[u64]) -> Writer {
     let mut writer = Writer::new(&[event("cycles", 0)]);
     writer.mmap(1, 10, mapping(0x5000, 0x1000, "//anon"));
-    samples.iter().for_each(|&ip| writer.sample(sample(5, APP, ip)));
+    samples
+        .iter()
+        .for_each(|&ip| writer.sample(sample(5, APP, ip)));
     writer
 }
 
 #[test]
 fn a_perf_map_names_generated_code_unless_it_is_ambiguous() {
     let place = Place::with(&generated_code(&[0x5004, 0x5100, 0x5200]));
-    place.put("root/tmp/perf-10.map", "5000 10 JS:*first file.js:1\r\n\n0x5100 10 old\n5100 10 new\n");
+    place.put(
+        "root/tmp/perf-10.map",
+        "5000 10 JS:*first file.js:1\r\n\n0x5100 10 old\n5100 10 new\n",
+    );
     assert_eq!(
         place.rows_of(&["--symfs", "root"], "select dso, symbol from samples"),
-        ["[JIT] tid 10,JS:*first file.js:1", "[JIT] tid 10,", "[JIT] tid 10,"]
+        [
+            "[JIT] tid 10,JS:*first file.js:1",
+            "[JIT] tid 10,",
+            "[JIT] tid 10,"
+        ]
     );
 }
 
 #[test]
 fn a_jitdump_names_a_reused_address_by_time() {
-    let mut writer = Writer::new(&[Event { is_monotonic: true, ..event("cycles", 0) }]);
+    let mut writer = Writer::new(&[Event {
+        is_monotonic: true,
+        ..event("cycles", 0)
+    }]);
     writer.mmap(1, 10, mapping(0x5000, 0x1000, "//anon"));
     writer.mmap(1, 10, mapping(0x9000, 0x1000, "/run/jit-10.dump"));
-    [5, 15, 25].into_iter().for_each(|time| writer.sample(sample(time, APP, 0x5004)));
-    let load = |dump: Bytes, (time, name): (u64, &str)| {
-        dump.halves(&[0, 64]).words(&[time]).halves(&[10, 10]).words(&[0x5000, 0x5000, 16, time]).name(name)
-    };
-    let dump = [(10, "old"), (20, "new")]
+    [5, 15, 25]
         .into_iter()
-        .fold(writer.bytes().halves(&[0x4A69_5444, 1, 40, 62, 0, 10]).words(&[1, 0]), load);
-    for (path, flags) in [("root/run/jit-10.dump", &["--symfs", "root"][..]), ("jit-10.dump", &[])] {
+        .for_each(|time| writer.sample(sample(time, APP, 0x5004)));
+    let load = |dump: Bytes, (time, name): (u64, &str)| {
+        dump.halves(&[0, 64])
+            .words(&[time])
+            .halves(&[10, 10])
+            .words(&[0x5000, 0x5000, 16, time])
+            .name(name)
+    };
+    let dump = [(10, "old"), (20, "new")].into_iter().fold(
+        writer
+            .bytes()
+            .halves(&[0x4A69_5444, 1, 40, 62, 0, 10])
+            .words(&[1, 0]),
+        load,
+    );
+    for (path, flags) in [
+        ("root/run/jit-10.dump", &["--symfs", "root"][..]),
+        ("jit-10.dump", &[]),
+    ] {
         let place = Place::with(&writer);
         place.put(path, &dump.all);
         assert_eq!(
@@ -53,28 +78,46 @@ fn a_jitdump_gives_lines_unless_they_are_garbled() {
         (BY_V8, 0x5040, "main.js", ["f,main.js,7", "f,main.js,8"]),
         (BY_V8, 0x5040, "a\0bcdef", ["f,,", "f,,"]),
     ] {
-        let header = writer.bytes().halves(&[0x4A69_5444, 1, 40, 62, spare, 10]).words(&[1, 0]);
-        let line = |dump: Bytes, (address, line)| dump.words(&[address]).halves(&[line, 1]).name(file);
+        let header = writer
+            .bytes()
+            .halves(&[0x4A69_5444, 1, 40, 62, spare, 10])
+            .words(&[1, 0]);
+        let line =
+            |dump: Bytes, (address, line)| dump.words(&[address]).halves(&[line, 1]).name(file);
         let lines = [(first, 7), (first + 0x10, 8)]
             .into_iter()
             .fold(header.halves(&[2, 80]).words(&[1, 0x5000, 2]), line);
-        let dump =
-            lines.halves(&[0, 64]).words(&[1]).halves(&[10, 10]).words(&[0x5000, 0x5000, 0x100, 0]).name("f");
+        let dump = lines
+            .halves(&[0, 64])
+            .words(&[1])
+            .halves(&[10, 10])
+            .words(&[0x5000, 0x5000, 0x100, 0])
+            .name("f");
         place.put("jit-10.dump", dump.all);
-        place.gives("select symbol, source_file, source_line from samples", &expected);
+        place.gives(
+            "select symbol, source_file, source_line from samples",
+            &expected,
+        );
     }
 }
 
 fn dump_of(pid: i32) -> Bytes {
-    Bytes::default().halves(&[0x4A69_5444, 1, 40, 62, 0, pid]).words(&[1, 0])
+    Bytes::default()
+        .halves(&[0x4A69_5444, 1, 40, 62, 0, pid])
+        .words(&[1, 0])
 }
 
 /// A function of 0x100 bytes, whose name has at most seven letters.
 fn load(dump: Bytes, time: u64, pid: i32, start: u64, name: &str) -> Bytes {
-    dump.halves(&[0, 64]).words(&[time]).halves(&[pid, pid]).words(&[start, start, 0x100, time]).name(name)
+    dump.halves(&[0, 64])
+        .words(&[time])
+        .halves(&[pid, pid])
+        .words(&[start, start, 0x100, time])
+        .name(name)
 }
 
-const NAMES: &str = "select string_agg(coalesce(symbol, 'none'), ' ' order by file_offset) from samples";
+const NAMES: &str =
+    "select string_agg(coalesce(symbol, 'none'), ' ' order by file_offset) from samples";
 
 #[test]
 fn a_map_beside_the_recording_names_a_memfd_and_a_library_that_is_not_elf() {
@@ -88,22 +131,38 @@ fn a_map_beside_the_recording_names_a_memfd_and_a_library_that_is_not_elf() {
             ..mapping(0x5000, 0x1000, "/memfd:doublemapper (deleted)")
         },
     );
-    writer.mmap(1, 10, Mapping { inode: inode(8), ..mapping(0x8000, 0x1000, "/opt/gone/System.dll") });
-    [0x5004, 0x8004].into_iter().for_each(|ip| writer.sample(sample(5, APP, ip)));
+    writer.mmap(
+        1,
+        10,
+        Mapping {
+            inode: inode(8),
+            ..mapping(0x8000, 0x1000, "/opt/gone/System.dll")
+        },
+    );
+    [0x5004, 0x8004]
+        .into_iter()
+        .for_each(|ip| writer.sample(sample(5, APP, ip)));
     let place = Place::with(&writer);
     assert!(
-        place.rows("select status from dsos where dso like 'memfd%'")[0].contains("beside the recording")
+        place.rows("select status from dsos where dso like 'memfd%'")[0]
+            .contains("beside the recording")
     );
     place.put("perf-10.map", "5000 10 Churn\n8000 10 Precompiled\n");
     place.gives(
         "select dso, symbol from samples",
-        &["memfd:doublemapper (deleted),Churn", "System.dll,Precompiled"],
+        &[
+            "memfd:doublemapper (deleted),Churn",
+            "System.dll,Precompiled",
+        ],
     );
 }
 
 #[test]
 fn a_forked_child_has_its_own_code_and_what_it_inherited() {
-    let mut writer = Writer::new(&[Event { is_monotonic: true, ..event("cycles", 0) }]);
+    let mut writer = Writer::new(&[Event {
+        is_monotonic: true,
+        ..event("cycles", 0)
+    }]);
     writer.mmap(1, 10, mapping(0x5000, 0x1000, "//anon"));
     writer.mmap(1, 10, mapping(0x9000, 0x1000, "/run/jit-10.dump"));
     writer.fork(20, APP, (12, 12));
@@ -125,7 +184,9 @@ fn a_forked_child_has_its_own_code_and_what_it_inherited() {
     let place = Place::with(&writer);
     let dump = loads
         .into_iter()
-        .fold(dump_of(10), |dump, (time, pid, start, name)| load(dump, time, pid, start, name));
+        .fold(dump_of(10), |dump, (time, pid, start, name)| {
+            load(dump, time, pid, start, name)
+        });
     place.put("jit-10.dump", dump.all);
     place.gives(NAMES, &["early childs parents none"]);
 }
@@ -135,10 +196,21 @@ fn a_map_makes_up_for_a_jitdump_that_breaks_off() {
     let mut writer = generated_code(&[0x5004, 0x5104, 0x5204]);
     writer.mmap(1, 10, mapping(0x9000, 0x1000, "/run/jit-10.dump"));
     let place = Place::with(&writer);
-    let dump = load(load(dump_of(10), 1, 10, 0x5000, "first"), 2, 10, 0x5200, "old");
+    let dump = load(
+        load(dump_of(10), 1, 10, 0x5000, "first"),
+        2,
+        10,
+        0x5200,
+        "old",
+    );
     place.put("jit-10.dump", dump.halves(&[0, 3]).words(&[3]).all);
-    assert!(place.rows("select status from dsos where dso like '[JIT]%'")[0].contains("breaks off"));
-    place.put("perf-10.map", "5000 100 first\n5200 100 old\n5100 100 second\n5200 100 new\n");
+    assert!(
+        place.rows("select status from dsos where dso like '[JIT]%'")[0].contains("breaks off")
+    );
+    place.put(
+        "perf-10.map",
+        "5000 100 first\n5200 100 old\n5100 100 second\n5200 100 new\n",
+    );
     place.gives(NAMES, &["first second none"]);
 }
 
@@ -153,7 +225,10 @@ fn lines_may_repeat_their_file_and_start_an_elf_header_late() {
         let lines = lines.words(&[first]).halves(&[7, 0]).name("main.jl");
         let lines = lines.words(&[first + 0x10]).halves(&[8, 0]).raw(b"\xff\0");
         place.put("jit-10.dump", load(lines, 1, 10, 0x5000, "f").all);
-        place.gives("select source_file, source_line from samples", &["main.jl,7", "main.jl,8"]);
+        place.gives(
+            "select source_file, source_line from samples",
+            &["main.jl,7", "main.jl,8"],
+        );
     }
 }
 

@@ -1,6 +1,8 @@
 //! Each of DataFusion's faults that we guard against. A test fails if we are wrong, or once DataFusion is right.
 
-use datafusion::{arrow::util::display::array_value_to_string, error::Result, prelude::SessionContext};
+use datafusion::{
+    arrow::util::display::array_value_to_string, error::Result, prelude::SessionContext,
+};
 
 use crate::support::*;
 
@@ -11,7 +13,10 @@ async fn stock_rows(sql: &str) -> Result<Vec<String>> {
     let mut rows = Vec::new();
     for batch in SessionContext::new().sql(sql).await?.collect().await? {
         for row in 0..batch.num_rows() {
-            let cells = batch.columns().iter().map(|column| array_value_to_string(column, row));
+            let cells = batch
+                .columns()
+                .iter()
+                .map(|column| array_value_to_string(column, row));
             rows.push(cells.collect::<Result<Vec<_>, _>>()?.join(","));
         }
     }
@@ -21,20 +26,36 @@ async fn stock_rows(sql: &str) -> Result<Vec<String>> {
 /// Rows are parted by `;`. DataFusion must give other rows for the first statement, and not merely refuse it.
 #[track_caller]
 fn guard(cases: &[(&str, &str)]) {
-    let (place, runtime) = (Place::with(&plain(1)), tokio::runtime::Runtime::new().unwrap());
+    let (place, runtime) = (
+        Place::with(&plain(1)),
+        tokio::runtime::Runtime::new().unwrap(),
+    );
     for (sql, right) in cases {
-        assert_eq!(place.rows(&format!("{TABLES} {sql}")).join(";"), *right, "{sql}");
+        assert_eq!(
+            place.rows(&format!("{TABLES} {sql}")).join(";"),
+            *right,
+            "{sql}"
+        );
     }
     let (sql, right) = cases[0];
-    let stock = runtime.block_on(stock_rows(&format!("{TABLES} {sql}"))).unwrap();
-    assert_ne!(stock.join(";"), right, "DataFusion no longer needs the guard for: {sql}");
+    let stock = runtime
+        .block_on(stock_rows(&format!("{TABLES} {sql}")))
+        .unwrap();
+    assert_ne!(
+        stock.join(";"),
+        right,
+        "DataFusion no longer needs the guard for: {sql}"
+    );
 }
 
 #[test]
 fn coerce_sparing_lists() {
     guard(&[
         ("select length(['ab', 'cd'])", "2"),
-        ("select char_length((['ab'])), length(cast([1] as text))", "1,3"),
+        (
+            "select char_length((['ab'])), length(cast([1] as text))",
+            "1,3",
+        ),
     ]);
     let place = Place::with(&everything(1));
     place.gives(
@@ -48,28 +69,45 @@ fn coerce_sparing_lists() {
         "concat(stack, 'a') = ''",
         "stack || 'a' = 'a'",
     ] {
-        place.run(&["-c", &format!("select count(*) from samples where {test}")]).fails(1, "error");
+        place
+            .run(&["-c", &format!("select count(*) from samples where {test}")])
+            .fails(1, "error");
     }
 }
 
 #[test]
 fn forget_keys_at_unnest() {
     guard(&[
-        ("select count(*) from (select k, unnest([1, 2]) u from grouped where k = 1) group by k, u", "1;1"),
-        ("select count(*) from (select distinct k from (select k, unnest([1, 2]) u from grouped))", "3"),
+        (
+            "select count(*) from (select k, unnest([1, 2]) u from grouped where k = 1) group by k, u",
+            "1;1",
+        ),
+        (
+            "select count(*) from (select distinct k from (select k, unnest([1, 2]) u from grouped))",
+            "3",
+        ),
         (
             "select count(*) from (select distinct k from (select k, unnest([1, 2]) from (select distinct k from b)))",
             "2",
         ),
-        ("select u from (select k, unnest([2, 1]) u from grouped) order by k, u limit 2", "1;2"),
+        (
+            "select u from (select k, unnest([2, 1]) u from grouped) order by k, u limit 2",
+            "1;2",
+        ),
     ]);
 }
 
 #[test]
 fn keep_in_lists_apart() {
     guard(&[
-        ("select count(*) from a where k in (1, 2) and k not in (2, null)", "0"),
-        ("select count(*) from b where k in (1, 4, 5, 6) and k in (y / 10, 7, 8, 9)", "1"),
+        (
+            "select count(*) from a where k in (1, 2) and k not in (2, null)",
+            "0",
+        ),
+        (
+            "select count(*) from b where k in (1, 4, 5, 6) and k in (y / 10, 7, 8, 9)",
+            "1",
+        ),
     ]);
 }
 
@@ -95,10 +133,22 @@ fn standard_similar_to() {
 #[test]
 fn subqueries_to_joins_keep_nulls() {
     guard(&[
-        ("select count(*) from a where not (k in (select y from n) and k > 0)", "0"),
-        ("select count(*) from a where not ((k in (select y from n))) or k = 3", "1"),
-        ("select count(*) from a where 9 not in (select y from n)", "0"),
-        ("select count(*) from a where k not in (select y from n where y > k or y < k)", "3"),
+        (
+            "select count(*) from a where not (k in (select y from n) and k > 0)",
+            "0",
+        ),
+        (
+            "select count(*) from a where not ((k in (select y from n))) or k = 3",
+            "1",
+        ),
+        (
+            "select count(*) from a where 9 not in (select y from n)",
+            "0",
+        ),
+        (
+            "select count(*) from a where k not in (select y from n where y > k or y < k)",
+            "3",
+        ),
         (
             "select k, k in (select y from n), k > all (select y from n) from a where k < 3 order by k",
             "1,true,false;2,,",
@@ -109,14 +159,26 @@ fn subqueries_to_joins_keep_nulls() {
 #[test]
 fn subqueries_to_joins_see_one_outer_row() {
     guard(&[
-        ("select n from a, lateral (select count(*) over () n from b where b.k = a.k) order by k", "2;2;1"),
-        ("select (select max(n) from (select count(*) n from b where b.k = a.k)) from a order by k", "2;1;0"),
+        (
+            "select n from a, lateral (select count(*) over () n from b where b.k = a.k) order by k",
+            "2;2;1",
+        ),
+        (
+            "select (select max(n) from (select count(*) n from b where b.k = a.k)) from a order by k",
+            "2;1;0",
+        ),
         (
             "select k, (select y from b where b.k <= a.k order by y desc limit 1) from a order by k",
             "1,20;2,30;3,30",
         ),
-        ("select k from a where exists (select 1 from b where b.k = a.k offset 1)", "1"),
-        ("select k from a where 0 in (select count(*) from b where b.k = a.k)", "3"),
+        (
+            "select k from a where exists (select 1 from b where b.k = a.k offset 1)",
+            "1",
+        ),
+        (
+            "select k from a where 0 in (select count(*) from b where b.k = a.k)",
+            "3",
+        ),
         (
             "select k from a where exists (select 1 from b where b.k = a.k having count(*) < 2) order by k",
             "2;3",
@@ -124,7 +186,10 @@ fn subqueries_to_joins_see_one_outer_row() {
     ]);
     let place = Place::with(&plain(1));
     place
-        .run(&["-c", &format!("{TABLES} select (select y from b where b.k = a.k) from a")])
+        .run(&[
+            "-c",
+            &format!("{TABLES} select (select y from b where b.k = a.k) from a"),
+        ])
         .fails(1, "several rows");
 }
 
@@ -152,8 +217,14 @@ fn guards_keep_the_schema_of_a_new_table() {
 #[test]
 fn push_down_safe_filters() {
     guard(&[
-        ("select count(*) from (select count(*), 1 as tag from a) where tag = 2", "0"),
-        ("select count(*) from (select k from a group by rollup (k) having (select false))", "0"),
+        (
+            "select count(*) from (select count(*), 1 as tag from a) where tag = 2",
+            "0",
+        ),
+        (
+            "select count(*) from (select k from a group by rollup (k) having (select false))",
+            "0",
+        ),
         (
             "select count(*) from (select count(*) n from range(999) having random() < 0.5) where n <> 999",
             "0",
@@ -164,8 +235,15 @@ fn push_down_safe_filters() {
 #[test]
 fn keep_sums_whole_and_exact() {
     let sql = "select sum(k + 4611686018427387904), sum(k + 1) from (values (1), (2), (3)) t(k)";
-    Place::with(&plain(1)).run(&["-c", sql]).fails(1, "does not fit");
-    assert!(tokio::runtime::Runtime::new().unwrap().block_on(stock_rows(sql)).is_ok());
+    Place::with(&plain(1))
+        .run(&["-c", sql])
+        .fails(1, "does not fit");
+    assert!(
+        tokio::runtime::Runtime::new()
+            .unwrap()
+            .block_on(stock_rows(sql))
+            .is_ok()
+    );
 }
 
 #[test]
@@ -190,7 +268,10 @@ fn distinctions_bind_tighter_than_and() {
     guard(&[
         ("select true is distinct from true and false", "false"),
         ("select 1 is distinct from 1 is true", "false"),
-        ("select false and true is not distinct from true or true", "true"),
+        (
+            "select false and true is not distinct from true or true",
+            "true",
+        ),
         (
             "select not 1 is distinct from 1 and false, 1 is distinct from 2 and 3 is distinct from 3 or false",
             "false,false",
@@ -201,26 +282,56 @@ fn distinctions_bind_tighter_than_and() {
 #[test]
 fn using_merges_columns() {
     guard(&[
-        ("select k from ((select 9 as k) l right join (select 2 as k) r using (k))", "2"),
+        (
+            "select k from ((select 9 as k) l right join (select 2 as k) r using (k))",
+            "2",
+        ),
         (
             "select * from (values (1)) p(x) cross join (values (2)) q(y) left join (values (1, 2, 3)) r(x, y, z) using (x, y)",
             "1,2,3",
         ),
-        ("select k, y from b natural right join a order by k desc, y limit 2", "3,;2,30"),
-        ("select k, a.k, b.k from b full join a using (k) where y is null", "3,3,"),
-        ("select k, a.k from a left join b using (k) where y is null", "3,3"),
-        ("select j.k from (b full join a using (k)) j where y is null", "3"),
-        ("select * exclude (y) from b full join a using (k) where y is null", "3"),
-        ("select (select count(*) from n where y < k) from b right join a using (k) where b.y is null", "1"),
-        ("select (select max(k) from b) from b right join a using (k) where b.y is null", "2"),
-        ("select count(*) from b full join a using (k) join n on k = n.y + 2", "1"),
+        (
+            "select k, y from b natural right join a order by k desc, y limit 2",
+            "3,;2,30",
+        ),
+        (
+            "select k, a.k, b.k from b full join a using (k) where y is null",
+            "3,3,",
+        ),
+        (
+            "select k, a.k from a left join b using (k) where y is null",
+            "3,3",
+        ),
+        (
+            "select j.k from (b full join a using (k)) j where y is null",
+            "3",
+        ),
+        (
+            "select * exclude (y) from b full join a using (k) where y is null",
+            "3",
+        ),
+        (
+            "select (select count(*) from n where y < k) from b right join a using (k) where b.y is null",
+            "1",
+        ),
+        (
+            "select (select max(k) from b) from b right join a using (k) where b.y is null",
+            "2",
+        ),
+        (
+            "select count(*) from b full join a using (k) join n on k = n.y + 2",
+            "1",
+        ),
     ]);
 }
 
 #[test]
 fn windows_extend_named_ones() {
     guard(&[
-        ("select sum(y) over (w order by y) from b window w as (partition by k) order by y", "10;30;30"),
+        (
+            "select sum(y) over (w order by y) from b window w as (partition by k) order by y",
+            "10;30;30",
+        ),
         (
             "select sum(y) over v from b window w as (partition by k), v as (w order by y desc) order by y",
             "30;20;30",
@@ -230,6 +341,9 @@ fn windows_extend_named_ones() {
 
 #[test]
 fn short_forms_are_not_ignored() {
-    guard(&[("select count(*) from b group by k with rollup order by 1", "1;2;3")]);
+    guard(&[(
+        "select count(*) from b group by k with rollup order by 1",
+        "1;2;3",
+    )]);
     guard(&[("from b order by y limit 1", "1,10")]);
 }

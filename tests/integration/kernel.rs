@@ -4,20 +4,37 @@ use crate::support::*;
 
 #[test]
 fn kernel_names_come_only_from_the_recorded_kernel() {
-    let (mut writer, text, module) =
-        (Writer::new(&[event("cycles", 0)]), KERNEL_START + 0x20_0000, 0xffff_ffff_c000_0000);
+    let (mut writer, text, module) = (
+        Writer::new(&[event("cycles", 0)]),
+        KERNEL_START + 0x20_0000,
+        0xffff_ffff_c000_0000,
+    );
     writer.mmap(
         0,
         -1,
-        Mapping { offset: text, build_id: &[9; 20], ..mapping(text, 0x100_0000, "[kernel.kallsyms]_text") },
+        Mapping {
+            offset: text,
+            build_id: &[9; 20],
+            ..mapping(text, 0x100_0000, "[kernel.kallsyms]_text")
+        },
     );
-    writer.mmap(0, -1, mapping(module, 0x1000, "/lib/modules/net-card.ko.xz"));
+    writer.mmap(
+        0,
+        -1,
+        mapping(module, 0x1000, "/lib/modules/net-card.ko.xz"),
+    );
     writer.timed(
         17,
         0,
         3,
         APP,
-        writer.bytes().words(&[module + 0x5000]).halves(&[64]).int(1, 2).int(0, 2).name("bpf_prog_1"),
+        writer
+            .bytes()
+            .words(&[module + 0x5000])
+            .halves(&[64])
+            .int(1, 2)
+            .int(0, 2)
+            .name("bpf_prog_1"),
     );
     [text + 0x110, module + 0x20, module + 0x5001]
         .into_iter()
@@ -39,11 +56,17 @@ fn kernel_names_come_only_from_the_recorded_kernel() {
     for (start, in_module) in [(text, "poll,32"), (KERNEL_START, ",")] {
         place.put("list", list(start));
         assert_eq!(
-            place.rows_of(&["--kallsyms", "list"], "select symbol, symbol_offset from samples limit 2"),
+            place.rows_of(
+                &["--kallsyms", "list"],
+                "select symbol, symbol_offset from samples limit 2"
+            ),
             ["schedule,16", in_module]
         );
         assert_eq!(
-            place.rows_of(&["--kallsyms", "list"], &format!("select kernel_symbol({})", text + 0x1ff)),
+            place.rows_of(
+                &["--kallsyms", "list"],
+                &format!("select kernel_symbol({})", text + 0x1ff)
+            ),
             ["schedule"]
         );
     }
@@ -57,7 +80,11 @@ fn a_vmlinux_gives_names_and_lines_wherever_its_kernel_was_loaded() {
         writer.mmap(
             0,
             -1,
-            Mapping { offset: start, build_id, ..mapping(start, 0x1000, "[kernel.kallsyms]generate") },
+            Mapping {
+                offset: start,
+                build_id,
+                ..mapping(start, 0x1000, "[kernel.kallsyms]generate")
+            },
         );
         writer.sample(sample(5, APP, start + demo::SEARCH + 5 - demo::GENERATE));
         let flags = ["--vmlinux", &source_path("examples/demo")];
@@ -73,11 +100,18 @@ const MODULE: u64 = 0xffff_ffff_c000_0000;
 const CACHED_LIST: &str = ".debug/.build-id/09/09090909090909090909090909090909090909/kallsyms";
 
 fn kernel(name: &str) -> Mapping<'_> {
-    Mapping { offset: KERNEL_START, build_id: &KERNEL_ID, ..mapping(KERNEL_START, 0x1000, name) }
+    Mapping {
+        offset: KERNEL_START,
+        build_id: &KERNEL_ID,
+        ..mapping(KERNEL_START, 0x1000, name)
+    }
 }
 
 fn list(text: u64) -> String {
-    format!("{text:x} T _text\n{:x} t schedule\n{MODULE:x} t listed\t[card]\n", text + 0x100)
+    format!(
+        "{text:x} T _text\n{:x} t schedule\n{MODULE:x} t listed\t[card]\n",
+        text + 0x100
+    )
 }
 
 #[test]
@@ -85,7 +119,13 @@ fn a_cached_list_needs_the_recording_to_say_where_the_kernel_was() {
     for (map, expected) in [
         (Some(kernel("[kernel.kallsyms]_text")), "schedule"),
         // As perf inject -B writes it.
-        (Some(Mapping { offset: 0, ..kernel("[kernel.kallsyms]") }), "schedule"),
+        (
+            Some(Mapping {
+                offset: 0,
+                ..kernel("[kernel.kallsyms]")
+            }),
+            "schedule",
+        ),
         (None, "none"),
     ] {
         let mut writer = Writer::new(&[event("cycles", 0)]);
@@ -102,11 +142,23 @@ fn a_cached_list_needs_the_recording_to_say_where_the_kernel_was() {
 fn the_list_in_kcore_dir_is_used() {
     let (place, mut writer) = (Place::new(), Writer::new(&[event("cycles", 0)]));
     writer.mmap(0, -1, kernel("[kernel.kallsyms]_text"));
-    writer.mmap(0, -1, Mapping { build_id: &[3; 20], ..mapping(MODULE, 0x1000, "/opt/card.ko") });
-    [KERNEL_START + 0x110, MODULE].into_iter().for_each(|ip| writer.sample(sample(5, APP, ip)));
+    writer.mmap(
+        0,
+        -1,
+        Mapping {
+            build_id: &[3; 20],
+            ..mapping(MODULE, 0x1000, "/opt/card.ko")
+        },
+    );
+    [KERNEL_START + 0x110, MODULE]
+        .into_iter()
+        .for_each(|ip| writer.sample(sample(5, APP, ip)));
     place.put("run/data", writer.file());
     place.put("run/kcore_dir/kallsyms", list(KERNEL_START));
-    assert_eq!(place.rows_of(&["run"], "select symbol from samples"), ["schedule", "listed"]);
+    assert_eq!(
+        place.rows_of(&["run"], "select symbol from samples"),
+        ["schedule", "listed"]
+    );
 }
 
 #[test]
@@ -117,30 +169,55 @@ fn a_module_is_named_from_its_own_build_in_any_packing() {
         .section .text.unlikely, \"ax\"; .balign 64; .type cold, %function; cold: .skip 8; .size cold, 8\n";
     let place = Place::new();
     place.put("card.s", source);
-    place.sh(&format!("cc -r -nostdlib -Wl,--build-id=0x{} -o built card.s", "03".repeat(20))).ok();
+    place
+        .sh(&format!(
+            "cc -r -nostdlib -Wl,--build-id=0x{} -o built card.s",
+            "03".repeat(20)
+        ))
+        .ok();
     place.put(CACHED_LIST, list(KERNEL_START));
     let built = std::fs::read(place.path("built")).unwrap();
     let (mut xz, mut gzip) = (Vec::new(), Vec::new());
-    lzma_rs::xz_compress(&mut &built[..], &mut xz).unwrap();
-    std::io::copy(&mut flate2::read::GzEncoder::new(&built[..], flate2::Compression::fast()), &mut gzip)
-        .unwrap();
+    liblzma::copy_encode(&built[..], &mut xz, 1).unwrap();
+    std::io::copy(
+        &mut flate2::read::GzEncoder::new(&built[..], flate2::Compression::fast()),
+        &mut gzip,
+    )
+    .unwrap();
     for (path, content, expected) in [
         ("/opt/card.ko", Some(built.clone()), "hot cold"),
         ("/opt/card.ko.xz", Some(xz), "hot cold"),
         ("/opt/card.ko.gz", Some(gzip), "hot cold"),
-        ("/opt/card.ko.zst", zstd::encode_all(&built[..], 1).ok(), "hot cold"),
+        (
+            "/opt/card.ko.zst",
+            zstd::encode_all(&built[..], 1).ok(),
+            "hot cold",
+        ),
         // The cached list may be older than a module that is built apart from its kernel.
         ("/lib/modules/6.0.0-test/extra/card.ko", None, "none none"),
-        ("/lib/modules/6.0.0-test/kernel/card.ko", None, "listed listed"),
+        (
+            "/lib/modules/6.0.0-test/kernel/card.ko",
+            None,
+            "listed listed",
+        ),
     ] {
         let mut writer = Writer::new(&[event("cycles", 0)]);
         writer.mmap(0, -1, kernel("[kernel.kallsyms]_text"));
-        writer.mmap(0, -1, Mapping { build_id: &[3; 20], ..mapping(MODULE, 0x1000, path) });
+        writer.mmap(
+            0,
+            -1,
+            Mapping {
+                build_id: &[3; 20],
+                ..mapping(MODULE, 0x1000, path)
+            },
+        );
         [(1, MODULE + 4), (2, MODULE + 68)]
             .into_iter()
             .for_each(|(time, ip)| writer.sample(sample(time, APP, ip)));
         place.put("perf.data", writer.file());
-        content.into_iter().for_each(|content| place.put(&format!("root{path}"), content));
+        content
+            .into_iter()
+            .for_each(|content| place.put(&format!("root{path}"), content));
         let names = "select string_agg(coalesce(symbol, 'none'), ' ' order by time) from samples";
         assert_eq!(
             place.rows_of(&["--symfs", "root", "--buildid-dir", ".debug"], names),
@@ -155,7 +232,12 @@ fn a_32_bit_program_has_its_own_system_calls() {
     let mut writer = Writer::new(&[event("cycles", 0)]);
     let (enter, exit) = add_raw_syscalls(&mut writer);
     let call = |writer: &mut Writer, time, task, number| {
-        writer.hit(enter, time, task, writer.bytes().words(&[number, 0, 0, 0, 0, 0, 0]));
+        writer.hit(
+            enter,
+            time,
+            task,
+            writer.bytes().words(&[number, 0, 0, 0, 0, 0, 0]),
+        );
     };
     writer.mmap(0, 10, mapping(0x7fff_0000_0000, 0x2000, "[vdso]"));
     call(&mut writer, 1, APP, 4);

@@ -19,7 +19,10 @@ fn every_scheme_is_demangled_and_other_names_stay() {
         ("camlShop__cart__$2b$2b_205", "Shop.cart.++_205"),
         ("_Dmain", "D main"),
         ("_D4shop4Cart5totalMFNaAyaZl", "shop.Cart.total"),
-        ("_D4shop__T3sumTAiVbi1ZQmFQkZi", "shop.sum!(int[], true).sum"),
+        (
+            "_D4shop__T3sumTAiVbi1ZQmFQkZi",
+            "shop.sum!(int[], true).sum",
+        ),
         ("_D4shop3runFZ5innerMFZv", "shop.run.inner"),
         ("Lookup", "Lookup"),
         ("List;push(x)", "List;push(x)"),

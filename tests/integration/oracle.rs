@@ -16,12 +16,18 @@ struct Lab {
 }
 
 impl Lab {
-    fn new() -> Option<Self> {
-        Some(Self { perf: provided("PERF_SQL_PERF")?, place: Place::new() })
+    fn new() -> Self {
+        Self {
+            perf: provided("PERF_SQL_PERF"),
+            place: Place::new(),
+        }
     }
 
-    fn with_shared() -> Option<Self> {
-        Some(Self { perf: provided("PERF_SQL_PERF")?, place: crate::shared::recordings()? })
+    fn with_shared() -> Self {
+        Self {
+            perf: provided("PERF_SQL_PERF"),
+            place: crate::shared::recordings(),
+        }
     }
 
     /// The output of a script in which `$PERF` is perf and `$PROGRAMS` holds the sources to record.
@@ -29,7 +35,10 @@ impl Lab {
     fn sh(&self, script: &str) -> String {
         // rustup finds its toolchains by the real home.
         let home = std::env::home_dir().unwrap_or_default();
-        let rustup = format!("export RUSTUP_HOME=\"${{RUSTUP_HOME:-{}/.rustup}}\"", home.display());
+        let rustup = format!(
+            "export RUSTUP_HOME=\"${{RUSTUP_HOME:-{}/.rustup}}\"",
+            home.display()
+        );
         self.place
             .sh(&format!(
                 "set -e; exec < /dev/null; {rustup}; PERF='{}'; PROGRAMS='{}'; {script}",
@@ -43,8 +52,13 @@ impl Lab {
     /// Each row's cells.
     #[track_caller]
     fn cells(&self, file: &str, sql: &str) -> Vec<Vec<String>> {
-        let rows = self.place.run(&[file, "--format", "tsv", "--verbatim", "-c", sql]).rows();
-        rows.iter().map(|row| row.split('\t').map(Into::into).collect()).collect()
+        let rows = self
+            .place
+            .run(&[file, "--format", "tsv", "--verbatim", "-c", sql])
+            .rows();
+        rows.iter()
+            .map(|row| row.split('\t').map(Into::into).collect())
+            .collect()
     }
 }
 

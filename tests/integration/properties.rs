@@ -1,14 +1,20 @@
 //! Seeded property tests: results do not depend on how the work is divided, and no input causes a panic.
 
+use perf_recording::exercise as targets;
 use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed},
 };
 
-use crate::support::{fuzz_targets as targets, *};
+use crate::support::*;
 
 fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 /// Braces mark where a table is read, so that the same statement can run with and without pushdown.
@@ -37,7 +43,10 @@ fn mutations() -> impl Strategy<Value = Vec<(prop::sample::Index, Vec<u8>)>> {
 fn mutated(mut bytes: Vec<u8>, changes: &[(prop::sample::Index, Vec<u8>)]) -> Vec<u8> {
     for (at, new) in changes {
         let at = at.index(bytes.len());
-        bytes[at..].iter_mut().zip(new).for_each(|(old, new)| *old = *new);
+        bytes[at..]
+            .iter_mut()
+            .zip(new)
+            .for_each(|(old, new)| *old = *new);
     }
     bytes
 }

@@ -23,7 +23,8 @@ const SIDES: [&str; 3] = ["runs", "-p", "before=%/before-%"];
 
 fn gate(before: &[[u64; 2]], after: &[[u64; 2]]) -> Outcome {
     let script = source_path("examples/regression.sql");
-    runs([("libapp-1.2.so", before), ("libapp-1.3.so", after)]).run(&[&SIDES[..], &["-f", &script]].concat())
+    runs([("libapp-1.2.so", before), ("libapp-1.3.so", after)])
+        .run(&[&SIDES[..], &["-f", &script]].concat())
 }
 
 #[test]
@@ -31,7 +32,8 @@ fn the_interval_is_welchs() {
     let [before, after] = [[1000, 1100, 900, 1050, 950], [1300, 1500, 1400, 1200, 1600]]
         .map(|side| side.map(|count| [count, 0]));
     // scipy's interval at 99% is 10.45 to 69.55.
-    let sql = "select before_period, after_period, round(change_percent), abs(low_percent - 10.45) < 0.2,
+    let sql =
+        "select before_period, after_period, round(change_percent), abs(low_percent - 10.45) < 0.2,
                abs(high_percent - 69.55) < 0.2, significant from regressions where is_total";
     assert_eq!(
         runs([("app", &before), ("app", &after)]).rows_of(&SIDES, sql),
@@ -41,17 +43,25 @@ fn the_interval_is_welchs() {
 
 #[test]
 fn functions_are_matched_across_file_names() {
-    for (old, new) in [("libpython3.11.so.1.0", "libpython3.13.so.1.0"), ("libold.so", "libnew.so")] {
+    for (old, new) in [
+        ("libpython3.11.so.1.0", "libpython3.13.so.1.0"),
+        ("libold.so", "libnew.so"),
+    ] {
         let place = runs([(old, &[[600, 400]]), (new, &[[420, 280]])]);
         let sql = "select symbol, before_period, after_period from regressions where not is_total order by 1";
-        assert_eq!(place.rows_of(&SIDES, sql), ["search,400,280", "sort,600,420"]);
+        assert_eq!(
+            place.rows_of(&SIDES, sql),
+            ["search,400,280", "sort,600,420"]
+        );
     }
 }
 
 #[test]
 fn the_gate_fails_only_what_got_slower() {
-    gate(&[[600, 400]], &[[1200, 800]])
-        .fails(1, "slower: the total (cycles +100%), sort (cycles +100%), search");
+    gate(&[[600, 400]], &[[1200, 800]]).fails(
+        1,
+        "slower: the total (cycles +100%), sort (cycles +100%), search",
+    );
     gate(&[[950, 0], [1050, 0]], &[[1900, 0], [2100, 0]]).fails(1, "slower");
     gate(&[[2700, 300]], &[[2700, 900]]).fails(1, "slower: search");
     gate(&[[600, 400]], &[[420, 280]]).ok();

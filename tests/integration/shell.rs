@@ -16,8 +16,10 @@ impl Shell {
     fn on(place: &Place, arguments: &str) -> Self {
         let mut command = place.command("sh");
         // Tests that run in the background inherit an ignored Ctrl-C.
-        command
-            .args(["-c", &format!("stty cols 80 rows 24; exec env --default-signal=INT $OURS {arguments}")]);
+        command.args([
+            "-c",
+            &format!("stty cols 80 rows 24; exec env --default-signal=INT $OURS {arguments}"),
+        ]);
         command
             .env("TERM", "xterm")
             .env("NO_COLOR", "1")
@@ -53,7 +55,10 @@ impl Shell {
     #[track_caller]
     fn shows(&mut self, line: &str, text: &str) {
         let output = self.enter(line);
-        assert!(output.contains(text), "{line}: {text:?} is not in {output:?}");
+        assert!(
+            output.contains(text),
+            "{line}: {text:?} is not in {output:?}"
+        );
     }
 }
 
@@ -62,7 +67,12 @@ fn it_opens_with_a_summary_and_keeps_private_history() {
     let place = Place::with(&everything(1));
     let mut shell = Shell::on(&place, "");
     let banner = shell.expect(PROMPT);
-    assert!(["testhost", "120 cycles", ".run c2c"].iter().all(|words| banner.contains(words)), "{banner}");
+    assert!(
+        ["testhost", "120 cycles", ".run c2c"]
+            .iter()
+            .all(|words| banner.contains(words)),
+        "{banner}"
+    );
     shell.keys("select 'a;\rb' as x, 6 *\r");
     shell.expect("6 *");
     shell.expect("...> ");
@@ -83,7 +93,10 @@ fn tab_completes_what_fits_the_place() {
     let mut shell = Shell::start(&place);
     shell.shows("sel\t count(*) fr\t mem_sam\t;", "120");
     shell.shows("select count(*) from hotsp\t whe\t perc\t > 200;", "0");
-    shell.shows("select 1 from sched.sched_sw\t s where s.next_pi\t = 12 limit 1;", "(1 row)");
+    shell.shows(
+        "select 1 from sched.sched_sw\t s where s.next_pi\t = 12 limit 1;",
+        "(1 row)",
+    );
     shell.shows("select errno_n\t2);", "ENOENT");
     shell.shows(".rea\t scri\t", "1235");
     shell.shows(".run timel\t buc\t1s ev\tmem", "(1 row");
@@ -98,7 +111,10 @@ fn it_carries_on_after_errors_and_cancellations() {
         "did you mean comm?\r\n  select comn from samples\r\n         ^^^^",
     );
     shell.shows(".tabels", "did you mean .tables?");
-    for statement in [ENDLESS, "copy (select * from range(1_000_000_000_000)) to 'out.parquet';"] {
+    for statement in [
+        ENDLESS,
+        "copy (select * from range(1_000_000_000_000)) to 'out.parquet';",
+    ] {
         shell.keys(&format!("{statement}\r"));
         shell.expect("reading");
         shell.keys("\x03");
@@ -116,8 +132,15 @@ fn it_carries_on_after_errors_and_cancellations() {
 fn leaving_the_pager_ends_the_query() {
     let place = Place::with(&plain(1));
     let mut shell = Shell::start(&place);
-    assert!(!shell.enter("select * from range(1_000_000_000_000);").contains("error"));
-    assert_eq!(place.text("paged").lines().last().map(str::trim), Some("27"));
+    assert!(
+        !shell
+            .enter("select * from range(1_000_000_000_000);")
+            .contains("error")
+    );
+    assert_eq!(
+        place.text("paged").lines().last().map(str::trim),
+        Some("27")
+    );
 }
 
 #[test]
@@ -127,7 +150,10 @@ fn a_replaced_or_cut_recording_is_reopened() {
     shell.enter("create view latest as select max(time) as time from samples;");
     place.put("perf.data", plain(7).file());
     let output = shell.enter("select * from latest;");
-    assert!(output.contains("reopened") && output.contains("1006"), "{output}");
+    assert!(
+        output.contains("reopened") && output.contains("1006"),
+        "{output}"
+    );
     place.put("perf.data", "");
     shell.shows("select * from latest;", "empty");
     place.put("perf.data", plain(2).file());
@@ -180,9 +206,16 @@ fn tables_fit_the_screen() {
          select problem, advice from health where advice is not null and problem <> 'short stacks' limit 2;
          .tables",
     );
-    let screen = Shell::on(&place, "-f show.sql 2>/dev/null").0.exp_eof().unwrap().replace('\r', "");
+    let screen = Shell::on(&place, "-f show.sql 2>/dev/null")
+        .0
+        .exp_eof()
+        .unwrap()
+        .replace('\r', "");
     // The terminal's reader gives each byte as a character.
     let screen = String::from_utf8(screen.chars().map(|byte| byte as u8).collect()).unwrap();
-    assert!(!screen.contains('\x1b') && screen.lines().all(|line| line.chars().count() <= 80), "{screen}");
+    assert!(
+        !screen.contains('\x1b') && screen.lines().all(|line| line.chars().count() <= 80),
+        "{screen}"
+    );
     insta::assert_snapshot!(screen);
 }

@@ -5,7 +5,10 @@ use crate::support::*;
 #[test]
 fn addresses_compute_as_in_c() {
     let mut writer = Writer::new(&[event("mem", field::MEMORY)]);
-    writer.sample(Sample { addr: 0xffff_ffff_8100_0047, ..sample(5_000, APP, 1) });
+    writer.sample(Sample {
+        addr: 0xffff_ffff_8100_0047,
+        ..sample(5_000, APP, 1)
+    });
     let place = Place::with(&writer);
     for expression in [
         "addr / 64 * 64",
@@ -43,8 +46,14 @@ fn addresses_compute_as_in_c() {
         "select tid from samples left join lost using (tid) where tid in (select tid from threads)",
         &["10"],
     );
-    place.gives("select unnest([addr, 64]) / 64 * 64 from samples", &["18446744071578845248", "64"]);
-    place.gives("select * from (values (null, 0), (1, 0), (2, 0)) order by 1 desc", &["2,0", "1,0", ",0"]);
+    place.gives(
+        "select unnest([addr, 64]) / 64 * 64 from samples",
+        &["18446744071578845248", "64"],
+    );
+    place.gives(
+        "select * from (values (null, 0), (1, 0), (2, 0)) order by 1 desc",
+        &["2,0", "1,0", ",0"],
+    );
 }
 
 #[test]
@@ -55,7 +64,10 @@ fn columns_are_named_as_written() {
         "-c",
         "select count(*), sum(period), tid, tid from samples group by tid",
     ]);
-    assert_eq!(outcome.ok().out, "count(*),sum(period),tid,tid_2\n2,2,10,10\n");
+    assert_eq!(
+        outcome.ok().out,
+        "count(*),sum(period),tid,tid_2\n2,2,10,10\n"
+    );
 }
 
 #[test]
@@ -73,24 +85,42 @@ fn steps_run_in_the_order_given() {
         "select 4 as x",
     ]);
     assert_eq!(outcome.ok().out, "x\na;b\nx\n2\n{\"n\":2}\n{\"x\":4}\n");
-    assert_eq!(place.feed(&["--format", "csv"], b"select count(*) from samples").rows(), ["2"]);
+    assert_eq!(
+        place
+            .feed(&["--format", "csv"], b"select count(*) from samples")
+            .rows(),
+        ["2"]
+    );
 }
 
 #[test]
 fn parameters_are_values_and_never_sql() {
     let place = Place::with(&plain(3));
-    let arguments = ["-p", "name=x' or '1'='1", "-p", "N=2", "-p", "at=0x401123", "-p", "text='7'"];
+    let arguments = [
+        "-p",
+        "name=x' or '1'='1",
+        "-p",
+        "N=2",
+        "-p",
+        "at=0x401123",
+        "-p",
+        "text='7'",
+    ];
     let sql = "select $name, arrow_typeof($text) like 'Utf8%', -$n from samples where comm <> $name and ip = $at limit $n";
     assert_eq!(place.rows_of(&arguments, sql), ["x' or '1'='1,true,-2"; 2]);
     place.run(&["-c", "select $pid"]).fails(1, "-p pid=VALUE");
-    place.run(&["-c", "select $pid", "-p", "pid=1", "-p", "pdi=1"]).fails(2, "did you mean pid?");
+    place
+        .run(&["-c", "select $pid", "-p", "pid=1", "-p", "pdi=1"])
+        .fails(2, "did you mean pid?");
 }
 
 #[test]
 fn the_first_error_stops_a_script_and_names_its_place() {
     let place = Place::with(&plain(1));
-    place
-        .put("report.sql", "select 1 as one;\n\nselect comm,\n       symbl\nfrom samples;\nselect 2 as two;");
+    place.put(
+        "report.sql",
+        "select 1 as one;\n\nselect comm,\n       symbl\nfrom samples;\nselect 2 as two;",
+    );
     let outcome = place.run(&["-f", "report.sql"]).fails(
         1,
         "report.sql:4: there is no column symbl; did you mean symbol?\n         symbl\n         ^^^^^",
@@ -122,14 +152,23 @@ fn errors_are_in_our_words() {
         "drop table samples",
         "select * from 'absent.csv'",
     ];
-    insta::assert_snapshot!(statements.map(|sql| place.run(&["-c", sql]).fails(1, "error:").err).concat());
+    insta::assert_snapshot!(
+        statements
+            .map(|sql| place.run(&["-c", sql]).fails(1, "error:").err)
+            .concat()
+    );
 }
 
 #[test]
 fn files_join_by_their_path() {
     let place = Place::with(&plain(2));
     place.put("Teams.CSV", "\u{feff}Comm,Team\r\n\r\napp,storage\r\n");
-    place.run(&["-c", "copy (select 10 as pid, 'x' as note) to 'notes.parquet'"]).ok();
+    place
+        .run(&[
+            "-c",
+            "copy (select 10 as pid, 'x' as note) to 'notes.parquet'",
+        ])
+        .ok();
     place.gives("select team, note, count(*) from samples join 'Teams.CSV' using (comm) join 'notes.parquet' using (pid) group by 1, 2", &["storage,x,2"]);
 }
 
@@ -146,11 +185,19 @@ fn a_using_column_comes_from_the_side_that_has_a_row() {
     let place = Place::with(&plain(1));
     let (left, right) = ("(select 1 as k, 'z' as x) z", "(select 2 as k, 'a' as y) a");
     place.gives(
-        &format!("select k, count(*) from {left} full join {right} using (k) group by k order by k"),
+        &format!(
+            "select k, count(*) from {left} full join {right} using (k) group by k order by k"
+        ),
         &["1,1", "2,1"],
     );
-    place.gives(&format!("select * from {left} left join {right} using (k) where k = 1"), &["1,z,"]);
-    place.gives(&format!("select k, z.k from {left} right join {right} using (k)"), &["2,"]);
+    place.gives(
+        &format!("select * from {left} left join {right} using (k) where k = 1"),
+        &["1,z,"],
+    );
+    place.gives(
+        &format!("select k, z.k from {left} right join {right} using (k)"),
+        &["2,"],
+    );
     place.gives(
         &format!("select * from {left} full join {right} using (k) join (select 2 as k, 7 as n) using (k)"),
         &["2,,a,7"],
@@ -161,7 +208,10 @@ fn a_using_column_comes_from_the_side_that_has_a_row() {
 fn what_the_engine_would_get_wrong_is_refused() {
     let place = Place::with(&plain(1));
     for (sql, advice) in [
-        ("create temp table t as select 1; delete from t where false", "do not change"),
+        (
+            "create temp table t as select 1; delete from t where false",
+            "do not change",
+        ),
         ("select 1 except all select 1", "ALL"),
         ("select * from samples tablesample (10 percent)", "random()"),
         (
@@ -171,9 +221,15 @@ fn what_the_engine_would_get_wrong_is_refused() {
         ("select 1 from samples prewhere tid = 1", "use WHERE"),
         ("select * ilike '%id' from samples", "name the columns"),
         ("select abs(tid) over () from samples", "no aggregate"),
-        ("select abs(tid) filter (where false) from samples", "no aggregate"),
+        (
+            "select abs(tid) filter (where false) from samples",
+            "no aggregate",
+        ),
         ("select * from range(3) with ordinality", "row_number()"),
-        ("select 1 from samples join threads using (tdi)", "did you mean tid?"),
+        (
+            "select 1 from samples join threads using (tdi)",
+            "did you mean tid?",
+        ),
     ] {
         place.run(&["-c", sql]).fails(1, advice);
     }
@@ -183,13 +239,22 @@ fn what_the_engine_would_get_wrong_is_refused() {
 fn subqueries_may_aggregate() {
     let place = Place::with(&plain(1));
     for (test, expected) in [
-        ("exists (select 1 from b where y = x having count(*) > 1)", "1"),
-        ("exists (select 1 from b where y = x and y = (select max(y) from b))", "2"),
+        (
+            "exists (select 1 from b where y = x having count(*) > 1)",
+            "1",
+        ),
+        (
+            "exists (select 1 from b where y = x and y = (select max(y) from b))",
+            "2",
+        ),
         ("x in (select count(*) from b)", "3"),
         ("(select count(*) from b where y = x) = 0", "3"),
     ] {
         let tables = "with a(x) as (values (1), (2), (3)), b(y) as (values (1), (1), (2))";
-        place.gives(&format!("{tables} select x from a where {test}"), &[expected]);
+        place.gives(
+            &format!("{tables} select x from a where {test}"),
+            &[expected],
+        );
     }
 }
 
@@ -197,25 +262,53 @@ fn subqueries_may_aggregate() {
 fn a_sum_is_exact_or_an_error() {
     let (mut writer, large) = (with_demo(&[event("cycles", 0)]), 1 << 62);
     for time in 1..=5 {
-        writer.sample(Sample { period: large, ..sample(time, APP, demo::SORT) });
-        writer.sample(Sample { period: time, ..sample(time, APP, demo::SEARCH) });
+        writer.sample(Sample {
+            period: large,
+            ..sample(time, APP, demo::SORT)
+        });
+        writer.sample(Sample {
+            period: time,
+            ..sample(time, APP, demo::SEARCH)
+        });
     }
     let place = Place::with(&writer);
-    for sum in ["sum(period)", "sum(period + 0)", "sum(period) over ()", "sum(distinct period + time)"] {
-        place.run(&["-c", &format!("select {sum} from samples")]).fails(1, "does not fit in 64 bits");
+    for sum in [
+        "sum(period)",
+        "sum(period + 0)",
+        "sum(period) over ()",
+        "sum(distinct period + time)",
+    ] {
+        place
+            .run(&["-c", &format!("select {sum} from samples")])
+            .fails(1, "does not fit in 64 bits");
     }
-    place.gives("select sum(period), count(*) from samples where symbol = 'search'", &["15,5"]);
-    place.gives("select sum(period) filter (where symbol = 'search'), count(*) from samples", &["15,10"]);
-    place.gives("select sum(period - 0x2000_0000_0000_0000) from samples", &["15"]);
+    place.gives(
+        "select sum(period), count(*) from samples where symbol = 'search'",
+        &["15,5"],
+    );
+    place.gives(
+        "select sum(period) filter (where symbol = 'search'), count(*) from samples",
+        &["15,10"],
+    );
+    place.gives(
+        "select sum(period - 0x2000_0000_0000_0000) from samples",
+        &["15"],
+    );
 }
 
 #[test]
 fn saved_queries_take_units_and_stand_in_subqueries() {
     let place = Place::with(&everything(1));
     let late = place.rows_of(&["-p", "since=5us"], "select count(*) from trace");
-    assert_ne!(late, place.rows("select count(*) from trace(since => null)"));
+    assert_ne!(
+        late,
+        place.rows("select count(*) from trace(since => null)")
+    );
     assert_eq!(place.rows("select count(*) from trace(since => 5us)"), late);
-    assert_eq!(place.rows_of(&["-p", "s=5us"], "select count(*) from trace(since => $s)"), late);
+    assert_eq!(
+        place.rows_of(&["-p", "s=5us"], "select count(*) from trace(since => $s)"),
+        late
+    );
     place.gives(
         "select (select max(total_percent) <= 100 from inclusive), count(*) from sched:sched_switch",
         &["true,120"],
@@ -225,7 +318,14 @@ fn saved_queries_take_units_and_stand_in_subqueries() {
 #[test]
 fn addresses_survive_a_round_trip_through_csv() {
     let place = Place::with(&everything(1));
-    place.run(&["-c", "select distinct ip, event from samples", "-o", "ips.csv"]).ok();
+    place
+        .run(&[
+            "-c",
+            "select distinct ip, event from samples",
+            "-o",
+            "ips.csv",
+        ])
+        .ok();
     place.gives(
         "select count(*), max(ip & 0xff) from samples join 'ips.csv' using (ip, event) where mode = 'kernel'",
         &["480,0"],
@@ -240,33 +340,57 @@ fn windows_without_an_order_see_the_files() {
                where start = 999 and coalesce(step, 1) = 1 and turn = (time - 1000) / 2 + 1";
     let many_chunks = ["--threads", "4", "--chunk-size", "1k"];
     assert_eq!(place.rows_of(&many_chunks, sql), ["3000"]);
-    let sql =
-        "select count(*) from (select time - row_number() over () as start from samples) where start = 999";
+    let sql = "select count(*) from (select time - row_number() over () as start from samples) where start = 999";
     assert_eq!(place.rows_of(&many_chunks, sql), ["3000"]);
 }
 
 #[test]
 fn an_event_that_was_not_recorded_gets_a_note() {
-    let place = Place::with(&Writer::new(&[event("cycles:P", 0), event("page-faults", 0)]));
-    let notes = |test: &str| place.run(&["-c", &format!("select count(*) from samples s where {test}")]).ok();
+    let place = Place::with(&Writer::new(&[
+        event("cycles:P", 0),
+        event("page-faults", 0),
+    ]));
+    let notes = |test: &str| {
+        place
+            .run(&[
+                "-c",
+                &format!("select count(*) from samples s where {test}"),
+            ])
+            .ok()
+    };
     notes("event = 'cycles'").says("did you mean 'cycles:P'?");
     notes("(s.event) not in ('cycles:P', 'page-fault')").says("did you mean 'page-faults'?");
-    assert!(!notes("event = 'cycles:P' and comm = 'x'").err.contains("no event"));
+    assert!(
+        !notes("event = 'cycles:P' and comm = 'x'")
+            .err
+            .contains("no event")
+    );
 }
 
 #[test]
 fn an_order_lasts_through_windows_aggregates_and_subqueries() {
     let place = Place::with(&plain(3000));
     let sorted = "(select y from (values (1), (3), (2)) t(y) order by y desc)";
-    place.gives(&format!("select string_agg(cast(y as text), ' ') from {sorted}"), &["3 2 1"]);
-    place.gives(&format!("select y, row_number() over () from {sorted} order by y"), &["1,3", "2,2", "3,1"]);
+    place.gives(
+        &format!("select string_agg(cast(y as text), ' ') from {sorted}"),
+        &["3 2 1"],
+    );
+    place.gives(
+        &format!("select y, row_number() over () from {sorted} order by y"),
+        &["1,3", "2,2", "3,1"],
+    );
     place.gives(
         &format!("select y, (select count(*) from range(9) where value < y) from {sorted}"),
         &["3,3", "2,2", "1,1"],
     );
-    let sql = "select time from samples where time in (select time - 1 from samples where time % 2 = 0)";
+    let sql =
+        "select time from samples where time in (select time - 1 from samples where time % 2 = 0)";
     let odd = (1001..3999).step_by(2).map(|time| time.to_string());
-    assert_same(place.rows_of(&["--threads", "4", "--chunk-size", "1k"], sql), odd, sql);
+    assert_same(
+        place.rows_of(&["--threads", "4", "--chunk-size", "1k"], sql),
+        odd,
+        sql,
+    );
 }
 
 #[test]
@@ -284,7 +408,16 @@ fn a_cast_tells_two_calls_apart() {
         "select sum(period), sum(period::double), max(tid::double / 4) - max(tid / 4) from samples",
         &["2,2.0,0.5"],
     );
-    place.gives("select tid / 4, tid::double / 4 from samples group by 1, 2", &["2,2.5"]);
-    place.gives("select max(tid) over (), max(tid::double) over () from samples", &["10,10.0"; 2]);
-    place.gives("select 1 in ((select 2), 1), 1 not in ((select 2), 0)", &["true,true"]);
+    place.gives(
+        "select tid / 4, tid::double / 4 from samples group by 1, 2",
+        &["2,2.5"],
+    );
+    place.gives(
+        "select max(tid) over (), max(tid::double) over () from samples",
+        &["10,10.0"; 2],
+    );
+    place.gives(
+        "select 1 in ((select 2), 1), 1 not in ((select 2), 0)",
+        &["true,true"],
+    );
 }

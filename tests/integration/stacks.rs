@@ -10,7 +10,11 @@ const IN_MIX: u64 = GENERATE + 0x28;
 fn stacks(chains: &[(u64, &[u64])]) -> Place {
     let mut writer = with_demo(&[event("cycles", field::CALLCHAIN)]);
     for (time, &(period, chain)) in (1..).zip(chains) {
-        writer.sample(Sample { period, chain, ..sample(time, APP, chain[1]) });
+        writer.sample(Sample {
+            period,
+            chain,
+            ..sample(time, APP, chain[1])
+        });
     }
     Place::with(&writer)
 }
@@ -39,7 +43,10 @@ fn only_return_addresses_are_looked_up_a_byte_earlier() {
 #[test]
 fn inlined_functions_are_frames_but_never_the_symbol() {
     let place = stacks(&[(1, &[USER, IN_MIX, RUN + 9])]);
-    place.gives("select symbol, fold(stack), source_line from samples", &["generate,run;generate;mix,15"]);
+    place.gives(
+        "select symbol, fold(stack), source_line from samples",
+        &["generate,run;generate;mix,15"],
+    );
     place.gives(
         "select depth, symbol, inlined, source_line from frames limit 2",
         &["0,mix,true,15", "1,generate,false,21"],
@@ -61,8 +68,14 @@ fn recursion_counts_once() {
         "select symbol, self_period from inclusive(inline => true) where total_period = 5",
         &["mix,5", "generate,0"],
     );
-    place.gives("select caller, period from callers(symbol => 'sort')", &["run,13", "sort,10"]);
-    place.gives("select callee, period from callees(symbol => 'sort')", &["partition,10", "sort,10", ",3"]);
+    place.gives(
+        "select caller, period from callers(symbol => 'sort')",
+        &["run,13", "sort,10"],
+    );
+    place.gives(
+        "select callee, period from callees(symbol => 'sort')",
+        &["partition,10", "sort,10", ",3"],
+    );
     let tree = [
         "run,18,0",
         "\"  sort\",13,3",
@@ -71,32 +84,55 @@ fn recursion_counts_once() {
         "\"  generate\",5,0",
         "\"    mix\",5,5",
     ];
-    place.gives("select tree, total_period, self_period from call_tree", &tree);
+    place.gives(
+        "select tree, total_period, self_period from call_tree",
+        &tree,
+    );
 }
 
 #[test]
 fn equal_stacks_have_one_id() {
     let chain = [USER, SORT, RUN + 9];
     let place = stacks(&[(1, &chain), (1, &[USER, SORT, RUN + 10]), (1, &chain)]);
-    place.gives("select count(*) from samples group by stack_id order by 1", &["1", "2"]);
+    place.gives(
+        "select count(*) from samples group by stack_id order by 1",
+        &["1", "2"],
+    );
 }
 
 #[test]
 fn processes_that_map_a_binary_at_different_addresses_share_names_but_not_ips() {
     let mut writer = Writer::new(&[event("cycles", field::CALLCHAIN)]);
     for (pid, start) in [(1, 0x10_0000), (2, 0x20_0000), (3, 0x30_0000)] {
-        writer.mmap(0, pid, Mapping { start, ..code(&source_path("examples/demo")) });
+        writer.mmap(
+            0,
+            pid,
+            Mapping {
+                start,
+                ..code(&source_path("examples/demo"))
+            },
+        );
         for leaf in [IN_MIX, SORT] {
             let chain = &[USER, leaf - GENERATE + start, RUN + 9 - GENERATE + start];
-            writer.sample(Sample { chain, ..sample(5, (pid, pid), chain[1]) });
+            writer.sample(Sample {
+                chain,
+                ..sample(5, (pid, pid), chain[1])
+            });
         }
     }
     let place = Place::with(&writer);
-    place.gives("select stack, period from folded", &["run;generate;mix,3", "run;sort,3"]);
+    place.gives(
+        "select stack, period from folded",
+        &["run;generate;mix,3", "run;sort,3"],
+    );
     place.gives("select count(distinct stack_id) from samples", &["2"]);
     place.gives(
         "select pid, hex(ip), hex(dso_address) from frames where symbol = 'sort'",
-        &["1,0x100123,0x401123", "2,0x200123,0x401123", "3,0x300123,0x401123"],
+        &[
+            "1,0x100123,0x401123",
+            "2,0x200123,0x401123",
+            "3,0x300123,0x401123",
+        ],
     );
 }
 
@@ -105,11 +141,26 @@ fn stacks_go_through_aggregates_in_little_memory() {
     let mut writer = with_demo(&[event("cycles", field::CALLCHAIN), event("bare", 0)]);
     // The bits of the time choose the callers, so each of the 4,096 stacks comes twice.
     for time in 1..=8192 {
-        let callers = (0..12).map(|bit| if time >> bit & 1 == 1 { SORT + 9 } else { RUN + 9 });
-        let chain = &[USER, SEARCH].into_iter().chain(callers).collect::<Vec<_>>();
-        writer.sample(Sample { chain, ..sample(time, APP, SEARCH) });
+        let callers = (0..12).map(|bit| {
+            if time >> bit & 1 == 1 {
+                SORT + 9
+            } else {
+                RUN + 9
+            }
+        });
+        let chain = &[USER, SEARCH]
+            .into_iter()
+            .chain(callers)
+            .collect::<Vec<_>>();
+        writer.sample(Sample {
+            chain,
+            ..sample(time, APP, SEARCH)
+        });
     }
-    writer.sample(Sample { event: 1, ..sample(9000, APP, SEARCH) });
+    writer.sample(Sample {
+        event: 1,
+        ..sample(9000, APP, SEARCH)
+    });
     let place = Place::with(&writer);
     let (least, greatest) = ("run;".repeat(12) + "search", "sort;".repeat(12) + "search");
     let kept = |aggregate| {
@@ -141,7 +192,10 @@ fn a_chain_at_the_depth_limit_says_so() {
     let deep = [&[USER][..], &[SORT + 9; 127]].concat();
     let place = stacks(&[(1, &deep), (1, &deep[..100])]);
     place.gives("select stack_truncated from samples", &["true", "false"]);
-    place.gives("select count, percent from health where problem = 'short stacks'", &["1,50.0"]);
+    place.gives(
+        "select count, percent from health where problem = 'short stacks'",
+        &["1,50.0"],
+    );
 }
 
 #[test]
@@ -149,10 +203,21 @@ fn branch_stacks_give_branches_and_call_stacks() {
     const CALL_STACK: u64 = 1 << 11;
     let mut writer = with_demo(&[
         event("any", field::BRANCHES),
-        Event { branch_type: CALL_STACK, ..event("calls", field::BRANCHES | field::CALLCHAIN) },
+        Event {
+            branch_type: CALL_STACK,
+            ..event("calls", field::BRANCHES | field::CALLCHAIN)
+        },
     ]);
-    let branches = &[[SORT, PARTITION, 1 | 12 << 4], [RUN, SORT, 2], [RUN, SORT, 0]];
-    writer.sample(Sample { branches, period: 9, ..sample(1, APP, PARTITION) });
+    let branches = &[
+        [SORT, PARTITION, 1 | 12 << 4],
+        [RUN, SORT, 2],
+        [RUN, SORT, 0],
+    ];
+    writer.sample(Sample {
+        branches,
+        period: 9,
+        ..sample(1, APP, PARTITION)
+    });
     writer.sample(Sample {
         event: 1,
         branches: &[[SORT, PARTITION, 0], [RUN, SORT, 0]],
@@ -160,26 +225,58 @@ fn branch_stacks_give_branches_and_call_stacks() {
         ..sample(2, APP, PARTITION + 3)
     });
     let place = Place::with(&writer);
-    let columns =
-        "select depth, from_symbol, to_symbol, mispredicted, cycles from branches where event = 'any'";
-    place.gives(columns, &["0,sort,partition,true,12", "1,run,sort,false,", "2,run,sort,,"]);
-    place.gives("select from_symbol, misses, miss_period from branch_misses", &["sort,1,9"]);
-    place.gives("select fold(stack) from samples where event = 'calls'", &["run;sort;partition"]);
+    let columns = "select depth, from_symbol, to_symbol, mispredicted, cycles from branches where event = 'any'";
+    place.gives(
+        columns,
+        &[
+            "0,sort,partition,true,12",
+            "1,run,sort,false,",
+            "2,run,sort,,",
+        ],
+    );
+    place.gives(
+        "select from_symbol, misses, miss_period from branch_misses",
+        &["sort,1,9"],
+    );
+    place.gives(
+        "select fold(stack) from samples where event = 'calls'",
+        &["run;sort;partition"],
+    );
 }
 
 #[test]
 fn folded_takes_one_event_and_says_which() {
-    let mut writer = with_demo(&[event("rare", field::CALLCHAIN), event("cycles:u", field::CALLCHAIN)]);
-    [0, 1, 1]
-        .into_iter()
-        .for_each(|event| writer.sample(Sample { event, chain: &[USER, SORT], ..sample(1, APP, SORT) }));
+    let mut writer = with_demo(&[
+        event("rare", field::CALLCHAIN),
+        event("cycles:u", field::CALLCHAIN),
+    ]);
+    [0, 1, 1].into_iter().for_each(|event| {
+        writer.sample(Sample {
+            event,
+            chain: &[USER, SORT],
+            ..sample(1, APP, SORT)
+        })
+    });
     let place = Place::with(&writer);
     assert_eq!(
-        place.run(&["-q", "folded", "--format", "csv"]).says("using cycles:u").rows(),
+        place
+            .run(&["-q", "folded", "--format", "csv"])
+            .says("using cycles:u")
+            .rows(),
         ["sort,2,perf.data"]
     );
-    assert_eq!(place.rows_of(&["-p", "event=rare"], "select period from folded"), ["1"]);
-    place.run(&["-c", "select event, stack, period from samples", "-o", "x.svg"]).fails(1, "several events");
+    assert_eq!(
+        place.rows_of(&["-p", "event=rare"], "select period from folded"),
+        ["1"]
+    );
+    place
+        .run(&[
+            "-c",
+            "select event, stack, period from samples",
+            "-o",
+            "x.svg",
+        ])
+        .fails(1, "several events");
 }
 
 #[test]
@@ -189,7 +286,10 @@ fn odd_names_stay_text_in_every_picture() {
     for target in ["x.svg", "x.folded", "x.pb.gz"] {
         place.run(&["-c", sql, "-o", target]).ok();
     }
-    assert_eq!(place.text("x.folded"), "</script>]]>;a\u{ff1b}b c;<b>&\"x\" 7\n");
+    assert_eq!(
+        place.text("x.folded"),
+        "</script>]]>;a\u{ff1b}b c;<b>&\"x\" 7\n"
+    );
     let svg = place.text("x.svg");
     assert!(
         svg.contains("<title>&lt;b&gt;&amp;\"x\" (7, 100.00%)")
@@ -203,7 +303,10 @@ fn odd_names_stay_text_in_every_picture() {
     assert!(profile.windows(7).any(|field| field == b"\x32\x05a;b c"));
 
     place.run(&["-q", "folded", "-o", "y.folded"]).ok();
-    assert_eq!(place.text("y.folded"), "run;generate;mix 5\nrun;sort 3\nrun;sort;sort;partition 10\n");
+    assert_eq!(
+        place.text("y.folded"),
+        "run;generate;mix 5\nrun;sort 3\nrun;sort;sort;partition 10\n"
+    );
 }
 
 const PRECISE: u64 = 2 << 15;
@@ -213,22 +316,61 @@ fn the_leaf_is_the_samples_own_ip() {
     // From objdump: `sort` calls `partition`, and `search` does not.
     let (in_sort, in_run) = (SORT + 9, RUN + 9);
     for (flags, ip, chain, expected) in [
-        (PRECISE, PARTITION, &[USER, PARTITION + 9, in_sort][..], "sort;partition"),
+        (
+            PRECISE,
+            PARTITION,
+            &[USER, PARTITION + 9, in_sort][..],
+            "sort;partition",
+        ),
         // By the time of the interrupt it had returned, made a call, gone on to another function, or entered the kernel.
-        (PRECISE, PARTITION, &[USER, in_sort, in_run], "run;sort;partition"),
-        (PRECISE, SORT, &[USER, PARTITION, in_sort, in_run], "run;sort"),
-        (PRECISE, SORT, &[USER, SEARCH, PARTITION + 9, in_sort, in_run], "run;sort"),
+        (
+            PRECISE,
+            PARTITION,
+            &[USER, in_sort, in_run],
+            "run;sort;partition",
+        ),
+        (
+            PRECISE,
+            SORT,
+            &[USER, PARTITION, in_sort, in_run],
+            "run;sort",
+        ),
+        (
+            PRECISE,
+            SORT,
+            &[USER, SEARCH, PARTITION + 9, in_sort, in_run],
+            "run;sort",
+        ),
         (PRECISE, PARTITION, &[USER, SEARCH, in_run], "run;partition"),
-        (PRECISE, SORT, &[KERNEL, KERNEL_START, USER, in_sort, in_run], "run;sort"),
+        (
+            PRECISE,
+            SORT,
+            &[KERNEL, KERNEL_START, USER, in_sort, in_run],
+            "run;sort",
+        ),
         // As with --user-callchains.
-        (0, KERNEL_START, &[USER, SORT, in_run], "run;sort;[kernel.kallsyms]"),
+        (
+            0,
+            KERNEL_START,
+            &[USER, SORT, in_run],
+            "run;sort;[kernel.kallsyms]",
+        ),
         (0, SORT, &[], "sort"),
     ] {
-        let mut writer = with_demo(&[Event { flags, ..event("cycles", field::CALLCHAIN) }]);
-        writer.sample(Sample { chain, ..sample(5, APP, ip) });
+        let mut writer = with_demo(&[Event {
+            flags,
+            ..event("cycles", field::CALLCHAIN)
+        }]);
+        writer.sample(Sample {
+            chain,
+            ..sample(5, APP, ip)
+        });
         let place = Place::with(&writer);
         place.gives("select fold(stack) from samples", &[expected]);
-        place.gives("select ip from frames where leaf and not inlined", &[&ip.to_string()]);
+        place.gives(
+            "select ip from frames where leaf and not inlined",
+            &[&ip.to_string()],
+        );
     }
 }
 
@@ -238,15 +380,21 @@ fn the_link_register_of_ppc64_is_a_caller_only_while_it_is_fresh() {
     let mut writer = with_demo(&[event("cycles", field::CALLCHAIN)]);
     writer.set_arch("ppc64le");
     for link in [PARTITION + 9, in_sort, 0, 0x4141] {
-        writer
-            .sample(Sample { chain: &[USER, PARTITION, link, in_sort, in_run], ..sample(5, APP, PARTITION) });
+        writer.sample(Sample {
+            chain: &[USER, PARTITION, link, in_sort, in_run],
+            ..sample(5, APP, PARTITION)
+        });
     }
     for rest in [[in_sort, in_run, 0], [in_sort, 0, in_run]] {
-        writer
-            .sample(Sample { chain: &[&[USER, PARTITION][..], &rest].concat(), ..sample(5, APP, PARTITION) });
+        writer.sample(Sample {
+            chain: &[&[USER, PARTITION][..], &rest].concat(),
+            ..sample(5, APP, PARTITION)
+        });
     }
-    Place::with(&writer)
-        .gives("select distinct fold(stack), stack_status from samples", &["run;sort;partition,ok"]);
+    Place::with(&writer).gives(
+        "select distinct fold(stack), stack_status from samples",
+        &["run;sort;partition,ok"],
+    );
 }
 
 fn status_words(writer: &Writer) -> Vec<String> {
@@ -256,14 +404,28 @@ fn status_words(writer: &Writer) -> Vec<String> {
 #[test]
 fn a_full_lbr_and_a_full_off_cpu_stack_say_so() {
     const CALL_STACK: u64 = 1 << 11;
-    let calls =
-        |config| Event { kind: 0, config, branch_type: CALL_STACK, ..event("cycles", field::BRANCHES) };
+    let calls = |config| Event {
+        kind: 0,
+        config,
+        branch_type: CALL_STACK,
+        ..event("cycles", field::BRANCHES)
+    };
     let mut writer = with_demo(&[calls(4 << 32), calls(10 << 32)]);
-    writer.set_pmus(&[(4, "cpu_core", &[("branches", "32")]), (10, "cpu_atom", &[("branches", "16")])]);
+    writer.set_pmus(&[
+        (4, "cpu_core", &[("branches", "32")]),
+        (10, "cpu_atom", &[("branches", "16")]),
+    ]);
     for (event, depth) in [(0, 16), (0, 32), (1, 15), (1, 16)] {
-        writer.sample(Sample { event, branches: &vec![[RUN, SORT, 0]; depth], ..sample(5, APP, SORT) });
+        writer.sample(Sample {
+            event,
+            branches: &vec![[RUN, SORT, 0]; depth],
+            ..sample(5, APP, SORT)
+        });
     }
-    assert_eq!(status_words(&writer), ["ok", "the CPU's LBR is full", "ok", "the CPU's LBR is full"]);
+    assert_eq!(
+        status_words(&writer),
+        ["ok", "the CPU's LBR is full", "ok", "the CPU's LBR is full"]
+    );
 
     // The chain of frame pointers that the LBR replaces may have run in circles.
     let mut writer = with_demo(&[Event {
@@ -271,22 +433,41 @@ fn a_full_lbr_and_a_full_off_cpu_stack_say_so() {
         ..event("cycles", field::BRANCHES | field::CALLCHAIN)
     }]);
     let chain = &[&[USER][..], &[SORT; 127]].concat();
-    writer.sample(Sample { chain, branches: &[[RUN, SORT, 0]], ..sample(5, APP, SORT) });
+    writer.sample(Sample {
+        chain,
+        branches: &[[RUN, SORT, 0]],
+        ..sample(5, APP, SORT)
+    });
     assert_eq!(status_words(&writer), ["ok"]);
 
     let mut writer = with_demo(&[event("offcpu-time", field::RAW)]);
     for depth in [31, 32] {
-        let head = writer.bytes().halves(&[10, 10]).words(&[700, depth as u64 + 1, USER]);
-        writer
-            .sample(Sample { raw: &head.words(&vec![SORT + 9; depth]).words(&[1]).all, ..sample(5, APP, 0) });
+        let head = writer
+            .bytes()
+            .halves(&[10, 10])
+            .words(&[700, depth as u64 + 1, USER]);
+        writer.sample(Sample {
+            raw: &head.words(&vec![SORT + 9; depth]).words(&[1]).all,
+            ..sample(5, APP, 0)
+        });
     }
-    assert_eq!(status_words(&writer), ["ok", "cut at the 32 frames that --off-cpu keeps"]);
+    assert_eq!(
+        status_words(&writer),
+        ["ok", "cut at the 32 frames that --off-cpu keeps"]
+    );
 }
 
 #[test]
 fn a_chain_that_runs_into_what_is_no_code_is_broken() {
     let mut writer = with_demo(&[event("cycles", field::CALLCHAIN)]);
-    writer.mmap(0, 10, Mapping { is_data: true, ..mapping(HEAP, 0x1000, "[heap]") });
+    writer.mmap(
+        0,
+        10,
+        Mapping {
+            is_data: true,
+            ..mapping(HEAP, 0x1000, "[heap]")
+        },
+    );
     for (task, callers) in [
         (APP, &[RUN + 9, 0x77][..]),
         (APP, &[HEAP + 8]),
@@ -297,23 +478,39 @@ fn a_chain_that_runs_into_what_is_no_code_is_broken() {
         // Nothing is known of this one's code.
         ((20, 20), &[0x77]),
     ] {
-        writer.sample(Sample { chain: &[&[USER, SORT], callers].concat(), ..sample(5, task, SORT) });
+        writer.sample(Sample {
+            chain: &[&[USER, SORT], callers].concat(),
+            ..sample(5, task, SORT)
+        });
     }
     let broken = "code without frame pointers broke the chain";
-    assert_eq!(status_words(&writer), [broken, broken, broken, broken, broken, "ok", "ok"]);
+    assert_eq!(
+        status_words(&writer),
+        [broken, broken, broken, broken, broken, "ok", "ok"]
+    );
 }
 
 #[test]
 fn folded_prefers_an_event_with_stacks() {
     let mut writer = with_demo(&[event("common", 0), event("cycles", field::CALLCHAIN)]);
     (1..9).for_each(|time| writer.sample(sample(time, APP, demo::SORT)));
-    writer.sample(Sample { event: 1, chain: &[USER, demo::SEARCH], ..sample(9, APP, demo::SEARCH) });
+    writer.sample(Sample {
+        event: 1,
+        chain: &[USER, demo::SEARCH],
+        ..sample(9, APP, demo::SEARCH)
+    });
     let place = Place::with(&writer);
     place.run(&["--archive", "kept"]).ok();
     for input in ["perf.data", "kept"] {
-        assert_eq!(place.rows_of(&[input], "select stack from folded"), ["search"]);
+        assert_eq!(
+            place.rows_of(&[input], "select stack from folded"),
+            ["search"]
+        );
     }
-    place.run(&["-q", "folded", "-p", "event=common"]).ok().says("cycles has them");
+    place
+        .run(&["-q", "folded", "-p", "event=common"])
+        .ok()
+        .says("cycles has them");
 }
 
 #[test]

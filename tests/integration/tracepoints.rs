@@ -32,15 +32,23 @@ fn fields_are_typed_from_the_format() {
         for bytes in [writer.file(), writer.pipe()] {
             place.put("perf.data", bytes);
             let sql = "select time, common_tid, common_comm, delta, path, tag, field_time, where_to, counts, label from disk.open";
-            place.gives(sql, &["7,10,app,-5,/etc,hi,9,18446744073709551615,\"[1,4294967295]\",abc"]);
+            place.gives(
+                sql,
+                &["7,10,app,-5,/etc,hi,9,18446744073709551615,\"[1,4294967295]\",abc"],
+            );
         }
         assert!(
             place.rows("select detail from trace(event => 'disk:open')")[0]
                 .contains("Delta=-5 flags=READ|SYNC path=/etc")
         );
-        place.gives("select s.event from disk.open join samples s using (sample_id)", &["disk:Open"]);
+        place.gives(
+            "select s.event from disk.open join samples s using (sample_id)",
+            &["disk:Open"],
+        );
         place.gives("select count(*) from disk.quiet", &["0"]);
-        place.run(&["-c", "select * from sched.sched_switch"]).fails(1, "perf record -e sched:sched_switch");
+        place
+            .run(&["-c", "select * from sched.sched_switch"])
+            .fails(1, "perf record -e sched:sched_switch");
     }
 }
 
@@ -49,7 +57,8 @@ fn a_short_payload_gives_null_and_one_warning() {
     let mut writer = Writer::new(&[]);
     let event = writer.tracepoint("a:b", &[("int first", 4), ("long second", 8)], "\"\"");
     (1..3).for_each(|time| writer.hit(event, time, APP, writer.bytes().halves(&[4])));
-    let outcome = Place::with(&writer).run(&["--format", "csv", "-c", "select first, second from a.b"]);
+    let outcome =
+        Place::with(&writer).run(&["--format", "csv", "-c", "select first, second from a.b"]);
     assert_eq!(outcome.err.matches("a:b").count(), 1, "{}", outcome.err);
     assert_eq!(outcome.rows(), ["4,", "4,"]);
 }
@@ -59,24 +68,48 @@ fn slices_know_only_what_was_seen() {
     let mut writer = Writer::new(&[]);
     let (switch, waking) = (add_sched_switch(&mut writer), add_sched_waking(&mut writer));
     let step = |writer: &mut Writer, time, from, state, to| {
-        writer.hit(switch, time, (from, from), switch_payload(writer, from, state, to))
+        writer.hit(
+            switch,
+            time,
+            (from, from),
+            switch_payload(writer, from, state, to),
+        )
     };
     step(&mut writer, 100, 1, 2, 2);
-    writer.hit(waking, 130, (2, 2), writer.bytes().name("the first").halves(&[1, 120, 0]));
+    writer.hit(
+        waking,
+        130,
+        (2, 2),
+        writer.bytes().name("the first").halves(&[1, 120, 0]),
+    );
     step(&mut writer, 150, 2, 0, 1);
     step(&mut writer, 190, 1, 1, 2);
     writer.lost(200, 3);
     step(&mut writer, 260, 2, 1, 1);
     let place = Place::with(&writer);
-    let sql = "select tid, start_time, duration, delay, wait, end_state, waker_tid from sched_slices";
+    let sql =
+        "select tid, start_time, duration, delay, wait, end_state, waker_tid from sched_slices";
     place.gives(
         sql,
-        &["1,,,,,D,", "2,100,50,,,R,", "1,150,40,20,50,S,2", "2,190,,40,40,,", "2,,,,,S,", "1,260,,,,,"],
+        &[
+            "1,,,,,D,",
+            "2,100,50,,,R,",
+            "1,150,40,20,50,S,2",
+            "2,190,,40,40,,",
+            "2,,,,,S,",
+            "1,260,,,,,",
+        ],
     );
-    place.gives("select tid, runtime, switches, max_delay from sched_latency", &["2,50,1,40", "1,40,1,20"]);
+    place.gives(
+        "select tid, runtime, switches, max_delay from sched_latency",
+        &["2,50,1,40", "1,40,1,20"],
+    );
     place.gives("select waker_tid, tid, wakeups from wakeups", &["2,1,1"]);
     place.gives("select blocked from off_cpu", &["30"]);
-    place.gives("select cpu, busy, busy_percent from cpu_usage", &["0,90,100.0"]);
+    place.gives(
+        "select cpu, busy, busy_percent from cpu_usage",
+        &["0,90,100.0"],
+    );
 }
 
 #[test]
@@ -92,7 +125,10 @@ fn switch_records_alone_give_slices() {
         "select comm, start_time, duration, delay, end_state from sched_slices",
         &["app,10,20,,R", "app,35,15,5,blocked", "app,90,,,"],
     );
-    place.gives("select is_out, preempted from switches limit 2", &["false,", "true,true"]);
+    place.gives(
+        "select is_out, preempted from switches limit 2",
+        &["false,", "true,true"],
+    );
     place.run(&["-q", "chrome_trace", "-o", "trace.json"]).ok();
     let entries: Vec<serde_json::Value> = serde_json::from_str(&place.text("trace.json")).unwrap();
     let stretches: Vec<_> = entries
@@ -100,7 +136,10 @@ fn switch_records_alone_give_slices() {
         .filter(|entry| entry["ph"] == "X")
         .map(|entry| (entry["ts"].as_f64(), entry["dur"].as_f64()))
         .collect();
-    assert_eq!(stretches, [(Some(0.01), Some(0.02)), (Some(0.035), Some(0.015))]);
+    assert_eq!(
+        stretches,
+        [(Some(0.01), Some(0.02)), (Some(0.035), Some(0.015))]
+    );
 }
 
 #[test]
@@ -123,10 +162,18 @@ fn spans_pair_entries_with_exits() {
     ];
     for (time, task, number, result) in steps {
         match result {
-            Some(result) => {
-                writer.hit(exit, time, task, writer.bytes().words(&[number as u64, result as u64]))
-            }
-            None => writer.hit(enter, time, task, writer.bytes().words(&[number as u64, 7, 0, 0, 0, 0, 0])),
+            Some(result) => writer.hit(
+                exit,
+                time,
+                task,
+                writer.bytes().words(&[number as u64, result as u64]),
+            ),
+            None => writer.hit(
+                enter,
+                time,
+                task,
+                writer.bytes().words(&[number as u64, 7, 0, 0, 0, 0, 0]),
+            ),
         }
     }
     let place = Place::with(&writer);
@@ -138,12 +185,18 @@ fn spans_pair_entries_with_exits() {
         "execve,40,8,0,,7",
         "exit_group,35,,,,7",
     ];
-    place.gives("select name, start_time, duration, result, error, args[1] from syscall_spans", &expected);
+    place.gives(
+        "select name, start_time, duration, result, error, args[1] from syscall_spans",
+        &expected,
+    );
     place.gives(
         "select calls, errors, total_time, p50, max_time from syscall_summary where name = 'close'",
         &["1,1,4,4,4"],
     );
-    place.gives("select low, high, count from histogram", &["1,2,1", "4,8,2", "8,16,1"]);
+    place.gives(
+        "select low, high, count from histogram",
+        &["1,2,1", "4,8,2", "8,16,1"],
+    );
     writer.set_arch("aarch64");
     Place::with(&writer).gives("select syscall_name(57), errno_name(-2)", &["close,ENOENT"]);
 }
@@ -151,21 +204,43 @@ fn spans_pair_entries_with_exits() {
 #[test]
 fn off_cpu_samples_take_their_fields_from_the_payload() {
     let mut writer = with_demo(&[event("offcpu-time", field::RAW | field::CALLCHAIN)]);
-    let raw = writer.bytes().halves(&[10, 10]).words(&[700, 3, USER, demo::SORT, demo::RUN + 9, 1]).all;
-    [50, 0xffff_ffff_0000_0000]
-        .into_iter()
-        .for_each(|time| writer.sample(Sample { raw: &raw, ..sample(time, (99, 99), KERNEL_START) }));
+    let raw = writer
+        .bytes()
+        .halves(&[10, 10])
+        .words(&[700, 3, USER, demo::SORT, demo::RUN + 9, 1])
+        .all;
+    [50, 0xffff_ffff_0000_0000].into_iter().for_each(|time| {
+        writer.sample(Sample {
+            raw: &raw,
+            ..sample(time, (99, 99), KERNEL_START)
+        })
+    });
     let place = Place::with(&writer);
-    place.gives("select time, tid, period, symbol from samples", &["50,10,700,sort", ",10,700,sort"]);
+    place.gives(
+        "select time, tid, period, symbol from samples",
+        &["50,10,700,sort", ",10,700,sort"],
+    );
     place.gives("select stack, blocked from off_cpu", &["app;run;sort,1400"]);
 }
 
 #[test]
 fn an_int_argument_in_a_whole_register_keeps_its_sign() {
     let mut writer = Writer::new(&[]);
-    let event = writer.tracepoint("syscalls:sys_enter_openat", &[("int dfd", 8), ("int offset", 4)], "\"\"");
-    writer.hit(event, 1, APP, writer.bytes().words(&[0xffff_ff9c]).halves(&[3]));
-    Place::with(&writer).gives("select dfd, field_offset from syscalls.sys_enter_openat", &["-100,3"]);
+    let event = writer.tracepoint(
+        "syscalls:sys_enter_openat",
+        &[("int dfd", 8), ("int offset", 4)],
+        "\"\"",
+    );
+    writer.hit(
+        event,
+        1,
+        APP,
+        writer.bytes().words(&[0xffff_ff9c]).halves(&[3]),
+    );
+    Place::with(&writer).gives(
+        "select dfd, field_offset from syscalls.sys_enter_openat",
+        &["-100,3"],
+    );
 }
 
 #[test]
@@ -173,30 +248,53 @@ fn a_slice_needs_no_task_record_under_its_kernel_tid() {
     let mut writer = plain(0);
     let switch = add_sched_switch(&mut writer);
     // The sample has the tid of the thread's own pid namespace.
-    [(10, (0, 0), 0, 4010), (25, APP, 4010, 0)].into_iter().for_each(|(time, task, from, to)| {
-        writer.hit(switch, time, task, switch_payload(&writer, from, 1, to))
-    });
-    Place::with(&writer).gives("select comm, duration from sched_slices where tid = 4010", &["app,15"]);
+    [(10, (0, 0), 0, 4010), (25, APP, 4010, 0)]
+        .into_iter()
+        .for_each(|(time, task, from, to)| {
+            writer.hit(switch, time, task, switch_payload(&writer, from, 1, to))
+        });
+    Place::with(&writer).gives(
+        "select comm, duration from sched_slices where tid = 4010",
+        &["app,15"],
+    );
 }
 
 #[test]
 fn nothing_is_paired_across_a_loss_that_is_stamped_late() {
     let mut writer = Writer::new(&[]);
     let (enter, exit) = add_raw_syscalls(&mut writer);
-    let request =
-        [("dev_t dev", 4), ("unsigned int nr_sector", 4), ("sector_t sector", 8), ("char rwbs[8]", 8)];
+    let request = [
+        ("dev_t dev", 4),
+        ("unsigned int nr_sector", 4),
+        ("sector_t sector", 8),
+        ("char rwbs[8]", 8),
+    ];
     let block = ["issue", "complete"]
         .map(|step| writer.tracepoint(&format!("block:block_rq_{step}"), &request, "\"\""));
     let irq = ["entry", "exit"]
         .map(|step| writer.tracepoint(&format!("irq:softirq_{step}"), &[("int vec", 4)], "\"\""));
     let step = |writer: &mut Writer, time, side: usize| {
-        writer.hit([enter, exit][side], time, APP, writer.bytes().words(&[0; 7]));
-        writer.hit(block[side], time, APP, writer.bytes().halves(&[1, 8]).words(&[64]).name("R"));
+        writer.hit(
+            [enter, exit][side],
+            time,
+            APP,
+            writer.bytes().words(&[0; 7]),
+        );
+        writer.hit(
+            block[side],
+            time,
+            APP,
+            writer.bytes().halves(&[1, 8]).words(&[64]).name("R"),
+        );
         writer.hit(irq[side], time, APP, writer.bytes().halves(&[1]));
     };
-    [(10, 0), (15, 1), (20, 0)].into_iter().for_each(|(time, side)| step(&mut writer, time, side));
+    [(10, 0), (15, 1), (20, 0)]
+        .into_iter()
+        .for_each(|(time, side)| step(&mut writer, time, side));
     writer.lost(902, 30);
-    [(900, 1), (910, 0), (917, 1)].into_iter().for_each(|(time, side)| step(&mut writer, time, side));
+    [(900, 1), (910, 0), (917, 1)]
+        .into_iter()
+        .for_each(|(time, side)| step(&mut writer, time, side));
     let place = Place::with(&writer);
     place.gives("select time, resumed from lost", &["902,900"]);
     for table in ["syscall_spans", "block_requests"] {
@@ -205,7 +303,10 @@ fn nothing_is_paired_across_a_loss_that_is_stamped_late() {
             &["10,5", "20,", "910,7"],
         );
     }
-    place.gives("select name, count, total_time from irq_time", &["TIMER,3,12"]);
+    place.gives(
+        "select name, count, total_time from irq_time",
+        &["TIMER,3,12"],
+    );
 }
 
 #[test]
@@ -225,9 +326,17 @@ fn a_wait_that_lasts_to_the_end_counts_where_its_end_would_have_been_seen() {
     assert_eq!(hang(&idle), ["app,800,1"]);
     let woken = |writer: &mut Writer| {
         let waking = add_sched_waking(writer);
-        writer.hit(waking, 400, (20, 20), writer.bytes().name("the sleeper").halves(&[10, 120, 0]));
+        writer.hit(
+            waking,
+            400,
+            (20, 20),
+            writer.bytes().name("the sleeper").halves(&[10, 120, 0]),
+        );
     };
-    assert_eq!(hang(&|writer| _ = (arrival(writer), woken(writer))), ["app,300,0"]);
+    assert_eq!(
+        hang(&|writer| _ = (arrival(writer), woken(writer))),
+        ["app,300,0"]
+    );
 
     // Its return was not recorded, was lost, or may have been on another CPU; or it has exited.
     let one_cpu = |writer: &mut Writer| writer.record(74, 0, writer.bytes().int(2, 2).int(0, 6));

@@ -12,11 +12,14 @@ use rustyline::{
 
 use crate::{
     cli::{
-        commands::{self, COMMANDS, Takes},
-        console,
-        runner::Runner,
+        run::{
+            commands,
+            commands::{COMMANDS, Takes},
+            runner::Runner,
+        },
+        terminal::console,
     },
-    sql::script::{is_space, tokenize},
+    sql::text::script::{is_space, tokenize},
 };
 
 const STARTERS: &str = "select with explain create drop copy describe values";
@@ -51,27 +54,46 @@ pub struct Assistant {
 impl Assistant {
     pub fn new(runner: &mut Runner, pending: &str) -> Self {
         let (mut relations, mut queries) = (BTreeMap::new(), BTreeMap::new());
-        let library = &runner.session.library;
-        for query in library.names().into_iter().filter_map(|name| library.get(name).ok()) {
+        let library = &runner.engine.scope.library;
+        for query in library
+            .names()
+            .into_iter()
+            .filter_map(|name| library.get(name).ok())
+        {
             queries.insert(query.name.clone(), query.parameter_names());
-            relations.insert(query.name, query.columns.into_iter().map(|column| column.0).collect());
-        }
-        for table in &runner.session.catalog.tables {
             relations.insert(
-                table.name.clone(),
-                table.columns.iter().map(|column| column.name.to_string()).collect(),
+                query.name,
+                query.columns.into_iter().map(|column| column.0).collect(),
             );
         }
-        for name in runner.session.own_tables() {
-            let table = runner.wait(async |session| Ok(session.context.table_provider(&name).await?));
+        for table in &runner.engine.scope.catalog.tables {
+            relations.insert(
+                table.name.clone(),
+                table
+                    .columns
+                    .iter()
+                    .map(|column| column.name.to_string())
+                    .collect(),
+            );
+        }
+        for name in runner.engine.scope.own_tables() {
+            let table =
+                runner.wait(async |engine| Ok(engine.scope.context.table_provider(&name).await?));
             relations.insert(
                 name,
                 table
-                    .map(|table| table.schema().fields().iter().map(|field| field.name().clone()).collect())
+                    .map(|table| {
+                        table
+                            .schema()
+                            .fields()
+                            .iter()
+                            .map(|field| field.name().clone())
+                            .collect()
+                    })
                     .unwrap_or_default(),
             );
         }
-        let context = &runner.session.context;
+        let context = &runner.engine.scope.context;
         let functions = [context.udfs(), context.udafs(), context.udwfs()]
             .into_iter()
             .flatten()
@@ -92,26 +114,38 @@ impl Assistant {
         let Some(name) = typed.first() else {
             return Some(COMMANDS.iter().map(|command| command.name.into()).collect());
         };
-        Some(match (commands::find(name).map_or(Takes::Nothing, |command| command.takes), typed.get(1)) {
-            (Takes::File, _) => return None,
-            (Takes::Relation, None) => self.relations.keys().cloned().collect(),
-            (Takes::Query, None) => self.queries.keys().cloned().collect(),
-            (Takes::Query, Some(query)) if *name == ".run" => {
-                self.queries.get(*query).into_iter().flatten().map(|name| format!("{name}=")).collect()
-            }
-            (Takes::Format, None) => commands::format_names(),
-            (Takes::Switch, None) => words("on off"),
-            _ => Vec::new(),
-        })
+        Some(
+            match (
+                commands::find(name).map_or(Takes::Nothing, |command| command.takes),
+                typed.get(1),
+            ) {
+                (Takes::File, _) => return None,
+                (Takes::Relation, None) => self.relations.keys().cloned().collect(),
+                (Takes::Query, None) => self.queries.keys().cloned().collect(),
+                (Takes::Query, Some(query)) if *name == ".run" => self
+                    .queries
+                    .get(*query)
+                    .into_iter()
+                    .flatten()
+                    .map(|name| format!("{name}="))
+                    .collect(),
+                (Takes::Format, None) => commands::format_names(),
+                (Takes::Switch, None) => words("on off"),
+                _ => Vec::new(),
+            },
+        )
     }
 
     /// The candidates for `word`, in groups. A later group is offered only if the earlier ones have no match.
     fn for_sql(&self, before: &str, word: &str, after: &str) -> Vec<Vec<String>> {
         let earlier = plain_words(before);
-        let earlier = earlier.rsplit(|token| token == ";").next().unwrap_or_default();
-        let clause = earlier
-            .iter()
-            .rfind(|token| ["select", "from", "where", "by", "on", "having"].contains(&token.as_str()));
+        let earlier = earlier
+            .rsplit(|token| token == ";")
+            .next()
+            .unwrap_or_default();
+        let clause = earlier.iter().rfind(|token| {
+            ["select", "from", "where", "by", "on", "having"].contains(&token.as_str())
+        });
         let previous = match earlier.last().map(String::as_str) {
             None => return vec![words(STARTERS)],
             Some(",") if clause.is_some_and(|clause| clause == "from") => "from",
@@ -124,19 +158,23 @@ impl Assistant {
                 && ["from", "join", ","].contains(&&*all[at - 1])
         };
         let named: Vec<usize> = (0..all.len()).filter(is_relation).collect();
-        let ends_operand = previous.ends_with(|c: char| c.is_alphanumeric() || ")']_\"".contains(c))
+        let ends_operand = previous
+            .ends_with(|c: char| c.is_alphanumeric() || ")']_\"".contains(c))
             && !is_keyword(previous);
-        let is_star =
-            previous == "*" && earlier.len() > 1 && ["select", ","].contains(&&*earlier[earlier.len() - 2]);
+        let is_star = previous == "*"
+            && earlier.len() > 1
+            && ["select", ","].contains(&&*earlier[earlier.len() - 2]);
         match (previous, word.rsplit_once('.')) {
-            ("from" | "join" | "describe" | "copy", _) => vec![self.relations.keys().cloned().collect()],
+            ("from" | "join" | "describe" | "copy", _) => {
+                vec![self.relations.keys().cloned().collect()]
+            }
             ("group" | "order" | "partition", _) => vec![words("by")],
             ("create" | "drop", _) => vec![words("view table")],
             ("explain", _) => vec![words("select with analyze")],
             ("as" | "limit" | "view" | "table", _) => Vec::new(),
             (
-                "null" | "true" | "false" | "end" | "asc" | "desc" | "left" | "right" | "full" | "inner"
-                | "cross" | "nulls",
+                "null" | "true" | "false" | "end" | "asc" | "desc" | "left" | "right" | "full"
+                | "inner" | "cross" | "nulls",
                 _,
             ) => vec![words(CONNECTIVES)],
             _ if ends_operand || is_star => vec![words(CONNECTIVES)],
@@ -160,9 +198,15 @@ impl Assistant {
             }
             _ => {
                 // Before FROM is typed, the likeliest table stands in.
-                let tables = named.iter().map(|at| &*all[*at]).chain(named.is_empty().then_some("samples"));
-                let columns =
-                    tables.filter_map(|table| self.relations.get(table)).flatten().cloned().collect();
+                let tables = named
+                    .iter()
+                    .map(|at| &*all[*at])
+                    .chain(named.is_empty().then_some("samples"));
+                let columns = tables
+                    .filter_map(|table| self.relations.get(table))
+                    .flatten()
+                    .cloned()
+                    .collect();
                 vec![columns, [words(OPENERS), self.functions.clone()].concat()]
             }
         }
@@ -172,8 +216,15 @@ impl Assistant {
 /// The tokens in lower case, with `a.b` as one.
 fn plain_words(text: &str) -> Vec<String> {
     let mut joined = Vec::<String>::new();
-    for token in tokenize(text).0.into_iter().filter(|token| !is_space(token)) {
-        match joined.last_mut().filter(|last| last.ends_with('.') || token.token == Token::Period) {
+    for token in tokenize(text)
+        .0
+        .into_iter()
+        .filter(|token| !is_space(token))
+    {
+        match joined
+            .last_mut()
+            .filter(|last| last.ends_with('.') || token.token == Token::Period)
+        {
             Some(last) => *last += &token.to_string().to_lowercase(),
             None => joined.push(token.to_string().to_lowercase()),
         }
@@ -184,14 +235,24 @@ fn plain_words(text: &str) -> Vec<String> {
 impl Completer for Assistant {
     type Candidate = Pair;
 
-    fn complete(&self, line: &str, cursor: usize, _: &Context) -> rustyline::Result<(usize, Vec<Pair>)> {
-        let start =
-            line[..cursor].trim_end_matches(|c: char| c.is_alphanumeric() || "_.\\".contains(c)).len();
-        let (before, word) =
-            (format!("{}{}", self.pending, &line[..start]), line[start..cursor].to_lowercase());
+    fn complete(
+        &self,
+        line: &str,
+        cursor: usize,
+        _: &Context,
+    ) -> rustyline::Result<(usize, Vec<Pair>)> {
+        let start = line[..cursor]
+            .trim_end_matches(|c: char| c.is_alphanumeric() || "_.\\".contains(c))
+            .len();
+        let (before, word) = (
+            format!("{}{}", self.pending, &line[..start]),
+            line[start..cursor].to_lowercase(),
+        );
         let groups = if self.pending.is_empty() && line.trim_start().starts_with(['.', '\\']) {
             self.for_command(&before).map(|names| vec![names])
-        } else if let Some(open) = tokenize(&before).1.map(|_| before.rsplit_once('\'').unwrap_or_default().0)
+        } else if let Some(open) = tokenize(&before)
+            .1
+            .map(|_| before.rsplit_once('\'').unwrap_or_default().0)
         {
             // Inside quotes, only the place of a table or of COPY's target takes a path.
             plain_words(open)
@@ -201,17 +262,32 @@ impl Completer for Assistant {
         } else {
             Some(self.for_sql(&before, &word, &line[cursor..]))
         };
-        let Some(groups) = groups else { return FilenameCompleter::new().complete_path(line, cursor) };
+        let Some(groups) = groups else {
+            return FilenameCompleter::new().complete_path(line, cursor);
+        };
         let matching = |group: Vec<String>| {
             group
                 .into_iter()
                 .filter(|name| name.starts_with(&word) && !name.contains(char::is_control))
                 .collect::<Vec<_>>()
         };
-        let mut names = groups.into_iter().map(matching).find(|names| !names.is_empty()).unwrap_or_default();
+        let mut names = groups
+            .into_iter()
+            .map(matching)
+            .find(|names| !names.is_empty())
+            .unwrap_or_default();
         names.sort();
         names.dedup();
-        Ok((start, names.into_iter().map(|name| Pair { display: name.clone(), replacement: name }).collect()))
+        Ok((
+            start,
+            names
+                .into_iter()
+                .map(|name| Pair {
+                    display: name.clone(),
+                    replacement: name,
+                })
+                .collect(),
+        ))
     }
 }
 

@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use rustyline::highlight::{CmdKind, Highlighter};
 
 use super::completion::{Assistant, is_keyword};
-use crate::sql::script::{Offsets, tokenize};
+use crate::sql::text::script::{Offsets, tokenize};
 
 impl Highlighter for Assistant {
     fn highlight<'l>(&self, line: &'l str, _: usize) -> Cow<'l, str> {
@@ -17,7 +17,9 @@ impl Highlighter for Assistant {
         for token in tokenize(line).0 {
             let end = offsets.of(token.span.end);
             let code = match &token.token {
-                Token::Word(word) if word.quote_style.is_none() && is_keyword(&word.value) => "1;34",
+                Token::Word(word) if word.quote_style.is_none() && is_keyword(&word.value) => {
+                    "1;34"
+                }
                 Token::SingleQuotedString(_) => "32",
                 Token::Number(..) | Token::HexStringLiteral(_) => "35",
                 Token::Placeholder(_) => "33",

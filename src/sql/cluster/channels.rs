@@ -21,7 +21,7 @@ use tower::ServiceExt;
 use url::Url;
 
 use super::named::Named;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 pub const TOKEN_HEADER: &str = "authorization";
 /// A worker that stops answering for this long counts as dead.
@@ -37,7 +37,7 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    pub(super) fn header(&self) -> String {
+    pub(crate) fn header(&self) -> String {
         format!("Bearer {}", self.token)
     }
 }
@@ -47,11 +47,13 @@ pub fn check_protected(url: &Url, credentials: &Credentials) -> Result<()> {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     if (url.scheme() == "https" && !credentials.is_private)
         || host == "localhost"
-        || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+        || host
+            .parse::<IpAddr>()
+            .is_ok_and(|address| address.is_loopback())
     {
         return Ok(());
     }
-    Err(Error::Usage(format!(
+    Err(Error::usage(format!(
         "the worker {host} is not on this machine, so it needs TLS and a token; pass --tls-ca and --token-file"
     )))
 }
@@ -64,18 +66,27 @@ pub struct Channels {
 
 impl Channels {
     pub fn new(credentials: Credentials) -> Self {
-        Self { credentials, open: Arc::default() }
+        Self {
+            credentials,
+            open: Arc::default(),
+        }
     }
 
     async fn connect(&self, url: &Url) -> Result<Channel> {
         check_protected(url, &self.credentials)?;
         let unreachable = |error: &dyn std::error::Error| {
-            let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-            Error::new(format!(
-                "cannot reach the worker {url}: {cause}; check that it runs, or leave it out of --workers"
-            ))
+            let cause = std::iter::successors(Some(error), |error| error.source())
+                .last()
+                .unwrap_or(error);
+            Error::of_kind(
+                ErrorKind::Worker,
+                format!(
+                    "cannot reach the worker {url}: {cause}; check that it runs, or leave it out of --workers"
+                ),
+            )
         };
-        let endpoint = Channel::from_shared(url.to_string()).map_err(|error| unreachable(&error))?;
+        let endpoint =
+            Channel::from_shared(url.to_string()).map_err(|error| unreachable(&error))?;
         let mut endpoint = endpoint
             .connect_timeout(PATIENCE)
             .http2_keep_alive_interval(PATIENCE / 3)
@@ -84,9 +95,14 @@ impl Channels {
             let tls = ClientTlsConfig::new()
                 .ca_certificates(self.credentials.authority.iter().map(Certificate::from_pem))
                 .timeout(PATIENCE);
-            endpoint = endpoint.tls_config(tls).map_err(|error| unreachable(&error))?;
+            endpoint = endpoint
+                .tls_config(tls)
+                .map_err(|error| unreachable(&error))?;
         }
-        endpoint.connect().await.map_err(|error| unreachable(&error))
+        endpoint
+            .connect()
+            .await
+            .map_err(|error| unreachable(&error))
     }
 }
 
@@ -96,9 +112,21 @@ impl ChannelResolver for Channels {
         &self,
         url: &Url,
     ) -> datafusion::error::Result<Box<dyn WorkerChannel>> {
-        let known = self.open.lock().unwrap_or_else(PoisonError::into_inner).get(url).cloned();
-        let channel = if let Some(channel) = known { channel } else { self.connect(url).await? };
-        self.open.lock().unwrap_or_else(PoisonError::into_inner).insert(url.clone(), channel.clone());
+        let known = self
+            .open
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .get(url)
+            .cloned();
+        let channel = if let Some(channel) = known {
+            channel
+        } else {
+            self.connect(url).await?
+        };
+        self.open
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(url.clone(), channel.clone());
         let token = HeaderValue::try_from(self.credentials.header()).map_err(Error::new)?;
         let signed = channel.map_request(move |mut request: Request<Body>| {
             request.headers_mut().insert(TOKEN_HEADER, token.clone());

@@ -20,12 +20,20 @@ use datafusion_proto::{
     bytes::Serializeable,
     physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension},
 };
+use perf_recording::{open::context::OpenContext, recording::Recording};
 use prost::Message;
 
 use crate::{
     error::{Error, Result, fail},
-    recording::{Environment, Recording},
-    tables::{Member, Mode, Provider, Scan, Source, Table, archive},
+    tables::{
+        archive::{read, read::Archived},
+        catalog::{
+            member::{Member, Source},
+            provider::{Provider, Scan},
+        },
+        definitions,
+        schema::job::ScanMode,
+    },
 };
 
 /// A worker forgets all that it has open beyond this many recordings.
@@ -76,14 +84,19 @@ struct WireMember {
 /// The recordings that a worker may open, and those that it has.
 pub struct Store {
     root: PathBuf,
-    environment: Environment,
+    environment: OpenContext,
     state: SessionState,
     open: Mutex<HashMap<PathBuf, Vec<Source>>>,
 }
 
 impl Store {
-    pub fn new(root: PathBuf, environment: Environment, state: SessionState) -> Self {
-        Self { root, environment, state, open: Mutex::default() }
+    pub fn new(root: PathBuf, environment: OpenContext, state: SessionState) -> Self {
+        Self {
+            root,
+            environment,
+            state,
+            open: Mutex::default(),
+        }
     }
 
     /// The same answer for a path outside the root and for none, so that a client learns nothing about other files.
@@ -103,26 +116,53 @@ impl Store {
     fn read(&self, path: &Path, is_archive: bool) -> Result<Vec<Source>> {
         // A link inside a folder could lead out of the root.
         let confine_all = |files: &mut dyn Iterator<Item = PathBuf>| {
-            files.filter(|file| file.exists()).try_for_each(|file| self.confined(&file).map(drop))
+            files
+                .filter(|file| file.exists())
+                .try_for_each(|file| self.confined(&file).map(drop))
         };
-        let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
+        let folder = if path.is_dir() {
+            path
+        } else {
+            path.parent().unwrap_or(path)
+        };
         let is_part = |file: &PathBuf| {
-            path.is_dir() || file.file_name().is_some_and(|name| name.as_bytes().starts_with(b"data."))
+            path.is_dir()
+                || file
+                    .file_name()
+                    .is_some_and(|name| name.as_bytes().starts_with(b"data."))
         };
-        confine_all(&mut folder.read_dir()?.flatten().map(|entry| entry.path()).filter(is_part))?;
+        confine_all(
+            &mut folder
+                .read_dir()?
+                .flatten()
+                .map(|entry| entry.path())
+                .filter(is_part),
+        )?;
         if !is_archive {
-            return Ok(vec![Source::Raw(Arc::new(Recording::open(path, &self.environment)?))]);
+            return Ok(vec![Source::Raw(Arc::new(Recording::open(
+                path,
+                &self.environment,
+            )?))]);
         }
-        let entries = archive::open(path, &self.environment.progress)?;
-        confine_all(&mut entries.iter().flat_map(archive::Archived::files))?;
-        Ok(entries.into_iter().map(|archived| Source::Archived(Arc::new(archived))).collect())
+        let entries = read::open(path)?;
+        confine_all(&mut entries.iter().flat_map(Archived::files))?;
+        Ok(entries
+            .into_iter()
+            .map(|archived| Source::Archived(Arc::new(archived)))
+            .collect())
     }
 
     fn member(&self, wire: WireMember) -> Result<Member> {
         let path = self.confined(Path::new(OsStr::from_bytes(&wire.path)))?;
         let pick = |sources: &Vec<Source>| {
-            let source = sources.get(wire.archive_slot.unwrap_or(0) as usize)?.clone();
-            Some(Member { name: wire.name.clone(), slot: wire.slot & 0x3f_ffff, source })
+            let source = sources
+                .get(wire.archive_slot.unwrap_or(0) as usize)?
+                .clone();
+            Some(Member {
+                name: wire.name.clone(),
+                slot: wire.slot & 0x3f_ffff,
+                source,
+            })
         };
         let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(known) = open
@@ -138,8 +178,12 @@ impl Store {
         let sources = self.read(&path, wire.archive_slot.is_some())?;
         let member = pick(open.entry(path).insert_entry(sources).get());
         same(
-            member
-                .ok_or_else(|| Error::new(format!("the worker's copy of the archive lacks {}", wire.name)))?,
+            member.ok_or_else(|| {
+                Error::new(format!(
+                    "the worker's copy of the archive lacks {}",
+                    wire.name
+                ))
+            })?,
             &wire,
         )
     }
@@ -152,29 +196,57 @@ impl Store {
                 wire.version
             );
         }
-        let table = Table::named(&wire.table, wire.tracepoint.as_deref())
+        let tracepoint = wire
+            .tracepoint
+            .as_deref()
+            .map(serde_json::from_str)
+            .transpose()
+            .map_err(Error::new)?;
+        let table = definitions::all(tracepoint.into_iter())
+            .find(|table| table.name == wire.table)
             .ok_or_else(|| Error::new(format!("the worker has no table {}", wire.table)))?;
         let summed = wire
             .summed
             .iter()
             .map(|&column| column as usize)
             .filter(|&column| column < table.columns.len() && table.can_sum(column));
-        let mode = [Mode::Parallel, Mode::FileOrder, Mode::TimeOrder]
+        let mode = [ScanMode::Parallel, ScanMode::FileOrder, ScanMode::TimeOrder]
             .get(wire.mode as usize)
             .cloned()
-            .unwrap_or(Mode::Grouped { summed: summed.collect() });
-        let members = wire.members.into_iter().map(|member| self.member(member)).collect::<Result<_>>()?;
-        let provider = Provider { table: Arc::new(table), members, mode };
+            .unwrap_or(ScanMode::Grouped {
+                summed: summed.collect(),
+            });
+        let members = wire
+            .members
+            .into_iter()
+            .map(|member| self.member(member))
+            .collect::<Result<_>>()?;
+        let provider = Provider {
+            table: Arc::new(table),
+            members,
+            mode,
+        };
         let schema = datafusion::catalog::TableProvider::schema(&provider);
-        let projection = wire.columns.iter().map(|name| schema.index_of(name)).collect::<Result<_, _>>()?;
+        let projection = wire
+            .columns
+            .iter()
+            .map(|name| schema.index_of(name))
+            .collect::<Result<_, _>>()?;
         let filters = wire
             .filters
             .iter()
             .map(|bytes| Expr::from_bytes_with_ctx(bytes, context))
             .collect::<EngineResult<Vec<_>>>()?;
-        let scan =
-            provider.plan(&self.state, projection, &filters, wire.limit.map(|limit| limit as usize))?;
-        Ok(Scan { partitions: wire.partitions.max(1) as usize, ..scan })
+        let scan = provider.plan(
+            &self.state,
+            projection,
+            &filters,
+            wire.limit.map(|limit| limit as usize),
+        )?;
+        Ok(Scan {
+            partitions: wire.partitions.max(1) as usize,
+            ..scan
+        })
     }
 }
 
@@ -214,16 +286,32 @@ fn wire_member(member: &Member) -> Result<WireMember> {
 
 fn wire_scan(scan: &Scan) -> Result<WireScan> {
     let (mode, summed) = match &scan.job.mode {
-        Mode::Parallel => (0, Vec::new()),
-        Mode::FileOrder => (1, Vec::new()),
-        Mode::TimeOrder => (2, Vec::new()),
-        Mode::Grouped { summed } => (3, summed.iter().map(|&column| column as u64).collect()),
+        ScanMode::Parallel => (0, Vec::new()),
+        ScanMode::FileOrder => (1, Vec::new()),
+        ScanMode::TimeOrder => (2, Vec::new()),
+        ScanMode::Grouped { summed } => (3, summed.iter().map(|&column| column as u64).collect()),
     };
     Ok(WireScan {
         table: scan.table.name.clone(),
-        tracepoint: scan.table.tracepoint.as_ref().map(|tracepoint| tracepoint.to_json().to_string()),
-        members: scan.members.iter().map(wire_member).collect::<Result<_>>()?,
-        columns: scan.job.schema.fields().iter().map(|field| field.name().clone()).collect(),
+        tracepoint: scan
+            .table
+            .tracepoint
+            .as_ref()
+            .map(serde_json::to_string)
+            .transpose()
+            .map_err(Error::new)?,
+        members: scan
+            .members
+            .iter()
+            .map(wire_member)
+            .collect::<Result<_>>()?,
+        columns: scan
+            .job
+            .schema
+            .fields()
+            .iter()
+            .map(|field| field.name().clone())
+            .collect(),
         filters: scan
             .job
             .filters
@@ -256,11 +344,15 @@ impl PhysicalExtensionCodec for Codec {
         context: &TaskContext,
         _: &dyn PhysicalProtoConverterExtension,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
-        let store =
-            self.0.as_ref().ok_or_else(|| Error::new("only a worker runs scans that others planned"))?;
+        let store = self
+            .0
+            .as_ref()
+            .ok_or_else(|| Error::new("only a worker runs scans that others planned"))?;
         let wire = WireScan::decode(bytes).map_err(Error::new)?;
         // Opening recordings takes long, and the connection must stay alive meanwhile.
-        Ok(DataSourceExec::from_data_source(tokio::task::block_in_place(|| store.scan(wire, context))?))
+        Ok(DataSourceExec::from_data_source(
+            tokio::task::block_in_place(|| store.scan(wire, context))?,
+        ))
     }
 
     fn try_encode(
@@ -269,8 +361,12 @@ impl PhysicalExtensionCodec for Codec {
         out: &mut Vec<u8>,
         _: &dyn PhysicalProtoConverterExtension,
     ) -> EngineResult<()> {
-        let scan = super::scan_of(&node)
-            .ok_or_else(|| Error::new(format!("workers cannot run {}; leave out --workers", node.name())))?;
+        let scan = super::scan_of(&node).ok_or_else(|| {
+            Error::new(format!(
+                "workers cannot run {}; leave out --workers",
+                node.name()
+            ))
+        })?;
         out.extend(wire_scan(scan)?.encode_to_vec());
         Ok(())
     }

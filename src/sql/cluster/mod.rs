@@ -1,10 +1,10 @@
 //! Queries spread over workers by datafusion-distributed, each scan by whole recordings.
 
-mod channels;
-mod codec;
-mod named;
-mod service;
-mod token;
+pub mod channels;
+pub mod codec;
+pub mod named;
+pub mod service;
+pub mod token;
 
 use std::sync::Arc;
 
@@ -18,17 +18,19 @@ use datafusion::{
 };
 use datafusion_distributed::{
     DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExec, DistributedExt,
-    DistributedLeafExec, ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse, SessionStateBuilderExt,
-    WorkerResolver,
+    DistributedLeafExec, ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse,
+    SessionStateBuilderExt, WorkerResolver,
 };
 use url::Url;
 
-use self::{channels::Channels, codec::Codec};
-pub use self::{channels::Credentials, service::Service, token::private_token};
-use super::{functions, memory, planner::provider_of};
+use self::{
+    channels::{Channels, Credentials},
+    codec::Codec,
+};
 use crate::{
     error::{Error, Result},
-    tables::{Mode, Scan},
+    sql::{functions, plan::tuning::scans::provider_of, resources::memory},
+    tables::{catalog::provider::Scan, schema::job::ScanMode},
 };
 
 #[derive(Clone)]
@@ -45,16 +47,25 @@ impl WorkerResolver for Cluster {
 
 impl Cluster {
     pub fn new(workers: &[String], credentials: Credentials) -> Result<Self> {
-        let scheme = if credentials.authority.is_some() { "https" } else { "http" };
+        let scheme = if credentials.authority.is_some() {
+            "https"
+        } else {
+            "http"
+        };
         let url = |worker: &String| {
-            let host = if worker.parse::<u16>().is_ok() { "127.0.0.1:" } else { "" };
+            let host = if worker.parse::<u16>().is_ok() {
+                "127.0.0.1:"
+            } else {
+                ""
+            };
             let url = Url::parse(&if worker.contains("://") {
                 worker.clone()
             } else {
                 format!("{scheme}://{host}{worker}")
             });
-            let url =
-                url.map_err(|error| Error::Usage(format!("--workers {worker}: {error}; write HOST:PORT")))?;
+            let url = url.map_err(|error| {
+                Error::usage(format!("--workers {worker}: {error}; write HOST:PORT"))
+            })?;
             channels::check_protected(&url, &credentials).map(|()| url)
         };
         Ok(Self {
@@ -64,19 +75,22 @@ impl Cluster {
     }
 
     /// Runs the query on the workers, or else says why not.
-    pub(super) async fn execute(
+    pub(crate) async fn execute(
         &self,
         frame: DataFrame,
         notes: &mut Vec<String>,
     ) -> Result<SendableRecordBatchStream> {
         let mut stays = |reason: &str| {
-            notes.push(format!("this statement runs here and not on the workers, since {reason}"))
+            notes.push(format!(
+                "this statement runs here and not on the workers, since {reason}"
+            ))
         };
         if let Some(obstacle) = obstacle(frame.logical_plan())? {
             stays(&format!("it uses {obstacle}"));
             return Ok(memory::execute(frame, |_| ()).await?);
         }
-        let inspect = |plan: &Arc<dyn ExecutionPlan>| self.reason_to_stay(plan).into_iter().for_each(stays);
+        let inspect =
+            |plan: &Arc<dyn ExecutionPlan>| self.reason_to_stay(plan).into_iter().for_each(stays);
         Ok(memory::execute(self.spread(frame), inspect).await?)
     }
 
@@ -144,7 +158,9 @@ fn obstacle(plan: &LogicalPlan) -> Result<Option<String>> {
 }
 
 fn scan_of(plan: &Arc<dyn ExecutionPlan>) -> Option<&Scan> {
-    plan.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref::<Scan>()
+    plan.downcast_ref::<DataSourceExec>()?
+        .data_source()
+        .downcast_ref::<Scan>()
 }
 
 fn desired_tasks(
@@ -152,13 +168,15 @@ fn desired_tasks(
 ) -> Option<datafusion::error::Result<DesiredTaskCountEventResponse>> {
     let scan = scan_of(event.plan)?;
     Some(Ok(match scan.job.mode {
-        Mode::FileOrder => DesiredTaskCountEventResponse::maximum(1),
+        ScanMode::FileOrder => DesiredTaskCountEventResponse::maximum(1),
         _ => DesiredTaskCountEventResponse::desired(scan.members.len().max(1)),
     }))
 }
 
 /// Deals the recordings out by their place, so that a worker gets the same ones for each query and keeps them open.
-fn divide(event: ScaleUpLeafNodeEvent) -> Option<datafusion::error::Result<ScaleUpLeafNodeEventResponse>> {
+fn divide(
+    event: ScaleUpLeafNodeEvent,
+) -> Option<datafusion::error::Result<ScaleUpLeafNodeEventResponse>> {
     let scan = scan_of(event.plan)?;
     let part = |task: usize| -> Arc<dyn ExecutionPlan> {
         let members = scan
@@ -167,7 +185,10 @@ fn divide(event: ScaleUpLeafNodeEvent) -> Option<datafusion::error::Result<Scale
             .filter(|member| member.slot as usize % event.task_count == task)
             .cloned()
             .collect();
-        DataSourceExec::from_data_source(Scan { members, ..scan.clone() })
+        DataSourceExec::from_data_source(Scan {
+            members,
+            ..scan.clone()
+        })
     };
     let leaf = DistributedLeafExec::try_new(
         Arc::clone(event.plan),

@@ -12,8 +12,10 @@ use datafusion::{
     execution::object_store::ObjectStoreUrl,
 };
 use datafusion_distributed::{
-    DistributedExt, Worker, WorkerPlanRewriteEvent, WorkerPlanRewriteEventResponse, WorkerQueryContext,
+    DistributedExt, Worker, WorkerPlanRewriteEvent, WorkerPlanRewriteEventResponse,
+    WorkerQueryContext,
 };
+use perf_recording::open::context::OpenContext;
 use subtle::ConstantTimeEq;
 use tonic::{
     Request, Status,
@@ -27,8 +29,8 @@ use super::{
 };
 use crate::{
     error::{Error, Result, fail},
-    sql::{Settings, functions},
-    tables::Scan,
+    sql::{functions, resources::limits::Limits},
+    tables::catalog::provider::Scan,
 };
 
 pub struct Service {
@@ -53,28 +55,46 @@ impl Service {
             .ok()
             .map(|port| (Ipv4Addr::LOCALHOST, port).into());
         let resolved = on_loopback.or_else(|| address.to_socket_addrs().ok()?.next());
-        let address: SocketAddr =
-            resolved.ok_or_else(|| Error::Usage(format!("--serve {address}: write PORT or ADDRESS:PORT")))?;
+        let address: SocketAddr = resolved.ok_or_else(|| {
+            Error::usage(format!("--serve {address}: write PORT or ADDRESS:PORT"))
+        })?;
         if !address.ip().is_loopback() && (identity.is_none() || credentials.is_private) {
-            return Err(Error::Usage(format!(
+            return Err(Error::usage(format!(
                 "{address} is not a loopback address, so it needs TLS and a token; pass --tls-cert, --tls-key and --token-file"
             )));
         }
-        let root = root.canonicalize().map_err(|error| Error::file("use the root", root, error))?;
+        let root = root
+            .canonicalize()
+            .map_err(|error| Error::file("use the root", root, error))?;
         // Workers call one another. Where they share one certificate, it vouches for them.
-        credentials.authority =
-            credentials.authority.or(identity.as_ref().map(|(certificate, _)| certificate.clone()));
-        Ok(Self { address, root, identity, credentials })
+        credentials.authority = credentials.authority.or(identity
+            .as_ref()
+            .map(|(certificate, _)| certificate.clone()));
+        Ok(Self {
+            address,
+            root,
+            identity,
+            credentials,
+        })
     }
 
-    pub async fn serve(self, settings: Settings, announce: impl FnOnce(SocketAddr)) -> Result<()> {
-        let context = settings.context()?;
+    pub async fn serve(
+        self,
+        limits: Limits,
+        environment: OpenContext,
+        announce: impl FnOnce(SocketAddr),
+    ) -> Result<()> {
+        let context = limits.context()?;
         functions::register(&context, &Arc::default());
-        functions::stand_ins::all().into_iter().for_each(|function| context.register_udf(function));
+        functions::stand_ins::all()
+            .into_iter()
+            .for_each(|function| context.register_udf(function));
         // With no store for local files, no plan can name one, to read or to write.
-        context.runtime_env().deregister_object_store(ObjectStoreUrl::local_filesystem().as_ref())?;
+        context
+            .runtime_env()
+            .deregister_object_store(ObjectStoreUrl::local_filesystem().as_ref())?;
         let (state, channels) = (context.state(), Channels::new(self.credentials.clone()));
-        let store = Arc::new(Store::new(self.root, settings.environment, state.clone()));
+        let store = Arc::new(Store::new(self.root, environment, state.clone()));
         let worker = Worker::from_session_builder(move |query: WorkerQueryContext| {
             let builder = query
                 .builder
@@ -87,11 +107,16 @@ impl Service {
         });
         let expected = self.credentials.header();
         let authorize = move |request: Request<()>| {
-            let given = request.metadata().get(TOKEN_HEADER).map_or(&[][..], |given| given.as_bytes());
+            let given = request
+                .metadata()
+                .get(TOKEN_HEADER)
+                .map_or(&[][..], |given| given.as_bytes());
             if expected.as_bytes().ct_eq(given).into() {
                 Ok(request)
             } else {
-                Err(Status::unauthenticated("it refused the token; pass its own with --token-file"))
+                Err(Status::unauthenticated(
+                    "it refused the token; pass its own with --token-file",
+                ))
             }
         };
         let mut server = Server::builder();
@@ -107,18 +132,29 @@ impl Service {
         };
         announce(incoming.local_addr()?);
         let service = InterceptedService::new(
-            worker.with_runtime_env(context.runtime_env()).into_worker_server(),
+            worker
+                .with_runtime_env(context.runtime_env())
+                .into_worker_server(),
             authorize,
         );
-        server.add_service(service).serve_with_incoming(incoming).await.map_err(Error::new)
+        server
+            .add_service(service)
+            .serve_with_incoming(incoming)
+            .await
+            .map_err(Error::new)
     }
 }
 
-fn refuse_files(event: WorkerPlanRewriteEvent) -> datafusion::error::Result<WorkerPlanRewriteEventResponse> {
+fn refuse_files(
+    event: WorkerPlanRewriteEvent,
+) -> datafusion::error::Result<WorkerPlanRewriteEventResponse> {
     let touches_files = event.plan.exists(|node| {
-        let source = node.downcast_ref::<DataSourceExec>().map(DataSourceExec::data_source);
+        let source = node
+            .downcast_ref::<DataSourceExec>()
+            .map(DataSourceExec::data_source);
         let is_foreign = source.is_some_and(|source| {
-            source.downcast_ref::<Scan>().is_none() && source.downcast_ref::<MemorySourceConfig>().is_none()
+            source.downcast_ref::<Scan>().is_none()
+                && source.downcast_ref::<MemorySourceConfig>().is_none()
         });
         Ok(is_foreign || node.downcast_ref::<DataSinkExec>().is_some())
     })?;

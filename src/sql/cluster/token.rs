@@ -16,16 +16,22 @@ use crate::{
 pub fn private_token(folder: &Path) -> Result<String> {
     let path = folder.join("token");
     let create = || {
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(folder)?;
         let mut secret = [0; 32];
         getrandom::fill(&mut secret)?;
         // A temporary file is private. Of two processes that start together, the first one's stays.
         let mut draft = tempfile::NamedTempFile::new_in(folder)?;
         writeln!(draft, "{}", blake3::Hash::from_bytes(secret))?;
-        draft
-            .persist_noclobber(&path)
-            .map(drop)
-            .or_else(|failure| if path.exists() { Ok(()) } else { Err(failure.error) })
+        draft.persist_noclobber(&path).map(drop).or_else(|failure| {
+            if path.exists() {
+                Ok(())
+            } else {
+                Err(failure.error)
+            }
+        })
     };
     let read = || {
         if !path.exists() {
@@ -39,6 +45,10 @@ pub fn private_token(folder: &Path) -> Result<String> {
         file.read_to_string(&mut token).map(|_| token)
     };
     read().map_err(|error| {
-        Error::file("use the token", &path, format!("{error}; or give one with --token-file"))
+        Error::file(
+            "use the token",
+            &path,
+            format!("{error}; or give one with --token-file"),
+        )
     })
 }

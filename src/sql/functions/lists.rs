@@ -10,20 +10,23 @@ use datafusion::arrow::{
 };
 use foldhash::HashSet;
 
-use super::{Doc, Function, argument};
+use super::{Doc, ScalarFunction, argument};
 use crate::error::Result;
 
 fn pair_fields() -> Fields {
-    ["item", "next"].into_iter().map(|name| Field::new(name, DataType::Utf8View, true)).collect()
+    ["item", "next"]
+        .into_iter()
+        .map(|name| Field::new(name, DataType::Utf8View, true))
+        .collect()
 }
 
-pub fn all() -> Vec<Function> {
+pub fn all() -> Vec<ScalarFunction> {
     let pairs = Doc {
         usage: "distinct_pairs(stack)",
         text: "Each `item` with the `next`, which is NULL after the last. A pair that recursion repeats comes once.",
         example: "select unnest(distinct_pairs(stack)) from samples limit 3",
     };
-    vec![Function::new(
+    vec![ScalarFunction::new(
         pairs,
         1..=1,
         DataType::new_list(DataType::Struct(pair_fields()), true),
@@ -35,7 +38,11 @@ fn distinct_pairs(arguments: &[ArrayRef]) -> Result<ArrayRef> {
     let stacks = argument(&arguments[0], &DataType::new_list(DataType::Utf8View, true))?;
     let stacks = stacks.as_list::<i32>();
     let names = stacks.values().as_string_view();
-    let name = |index: u32| names.is_valid(index as usize).then(|| names.value(index as usize));
+    let name = |index: u32| {
+        names
+            .is_valid(index as usize)
+            .then(|| names.value(index as usize))
+    };
     let (mut items, mut nexts, mut lengths, mut seen) =
         (Vec::new(), Vec::new(), Vec::new(), HashSet::default());
     for ends in stacks.value_offsets().windows(2) {
@@ -49,7 +56,9 @@ fn distinct_pairs(arguments: &[ArrayRef]) -> Result<ArrayRef> {
         }
         lengths.push(seen.len());
     }
-    let columns = [items, nexts].into_iter().map(|indexes| take(names, &UInt32Array::from(indexes), None));
+    let columns = [items, nexts]
+        .into_iter()
+        .map(|indexes| take(names, &UInt32Array::from(indexes), None));
     let pairs = StructArray::try_new(pair_fields(), columns.collect::<Result<_, _>>()?, None)?;
     let field = Arc::new(Field::new_list_field(pairs.data_type().clone(), true));
     Ok(Arc::new(ListArray::try_new(

@@ -3,7 +3,7 @@
 mod call_nodes;
 mod lists;
 mod names;
-mod numbers;
+pub mod numbers;
 mod sharing;
 pub mod stand_ins;
 mod text;
@@ -28,11 +28,9 @@ use datafusion::{
     prelude::SessionContext,
 };
 
-pub use numbers::{MIXED_INTEGERS, unsigned};
-
 use crate::{
     error::{Error, Result},
-    tables::Member,
+    tables::catalog::member::Member,
 };
 
 #[derive(Clone, Copy)]
@@ -49,26 +47,34 @@ impl Doc {
     }
 }
 
-type Body = Arc<dyn Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync>;
+type Evaluate = Arc<dyn Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync>;
 
 #[derive(Clone)]
-struct Function {
+struct ScalarFunction {
     doc: Doc,
     signature: Signature,
     /// `Null` stands for the type of the last argument.
     result: DataType,
-    body: Body,
+    body: Evaluate,
 }
 
-impl Function {
+impl ScalarFunction {
     fn new(
         doc: Doc,
         arguments: RangeInclusive<usize>,
         result: DataType,
         body: impl Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync + 'static,
     ) -> Self {
-        let signature = Signature::one_of(arguments.map(TypeSignature::Any).collect(), Volatility::Immutable);
-        Self { doc, signature, result, body: Arc::new(body) }
+        let signature = Signature::one_of(
+            arguments.map(TypeSignature::Any).collect(),
+            Volatility::Immutable,
+        );
+        Self {
+            doc,
+            signature,
+            result,
+            body: Arc::new(body),
+        }
     }
 }
 
@@ -77,15 +83,28 @@ fn argument(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
     if array.data_type().is_list() && data_type.is_string() {
         return Err(list_as_text());
     }
-    Ok(cast_with_options(array, data_type, &CastOptions { safe: false, ..CastOptions::default() })?)
+    Ok(cast_with_options(
+        array,
+        data_type,
+        &CastOptions {
+            safe: false,
+            ..CastOptions::default()
+        },
+    )?)
 }
 
 pub fn list_as_text() -> Error {
-    Error::new("a list stands where text is expected; use fold(list), list[1] or array_has(list, 'name')")
+    Error::new(
+        "a list stands where text is expected; use fold(list), list[1] or array_has(list, 'name')",
+    )
 }
 
-fn scalars(members: &Arc<[Member]>) -> impl Iterator<Item = Function> {
-    numbers::all().into_iter().chain(text::all()).chain(lists::all()).chain(names::all(members))
+fn scalars(members: &Arc<[Member]>) -> impl Iterator<Item = ScalarFunction> {
+    numbers::all()
+        .into_iter()
+        .chain(text::all())
+        .chain(lists::all())
+        .chain(names::all(members))
 }
 
 pub fn docs() -> Vec<Doc> {
@@ -99,7 +118,9 @@ pub fn docs() -> Vec<Doc> {
 
 /// Whether the function's answers come from the open recordings.
 pub fn reads_recordings(name: &str) -> bool {
-    names::all(&Arc::default()).iter().any(|function| function.doc.name() == name)
+    names::all(&Arc::default())
+        .iter()
+        .any(|function| function.doc.name() == name)
 }
 
 pub fn register(context: &SessionContext, members: &Arc<[Member]>) {
@@ -108,7 +129,7 @@ pub fn register(context: &SessionContext, members: &Arc<[Member]>) {
     context.register_udaf(sharing::function());
 }
 
-impl ScalarUDFImpl for Function {
+impl ScalarUDFImpl for ScalarFunction {
     fn name(&self) -> &str {
         self.doc.name()
     }
@@ -118,39 +139,60 @@ impl ScalarUDFImpl for Function {
     }
 
     fn return_type(&self, arguments: &[DataType]) -> datafusion::error::Result<DataType> {
-        Ok(arguments.last().filter(|_| self.result.is_null()).unwrap_or(&self.result).clone())
+        Ok(arguments
+            .last()
+            .filter(|_| self.result.is_null())
+            .unwrap_or(&self.result)
+            .clone())
     }
 
     fn return_field_from_args(&self, call: ReturnFieldArgs) -> datafusion::error::Result<FieldRef> {
-        let types: Vec<_> = call.arg_fields.iter().map(|field| field.data_type().clone()).collect();
+        let types: Vec<_> = call
+            .arg_fields
+            .iter()
+            .map(|field| field.data_type().clone())
+            .collect();
         // A guard must not change the schema that was promised.
-        let is_nullable =
-            self.name() != "as_is" || call.arg_fields.last().is_none_or(|value| value.is_nullable());
-        Ok(Arc::new(Field::new(self.name(), self.return_type(&types)?, is_nullable)))
+        let is_nullable = self.name() != "as_is"
+            || call
+                .arg_fields
+                .last()
+                .is_none_or(|value| value.is_nullable());
+        Ok(Arc::new(Field::new(
+            self.name(),
+            self.return_type(&types)?,
+            is_nullable,
+        )))
     }
 
-    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> datafusion::error::Result<ColumnarValue> {
-        let arguments =
-            call.args.iter().map(|value| value.to_array(call.number_rows)).collect::<Result<Vec<_>, _>>()?;
+    fn invoke_with_args(
+        &self,
+        call: ScalarFunctionArgs,
+    ) -> datafusion::error::Result<ColumnarValue> {
+        let arguments = call
+            .args
+            .iter()
+            .map(|value| value.to_array(call.number_rows))
+            .collect::<Result<Vec<_>, _>>()?;
         Ok((self.body)(&arguments)?.into())
     }
 }
 
-impl fmt::Debug for Function {
+impl fmt::Debug for ScalarFunction {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(self.doc.usage)
     }
 }
 
-impl PartialEq for Function {
+impl PartialEq for ScalarFunction {
     fn eq(&self, other: &Self) -> bool {
         self.doc.usage == other.doc.usage
     }
 }
 
-impl Eq for Function {}
+impl Eq for ScalarFunction {}
 
-impl Hash for Function {
+impl Hash for ScalarFunction {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.doc.usage.hash(state);
     }

@@ -7,19 +7,22 @@ use datafusion::arrow::{
     datatypes::DataType,
 };
 use foldhash::HashMap;
+use perf_recording::format::abi;
 
-use super::{Doc, Function, argument, numbers::bits};
+use super::{Doc, ScalarFunction, argument, numbers::bits};
 use crate::{
     error::{Result, fail},
-    format::abi,
-    tables::Member,
+    tables::catalog::member::Member,
 };
 
 type LookUp = fn(&Member, u64) -> Result<Option<String>>;
 
 /// The member that each row names.
 fn named<'a>(members: &'a [Member], names: &ArrayRef) -> Result<Vec<Option<&'a Member>>> {
-    let by_name: HashMap<&str, &Member> = members.iter().map(|member| (&*member.name, member)).collect();
+    let by_name: HashMap<&str, &Member> = members
+        .iter()
+        .map(|member| (&*member.name, member))
+        .collect();
     Ok(argument(names, &DataType::Utf8View)?
         .as_string_view()
         .iter()
@@ -28,28 +31,44 @@ fn named<'a>(members: &'a [Member], names: &ArrayRef) -> Result<Vec<Option<&'a M
 }
 
 /// Without a recording, a number has a name only if all recordings give it the same.
-fn look_up(doc: Doc, members: &Arc<[Member]>, name_of: LookUp) -> Function {
+fn look_up(doc: Doc, members: &Arc<[Member]>, name_of: LookUp) -> ScalarFunction {
     let members = Arc::clone(members);
-    Function::new(doc, 1..=2, DataType::Utf8View, move |arguments| {
-        let chosen = arguments.get(1).map(|names| named(&members, names)).transpose()?;
+    ScalarFunction::new(doc, 1..=2, DataType::Utf8View, move |arguments| {
+        let chosen = arguments
+            .get(1)
+            .map(|names| named(&members, names))
+            .transpose()?;
         let name = |(row, number): (usize, Option<u64>)| {
-            let Some(number) = number else { return Ok(None) };
+            let Some(number) = number else {
+                return Ok(None);
+            };
             if let Some(chosen) = &chosen {
                 return chosen[row].map_or(Ok(None), |member| name_of(member, number));
             }
-            let mut names =
-                members.iter().map(|member| name_of(member, number)).collect::<Result<Vec<_>>>()?;
+            let mut names = members
+                .iter()
+                .map(|member| name_of(member, number))
+                .collect::<Result<Vec<_>>>()?;
             names.dedup();
             if names.len() > 1 {
-                fail!("the open recordings disagree; write {}(…, recording)", doc.name());
+                fail!(
+                    "the open recordings disagree; write {}(…, recording)",
+                    doc.name()
+                );
             }
             Ok(names.pop().flatten())
         };
-        Ok(Arc::new(bits(&arguments[0])?.iter().enumerate().map(name).collect::<Result<StringViewArray>>()?))
+        Ok(Arc::new(
+            bits(&arguments[0])?
+                .iter()
+                .enumerate()
+                .map(name)
+                .collect::<Result<StringViewArray>>()?,
+        ))
     })
 }
 
-pub fn all(members: &Arc<[Member]>) -> Vec<Function> {
+pub fn all(members: &Arc<[Member]>) -> Vec<ScalarFunction> {
     let kernel_symbol = Doc {
         usage: "kernel_symbol(address [, recording])",
         text: "The kernel function or object at an address, such as one in a tracepoint's field.",
@@ -79,7 +98,7 @@ pub fn all(members: &Arc<[Member]>) -> Vec<Function> {
         look_up(errno_name, members, |member, number| {
             Ok(abi::errno_name(member.machine(), number as i64).map(Into::into))
         }),
-        Function::new(start_time, 1..=1, DataType::Int64, move |arguments| {
+        ScalarFunction::new(start_time, 1..=1, DataType::Int64, move |arguments| {
             let times = named(&all_members, &arguments[0])?
                 .into_iter()
                 .map(|member| Some(member?.start_time()? as i64));

@@ -8,7 +8,7 @@ use datafusion::{
     logical_expr::{ScalarUDF, Volatility},
 };
 
-use super::{Doc, Function, argument};
+use super::{Doc, ScalarFunction, argument};
 use crate::error::{Result, fail};
 
 /// The type that CASE, UNION and their like give signed and unsigned numbers together.
@@ -17,32 +17,42 @@ pub const MIXED_INTEGERS: DataType = DataType::Decimal128(20, 0);
 /// The 64 bits of any integer.
 pub fn bits(array: &ArrayRef) -> Result<UInt64Array> {
     if array.data_type().is_signed_integer() {
-        return Ok(argument(array, &DataType::Int64)?.as_primitive::<Int64Type>().unary(i64::cast_unsigned));
+        return Ok(argument(array, &DataType::Int64)?
+            .as_primitive::<Int64Type>()
+            .unary(i64::cast_unsigned));
     }
     if *array.data_type() == MIXED_INTEGERS {
-        return Ok(array.as_primitive::<Decimal128Type>().unary(|value| value as u64));
+        return Ok(array
+            .as_primitive::<Decimal128Type>()
+            .unary(|value| value as u64));
     }
-    Ok(argument(array, &DataType::UInt64)?.as_primitive::<UInt64Type>().clone())
+    Ok(argument(array, &DataType::UInt64)?
+        .as_primitive::<UInt64Type>()
+        .clone())
 }
 
 pub fn floats(array: &ArrayRef) -> Result<Float64Array> {
-    Ok(argument(array, &DataType::Float64)?.as_primitive::<Float64Type>().clone())
+    Ok(argument(array, &DataType::Float64)?
+        .as_primitive::<Float64Type>()
+        .clone())
 }
 
-fn unsigned_function() -> Function {
+fn unsigned_function() -> ScalarFunction {
     let doc = Doc {
         usage: "unsigned(n)",
         text: "The same 64 bits as an unsigned number, which tables show in hex.",
         example: "select unsigned(-64)",
     };
-    Function::new(doc, 1..=1, DataType::UInt64, |arguments| Ok(Arc::new(bits(&arguments[0])?)))
+    ScalarFunction::new(doc, 1..=1, DataType::UInt64, |arguments| {
+        Ok(Arc::new(bits(&arguments[0])?))
+    })
 }
 
 pub fn unsigned() -> ScalarUDF {
     unsigned_function().into()
 }
 
-pub fn all() -> Vec<Function> {
+pub(super) fn all() -> Vec<ScalarFunction> {
     let signed = Doc {
         usage: "signed(n)",
         text: "The same 64 bits as a signed number, which tables show in decimal.",
@@ -60,17 +70,25 @@ pub fn all() -> Vec<Function> {
     };
     vec![
         unsigned_function(),
-        Function::new(signed, 1..=1, DataType::Int64, |arguments| {
-            Ok(Arc::new(bits(&arguments[0])?.unary::<_, Int64Type>(u64::cast_signed)))
+        ScalarFunction::new(signed, 1..=1, DataType::Int64, |arguments| {
+            Ok(Arc::new(
+                bits(&arguments[0])?.unary::<_, Int64Type>(u64::cast_signed),
+            ))
         }),
-        Function::new(percent, 2..=2, DataType::Float64, |arguments| {
+        ScalarFunction::new(percent, 2..=2, DataType::Float64, |arguments| {
             let (parts, wholes) = (floats(&arguments[0])?, floats(&arguments[1])?);
             let share = |(part, whole): (Option<f64>, Option<f64>)| {
                 Some(100.0 * part? / whole.filter(|&whole| whole != 0.0)?)
             };
-            Ok(Arc::new(parts.iter().zip(&wholes).map(share).collect::<Float64Array>()))
+            Ok(Arc::new(
+                parts
+                    .iter()
+                    .zip(&wholes)
+                    .map(share)
+                    .collect::<Float64Array>(),
+            ))
         }),
-        Function::new(power, 1..=1, DataType::Int64, |arguments| {
+        ScalarFunction::new(power, 1..=1, DataType::Int64, |arguments| {
             let values = argument(&arguments[0], &DataType::Int64)?;
             Ok(Arc::new(
                 values
@@ -82,15 +100,19 @@ pub fn all() -> Vec<Function> {
     ]
 }
 
-fn assertion() -> Function {
+fn assertion() -> ScalarFunction {
     let doc = Doc {
         usage: "assert(condition [, message])",
         text: "Fails the statement, with exit status 1, unless the condition is true. NULL fails too.",
         example: "select assert(sum(lost) = 0, 'samples were lost') from recordings",
     };
-    let mut function = Function::new(doc, 1..=2, DataType::Boolean, |arguments| {
+    let mut function = ScalarFunction::new(doc, 1..=2, DataType::Boolean, |arguments| {
         let conditions = argument(&arguments[0], &DataType::Boolean)?;
-        let Some(row) = conditions.as_boolean().iter().position(|holds| holds != Some(true)) else {
+        let Some(row) = conditions
+            .as_boolean()
+            .iter()
+            .position(|holds| holds != Some(true))
+        else {
             return Ok(Arc::new(BooleanArray::from(vec![true; conditions.len()])));
         };
         let message = arguments

@@ -50,9 +50,12 @@ impl Uses {
 
 impl Accumulator for Uses {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        let (threads, offsets) =
-            (values[0].as_primitive::<Int64Type>(), values[1].as_primitive::<Int64Type>());
-        for ((thread, offset), is_store) in threads.iter().zip(offsets).zip(values[2].as_boolean()) {
+        let (threads, offsets) = (
+            values[0].as_primitive::<Int64Type>(),
+            values[1].as_primitive::<Int64Type>(),
+        );
+        for ((thread, offset), is_store) in threads.iter().zip(offsets).zip(values[2].as_boolean())
+        {
             if let Some((thread, offset)) = thread.zip(offset) {
                 self.add(offset, thread, is_store == Some(true));
             }
@@ -61,9 +64,13 @@ impl Accumulator for Uses {
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
-        let words =
-            self.0.iter().flat_map(|(&(offset, thread), &is_store)| [offset, thread, is_store.into()]);
-        Ok(vec![ScalarValue::Binary(Some(words.flat_map(i64::to_le_bytes).collect()))])
+        let words = self
+            .0
+            .iter()
+            .flat_map(|(&(offset, thread), &is_store)| [offset, thread, is_store.into()]);
+        Ok(vec![ScalarValue::Binary(Some(
+            words.flat_map(i64::to_le_bytes).collect(),
+        ))])
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
@@ -77,14 +84,27 @@ impl Accumulator for Uses {
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        let threads = self.0.keys().map(|(_, thread)| thread).collect::<HashSet<_>>().len();
+        let threads = self
+            .0
+            .keys()
+            .map(|(_, thread)| thread)
+            .collect::<HashSet<_>>()
+            .len();
         let mut offsets = HashMap::<i64, (usize, bool)>::default();
         for (&(offset, _), &is_store) in &self.0 {
             let (users, is_written) = offsets.entry(offset).or_default();
             (*users, *is_written) = (*users + 1, *is_written || is_store);
         }
-        let written = || offsets.values().filter(|(_, is_written)| *is_written).map(|(users, _)| *users);
-        let verdict = match (written().any(|users| users > 1), written().any(|users| users < threads)) {
+        let written = || {
+            offsets
+                .values()
+                .filter(|(_, is_written)| *is_written)
+                .map(|(users, _)| *users)
+        };
+        let verdict = match (
+            written().any(|users| users > 1),
+            written().any(|users| users < threads),
+        ) {
             (true, true) => "mixed",
             (true, false) => "true",
             (false, true) => "false",

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use datafusion::{
     arrow::{
         array::{
-            Array, ArrayRef, AsArray, Decimal128Array, LargeBinaryArray, ListArray, StringArray, UInt32Array,
+            Array, ArrayRef, AsArray, Decimal128Array, LargeBinaryArray, ListArray, StringArray,
+            UInt32Array,
         },
         compute::{SortOptions, max, take},
         datatypes::{DataType, Decimal128Type, Int64Type, UInt64Type},
@@ -15,7 +16,7 @@ use datafusion::{
     logical_expr::{Expr, ScalarUDF, lit},
 };
 
-use super::{Doc, Function, argument};
+use super::{Doc, ScalarFunction, argument};
 use crate::error::{Error, Result, fail};
 
 /// Has room for any 64-bit integer.
@@ -27,21 +28,44 @@ fn function(
     body: impl Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync + 'static,
 ) -> ScalarUDF {
     let arguments = usage.split(',').count();
-    Function::new(Doc { usage, text: "", example: "" }, arguments..=arguments, result, body).into()
+    ScalarFunction::new(
+        Doc {
+            usage,
+            text: "",
+            example: "",
+        },
+        arguments..=arguments,
+        result,
+        body,
+    )
+    .into()
 }
 
 #[cfg(feature = "cluster")]
 pub fn all() -> [ScalarUDF; 8] {
-    [widen(), narrow(), pack(), unpack(), unchanged(), maybe_null(), only(), similar_pattern()]
+    [
+        widen(),
+        narrow(),
+        pack(),
+        unpack(),
+        unchanged(),
+        maybe_null(),
+        only(),
+        similar_pattern(),
+    ]
 }
 
 fn unchanged() -> ScalarUDF {
-    function("as_is(tag, value)", DataType::Null, |arguments| Ok(Arc::clone(&arguments[1])))
+    function("as_is(tag, value)", DataType::Null, |arguments| {
+        Ok(Arc::clone(&arguments[1]))
+    })
 }
 
 /// The same value, which may be NULL for all that the optimizer knows.
 pub fn maybe_null() -> ScalarUDF {
-    function("maybe_null(value)", DataType::Null, |arguments| Ok(Arc::clone(&arguments[0])))
+    function("maybe_null(value)", DataType::Null, |arguments| {
+        Ok(Arc::clone(&arguments[0]))
+    })
 }
 
 /// The same value, which the optimizer cannot see into. It equals none with another tag.
@@ -71,13 +95,22 @@ pub fn only() -> ScalarUDF {
 
 /// The regular expression for a pattern of SIMILAR TO.
 pub fn similar_pattern() -> ScalarUDF {
-    function("similar_pattern(pattern, escape)", DataType::Utf8, |arguments| {
-        let [patterns, escapes] = [0, 1].map(|place| argument(&arguments[place], &DataType::Utf8));
-        let (patterns, escapes) = (patterns?, escapes?);
-        let pairs = patterns.as_string::<i32>().iter().zip(escapes.as_string::<i32>());
-        let regexes = pairs.map(|(pattern, escape)| Some(as_regex(pattern?, escape?.chars().next())));
-        Ok(Arc::new(regexes.collect::<StringArray>()))
-    })
+    function(
+        "similar_pattern(pattern, escape)",
+        DataType::Utf8,
+        |arguments| {
+            let [patterns, escapes] =
+                [0, 1].map(|place| argument(&arguments[place], &DataType::Utf8));
+            let (patterns, escapes) = (patterns?, escapes?);
+            let pairs = patterns
+                .as_string::<i32>()
+                .iter()
+                .zip(escapes.as_string::<i32>());
+            let regexes =
+                pairs.map(|(pattern, escape)| Some(as_regex(pattern?, escape?.chars().next())));
+            Ok(Arc::new(regexes.collect::<StringArray>()))
+        },
+    )
 }
 
 fn as_regex(pattern: &str, escape: Option<char>) -> String {
@@ -90,7 +123,11 @@ fn as_regex(pattern: &str, escape: Option<char>) -> String {
                 other => regex += &format!("\\x{{{:x}}}", u32::from(other)),
             },
             '[' | ']' => {
-                brackets = if character == '[' { brackets + 1 } else { 0.max(brackets - 1) };
+                brackets = if character == '[' {
+                    brackets + 1
+                } else {
+                    0.max(brackets - 1)
+                };
                 regex.push(character);
             }
             '%' if brackets == 0 => regex += ".*",
@@ -107,7 +144,9 @@ pub fn widen() -> ScalarUDF {
     function("widen(integer)", WIDE, |arguments| {
         let wide: Decimal128Array = match arguments[0].as_primitive_opt::<UInt64Type>() {
             Some(unsigned) => unsigned.unary(i128::from),
-            None => argument(&arguments[0], &DataType::Int64)?.as_primitive::<Int64Type>().unary(i128::from),
+            None => argument(&arguments[0], &DataType::Int64)?
+                .as_primitive::<Int64Type>()
+                .unary(i128::from),
         };
         Ok(Arc::new(wide.with_data_type(WIDE)))
     })
@@ -122,25 +161,35 @@ pub fn narrow() -> ScalarUDF {
         };
         let sums = arguments[0].as_primitive::<Decimal128Type>();
         Ok(match arguments[1].data_type() {
-            DataType::UInt64 => {
-                Arc::new(sums.try_unary::<_, UInt64Type, _>(|sum| sum.try_into().map_err(|_| too_large()))?)
-            }
-            _ => Arc::new(sums.try_unary::<_, Int64Type, _>(|sum| sum.try_into().map_err(|_| too_large()))?),
+            DataType::UInt64 => Arc::new(
+                sums.try_unary::<_, UInt64Type, _>(|sum| sum.try_into().map_err(|_| too_large()))?,
+            ),
+            _ => Arc::new(
+                sums.try_unary::<_, Int64Type, _>(|sum| sum.try_into().map_err(|_| too_large()))?,
+            ),
         })
     })
 }
 
 /// Its bytes compare as the values do.
 fn converter(nested: &DataType) -> Result<RowConverter> {
-    let order = SortOptions { descending: false, nulls_first: false };
-    Ok(RowConverter::new(vec![SortField::new_with_options(nested.clone(), order)])?)
+    let order = SortOptions {
+        descending: false,
+        nulls_first: false,
+    };
+    Ok(RowConverter::new(vec![SortField::new_with_options(
+        nested.clone(),
+        order,
+    )])?)
 }
 
 pub fn pack() -> ScalarUDF {
     function("pack(value)", DataType::LargeBinary, |values| {
         let rows = converter(values[0].data_type())?.convert_columns(values)?;
-        let packed =
-            rows.iter().enumerate().map(|(index, row)| values[0].is_valid(index).then(|| row.data()));
+        let packed = rows
+            .iter()
+            .enumerate()
+            .map(|(index, row)| values[0].is_valid(index).then(|| row.data()));
         Ok(Arc::new(packed.collect::<LargeBinaryArray>()))
     })
 }
@@ -155,12 +204,20 @@ fn unpacked(packed: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
     if let (Some(gathered), DataType::List(item)) = (packed.as_list_opt::<i32>(), data_type) {
         let (offsets, nulls) = (gathered.offsets().clone(), gathered.nulls().cloned());
         let items = unpacked(gathered.values(), item.data_type())?;
-        return Ok(Arc::new(ListArray::try_new(Arc::clone(item), offsets, items, nulls)?));
+        return Ok(Arc::new(ListArray::try_new(
+            Arc::clone(item),
+            offsets,
+            items,
+            nulls,
+        )?));
     }
     let (packed, converter) = (packed.as_binary::<i64>(), converter(data_type)?);
     let parser = converter.parser();
     let known = converter.convert_rows(packed.iter().flatten().map(|bytes| parser.parse(bytes)))?;
     let mut next = 0..;
-    let indexes: UInt32Array = packed.iter().map(|bytes| bytes.and_then(|_| next.next())).collect();
+    let indexes: UInt32Array = packed
+        .iter()
+        .map(|bytes| bytes.and_then(|_| next.next()))
+        .collect();
     Ok(take(&known[0], &indexes, None)?)
 }

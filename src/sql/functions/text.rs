@@ -4,12 +4,13 @@ use datafusion::arrow::{
     array::{Array, ArrayRef, AsArray, StringViewArray, StringViewBuilder},
     datatypes::{DataType, Int64Type},
 };
+use perf_recording::symbols::names::folded::FRAME_SEMICOLON;
 
 use super::{
-    Doc, Function, argument,
+    Doc, ScalarFunction, argument,
     numbers::{bits, floats},
 };
-use crate::{error::Result, symbols::FRAME_SEMICOLON};
+use crate::error::Result;
 
 const MAX_BAR_WIDTH: f64 = 1000.0;
 
@@ -17,7 +18,7 @@ fn texts<S: AsRef<str>>(values: impl Iterator<Item = Option<S>>) -> Result<Array
     Ok(Arc::new(values.collect::<StringViewArray>()))
 }
 
-pub fn all() -> Vec<Function> {
+pub fn all() -> Vec<ScalarFunction> {
     let hex = Doc {
         usage: "hex(n)",
         text: "The number as text, as in `0x7f00`.",
@@ -39,47 +40,70 @@ pub fn all() -> Vec<Function> {
         example: "select ranges(array_agg(distinct tid)) from samples",
     };
     vec![
-        Function::new(hex, 1..=1, DataType::Utf8View, |arguments| {
-            texts(bits(&arguments[0])?.iter().map(|value| Some(format!("{:#x}", value?))))
-        }),
-        Function::new(bar, 2..=3, DataType::Utf8View, bars),
-        Function::new(fold, 1..=1, DataType::Utf8View, folded),
-        Function::new(ranges, 1..=1, DataType::Utf8View, |arguments| {
-            let lists = argument(&arguments[0], &DataType::new_list(DataType::Int64, true))?;
+        ScalarFunction::new(hex, 1..=1, DataType::Utf8View, |arguments| {
             texts(
-                lists
-                    .as_list::<i32>()
+                bits(&arguments[0])?
                     .iter()
-                    .map(|list| spelled_ranges(list?.as_primitive::<Int64Type>().iter().flatten().collect())),
+                    .map(|value| Some(format!("{:#x}", value?))),
             )
+        }),
+        ScalarFunction::new(bar, 2..=3, DataType::Utf8View, bars),
+        ScalarFunction::new(fold, 1..=1, DataType::Utf8View, folded),
+        ScalarFunction::new(ranges, 1..=1, DataType::Utf8View, |arguments| {
+            let lists = argument(&arguments[0], &DataType::new_list(DataType::Int64, true))?;
+            texts(lists.as_list::<i32>().iter().map(|list| {
+                spelled_ranges(list?.as_primitive::<Int64Type>().iter().flatten().collect())
+            }))
         }),
     ]
 }
 
 fn bars(arguments: &[ArrayRef]) -> Result<ArrayRef> {
-    let (values, fulls, widths) =
-        (floats(&arguments[0])?, floats(&arguments[1])?, arguments.get(2).map(floats).transpose()?);
-    texts(values.iter().zip(&fulls).enumerate().map(|(row, (value, full))| {
-        let width =
-            widths.as_ref().map_or(Some(30.0), |widths| widths.is_valid(row).then(|| widths.value(row)))?;
-        let eighths = ((value? / full?).clamp(0.0, 1.0) * width.min(MAX_BAR_WIDTH) * 8.0).round() as usize;
-        Some("█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8])
-    }))
+    let (values, fulls, widths) = (
+        floats(&arguments[0])?,
+        floats(&arguments[1])?,
+        arguments.get(2).map(floats).transpose()?,
+    );
+    texts(
+        values
+            .iter()
+            .zip(&fulls)
+            .enumerate()
+            .map(|(row, (value, full))| {
+                let width = widths.as_ref().map_or(Some(30.0), |widths| {
+                    widths.is_valid(row).then(|| widths.value(row))
+                })?;
+                let eighths = ((value? / full?).clamp(0.0, 1.0) * width.min(MAX_BAR_WIDTH) * 8.0)
+                    .round() as usize;
+                Some("█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8])
+            }),
+    )
 }
 
 fn folded(arguments: &[ArrayRef]) -> Result<ArrayRef> {
     let stacks = argument(&arguments[0], &DataType::new_list(DataType::Utf8View, true))?;
     let stacks = stacks.as_list::<i32>();
-    let (names, mut lines, mut line) =
-        (stacks.values().as_string_view(), StringViewBuilder::new(), String::new());
+    let (names, mut lines, mut line) = (
+        stacks.values().as_string_view(),
+        StringViewBuilder::new(),
+        String::new(),
+    );
     for (row, ends) in stacks.value_offsets().windows(2).enumerate() {
-        let name = |index| if names.is_valid(index) { names.value(index) } else { "[unknown]" };
+        let name = |index| {
+            if names.is_valid(index) {
+                names.value(index)
+            } else {
+                "[unknown]"
+            }
+        };
         let root_first = (ends[0] as usize..ends[1] as usize).rev().map(name);
         line.clear();
         line.extend(root_first.clone().flat_map(|name| [name, ";"]));
         // One search of the line is far quicker than one of each name.
         if memchr::memchr_iter(b';', line.as_bytes()).count() > root_first.len() {
-            line = root_first.map(|name| name.replace(';', FRAME_SEMICOLON) + ";").collect();
+            line = root_first
+                .map(|name| name.replace(';', FRAME_SEMICOLON) + ";")
+                .collect();
         }
         line.pop();
         lines.append_option(stacks.is_valid(row).then_some(&line));
@@ -91,8 +115,17 @@ fn spelled_ranges(mut numbers: Vec<i64>) -> Option<String> {
     numbers.sort_unstable();
     numbers.dedup();
     let spell = |run: &[i64]| {
-        if let [first, .., last] = run { format!("{first}-{last}") } else { run[0].to_string() }
+        if let [first, .., last] = run {
+            format!("{first}-{last}")
+        } else {
+            run[0].to_string()
+        }
     };
-    (!numbers.is_empty())
-        .then(|| numbers.chunk_by(|a, b| a + 1 == *b).map(spell).collect::<Vec<_>>().join(","))
+    (!numbers.is_empty()).then(|| {
+        numbers
+            .chunk_by(|a, b| a + 1 == *b)
+            .map(spell)
+            .collect::<Vec<_>>()
+            .join(",")
+    })
 }

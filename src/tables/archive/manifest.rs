@@ -2,29 +2,39 @@
 
 use std::{collections::BTreeMap, fs, path::Path};
 
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 
 use crate::{
-    error::{Error, Result, fail},
-    tables::definitions::tracepoints::Tracepoint,
+    error::{Error, ErrorKind, Result},
+    tables::schema::tracepoint::Tracepoint,
 };
 
 pub const FILE_NAME: &str = "manifest.json";
 const FORMAT: &str = "perf-sql archive";
 const VERSION: u64 = 1;
+/// Far beyond any real table, and small enough to add up.
+const MAX_ROWS: u64 = 1 << 48;
+
+#[derive(Serialize, Deserialize)]
+struct Manifest<Recordings> {
+    format: String,
+    version: u64,
+    recordings: Recordings,
+}
 
 /// One recording. Its place in the manifest is the number of its files.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Entry {
     pub name: String,
+    #[serde(rename = "blake3")]
     pub digest: String,
     pub machine: Option<String>,
     pub start_time: Option<u64>,
     pub damage: Option<String>,
     pub lost: u64,
     pub events: Vec<(String, u64)>,
-    pub(super) rows: BTreeMap<String, u64>,
-    pub(in crate::tables) tracepoints: Vec<Tracepoint>,
+    pub rows: BTreeMap<String, u64>,
+    pub tracepoints: Vec<Tracepoint>,
 }
 
 /// Whether the file is a manifest, even a damaged one or one of a later version.
@@ -35,64 +45,47 @@ pub fn is_ours(path: &Path) -> bool {
 pub fn load(folder: &Path) -> Result<Vec<Entry>> {
     let path = folder.join(FILE_NAME);
     let bytes = fs::read(&path).map_err(|error| Error::file("read", &path, error))?;
-    let manifest: Value = serde_json::from_slice(&bytes).unwrap_or_default();
-    let version = manifest["version"].as_u64().filter(|_| manifest["format"] == FORMAT);
-    if let Some(version) = version.filter(|&version| version > VERSION) {
-        fail!(
-            "{}: the archive has format version {version}, and this perf-sql reads up to version {VERSION}; upgrade perf-sql",
-            folder.display()
-        );
-    }
-    version.and_then(|_| list(&manifest["recordings"], entry)).ok_or_else(|| {
-        Error::new(format!(
-            "{} is damaged or not an archive's manifest; restore it, or archive the recordings again",
-            path.display()
-        ))
-    })
-}
-
-fn list<T>(value: &Value, item: fn(&Value) -> Option<T>) -> Option<Vec<T>> {
-    value.as_array()?.iter().map(item).collect()
-}
-
-fn text(value: &Value) -> Option<String> {
-    value.as_str().map(str::to_owned)
-}
-
-fn entry(value: &Value) -> Option<Entry> {
-    Some(Entry {
-        name: text(&value["name"])?,
-        digest: text(&value["blake3"])?,
-        machine: text(&value["machine"]),
-        start_time: value["start_time"].as_u64(),
-        damage: text(&value["damage"]),
-        lost: value["lost"].as_u64()?,
-        events: list(&value["events"], |event| Some((text(&event[0])?, event[1].as_u64()?)))?,
-        rows: value["rows"]
-            .as_object()?
-            .iter()
-            .map(|(table, rows)| Some((table.clone(), rows.as_u64().filter(|rows| rows >> 48 == 0)?)))
-            .collect::<Option<_>>()?,
-        tracepoints: list(&value["tracepoints"], Tracepoint::from_json)?,
-    })
-}
-
-pub fn render(entries: &[Entry]) -> String {
-    let entry = |entry: &Entry| {
-        json!({
-            "name": entry.name,
-            "blake3": entry.digest,
-            "machine": entry.machine,
-            "start_time": entry.start_time,
-            "damage": entry.damage,
-            "lost": entry.lost,
-            "events": entry.events,
-            "rows": entry.rows,
-            "tracepoints": Value::from_iter(entry.tracepoints.iter().map(Tracepoint::to_json)),
-        })
+    let damaged = || {
+        let advice = "restore it, or archive the recordings again";
+        Error::of_kind(
+            ErrorKind::Recording,
+            format!(
+                "{} is damaged or not an archive's manifest; {advice}",
+                path.display()
+            ),
+        )
     };
-    format!(
-        "{:#}\n",
-        json!({ "format": FORMAT, "version": VERSION, "recordings": Value::from_iter(entries.iter().map(entry)) })
-    )
+    // The version is read first, since a later one may list its recordings in another way.
+    let head: Manifest<Option<serde::de::IgnoredAny>> =
+        serde_json::from_slice(&bytes).map_err(|_| damaged())?;
+    if head.format != FORMAT {
+        return Err(damaged());
+    }
+    if head.version > VERSION {
+        let message = format!(
+            "{}: the archive has format version {}, and this perf-sql reads up to version {VERSION}; upgrade perf-sql",
+            folder.display(),
+            head.version
+        );
+        return Err(Error::of_kind(ErrorKind::Recording, message));
+    }
+    let manifest: Manifest<Vec<Entry>> = serde_json::from_slice(&bytes).map_err(|_| damaged())?;
+    if manifest
+        .recordings
+        .iter()
+        .flat_map(|entry| entry.rows.values())
+        .any(|&rows| rows >= MAX_ROWS)
+    {
+        return Err(damaged());
+    }
+    Ok(manifest.recordings)
+}
+
+pub fn render(entries: &[Entry]) -> serde_json::Result<String> {
+    let manifest = Manifest {
+        format: FORMAT.into(),
+        version: VERSION,
+        recordings: entries,
+    };
+    Ok(serde_json::to_string_pretty(&manifest)? + "\n")
 }

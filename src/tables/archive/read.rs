@@ -16,17 +16,19 @@ use datafusion::{
     common::ScalarValue,
     parquet::arrow::{ProjectionMask, arrow_reader::ParquetRecordBatchReaderBuilder},
 };
+use perf_recording::{open::stamp::Stamp, recording::IDS_PER_RECORDING};
 
-use super::{Entry, KERNEL_SYMBOLS, manifest, table_file, write::GROUP_ROWS};
+use super::{
+    layout::{GROUP_ROWS, KERNEL_SYMBOLS, table_file},
+    manifest,
+    manifest::Entry,
+};
 use crate::{
     error::{Error, Result, fail},
-    progress::Progress,
-    recording::{IDS_PER_RECORDING, Stamp},
-    tables::{
-        column::{ColumnInfo, Role},
-        job::{Job, Mode, batch},
-        member::Member,
-        table::{Emit, Table},
+    tables::schema::{
+        column::{ColumnInfo, ColumnRole},
+        job::{Job, batch},
+        table::{Emit, Label, Table},
     },
 };
 
@@ -38,16 +40,24 @@ pub struct Archived {
     /// Its place in the archive, which its stored ids are based on.
     pub slot: u64,
     pub stamp: Stamp,
-    progress: Arc<Progress>,
     kernel_symbols: OnceLock<Result<Symbols>>,
 }
 
-pub fn open(folder: &Path, progress: &Arc<Progress>) -> Result<Vec<Archived>> {
+pub fn open(folder: &Path) -> Result<Vec<Archived>> {
     let path = folder.join(manifest::FILE_NAME);
-    let stamp = Stamp::new(&path, &fs::metadata(&path).map_err(|error| Error::file("read", &path, error))?);
+    let stamp = Stamp::new(
+        &path,
+        &fs::metadata(&path).map_err(|error| Error::file("read", &path, error))?,
+    );
     let archived = |(slot, entry)| {
-        let (stamp, progress) = (stamp.clone(), Arc::clone(progress));
-        Archived { folder: folder.into(), entry, slot, stamp, progress, kernel_symbols: OnceLock::new() }
+        let stamp = stamp.clone();
+        Archived {
+            folder: folder.into(),
+            entry,
+            slot,
+            stamp,
+            kernel_symbols: OnceLock::new(),
+        }
     };
     Ok((0..).zip(manifest::load(folder)?).map(archived).collect())
 }
@@ -64,7 +74,10 @@ impl Archived {
     /// The files that hold its rows.
     #[cfg(feature = "cluster")]
     pub fn files(&self) -> impl Iterator<Item = PathBuf> {
-        self.entry.rows.keys().map(|table| table_file(&self.folder, table, self.slot))
+        self.entry
+            .rows
+            .keys()
+            .map(|table| table_file(&self.folder, table, self.slot))
     }
 
     /// Reads these columns, where the file has them, of the row groups that `wants` accepts.
@@ -77,91 +90,125 @@ impl Archived {
     ) -> Result<()> {
         let path = table_file(&self.folder, table, self.slot);
         let damaged = |cause: Error| {
-            Error::file("read", &path, format!("{cause}; restore the file, or start a new archive"))
+            Error::file(
+                "read",
+                &path,
+                format!("{cause}; restore the file, or start a new archive"),
+            )
         };
         let open = || -> Result<_> {
             let builder = ParquetRecordBatchReaderBuilder::try_new(File::open(&path)?)?;
             if builder.metadata().file_metadata().num_rows() as u64 != self.row_count(table) {
                 fail!("its rows are not those that the manifest lists");
             }
-            let roots = columns.iter().filter_map(|name| builder.schema().index_of(name).ok());
+            let roots = columns
+                .iter()
+                .filter_map(|name| builder.schema().index_of(name).ok());
             let mask = ProjectionMask::roots(builder.parquet_schema(), roots);
-            let groups = (0..builder.metadata().num_row_groups()).filter(|&group| wants(group)).collect();
-            Ok(builder.with_projection(mask).with_row_groups(groups).with_batch_size(8192).build()?)
+            let groups = (0..builder.metadata().num_row_groups())
+                .filter(|&group| wants(group))
+                .collect();
+            Ok(builder
+                .with_projection(mask)
+                .with_row_groups(groups)
+                .with_batch_size(8192)
+                .build()?)
         };
         for stored in open().map_err(damaged)? {
-            self.progress.check()?;
             emit(stored.map_err(|error| damaged(error.into()))?)?;
         }
         Ok(())
     }
 
-    pub(in crate::tables) fn read(
-        &self,
-        table: &Table,
-        job: &Job,
-        member: &Member,
-        emit: Emit,
-    ) -> Result<()> {
-        let wants = |group| job.owns(member.slot as usize + group);
+    pub(crate) fn read(&self, table: &Table, job: &Job, label: Label, emit: Emit) -> Result<()> {
+        let wants = |group| job.owns(label.slot as usize + group);
         if !(0..self.piece_count(&table.name)).any(wants) {
             return Ok(());
         }
-        let needed = job.projection.iter().chain(job.filters.iter().flat_map(|filter| &filter.columns));
-        let needed = needed.map(|&column| &table.columns[column]).filter(|info| info.role != Role::Label);
+        let needed = job
+            .projection
+            .iter()
+            .chain(job.filters.iter().flat_map(|filter| &filter.columns));
+        let needed = needed
+            .map(|&column| &table.columns[column])
+            .filter(|info| info.role != ColumnRole::Label);
         let names: Vec<&str> = needed.map(|info| &*info.name).collect();
         self.read_file(&table.name, &names, wants, &mut |mut stored| {
             let arrays = |columns: &[usize], stored: &RecordBatch| {
                 columns
                     .iter()
-                    .map(|&column| self.column(&table.columns[column], stored, member))
+                    .map(|&column| self.column(&table.columns[column], stored, label))
                     .collect::<Result<Vec<_>>>()
             };
+            job.progress.check()?;
             for filter in &job.filters {
                 let passes = filter.passes(arrays(&filter.columns, &stored)?, stored.num_rows())?;
                 stored = filter_record_batch(&stored, &BooleanArray::new(passes, None))?;
             }
             let mut arrays = arrays(&job.projection, &stored)?;
-            if matches!(job.mode, Mode::Grouped { .. }) {
+            if job.wants_counts() {
                 arrays.push(Arc::new(Int64Array::from_value(1, stored.num_rows())));
             }
             emit(batch(&job.schema, arrays, stored.num_rows())?)
         })
     }
 
-    fn column(&self, info: &ColumnInfo, stored: &RecordBatch, member: &Member) -> Result<ArrayRef> {
+    fn column(&self, info: &ColumnInfo, stored: &RecordBatch, label: Label) -> Result<ArrayRef> {
         let rows = stored.num_rows();
         let values = match (info.role, stored.column_by_name(&info.name)) {
-            (Role::Label, _) => {
-                return Ok(ScalarValue::Utf8View(Some(member.name.clone())).to_array_of_size(rows)?);
+            (ColumnRole::Label, _) => {
+                return Ok(ScalarValue::Utf8View(Some(label.name.into())).to_array_of_size(rows)?);
             }
-            (Role::Slot, _) => return Ok(Arc::new(Int64Array::from_value(member.slot as i64, rows))),
+            (ColumnRole::Slot, _) => {
+                return Ok(Arc::new(Int64Array::from_value(label.slot as i64, rows)));
+            }
             (_, None) => return Ok(new_null_array(&info.data_type, rows)),
             // Another kernel's format has made this field signed.
             (_, Some(values))
                 if *values.data_type() == DataType::UInt64 && info.data_type == DataType::Int64 =>
             {
-                Arc::new(values.as_primitive::<UInt64Type>().unary::<_, Int64Type>(u64::cast_signed))
+                Arc::new(
+                    values
+                        .as_primitive::<UInt64Type>()
+                        .unary::<_, Int64Type>(u64::cast_signed),
+                )
             }
             (_, Some(values)) => cast(values, &info.data_type)?,
         };
-        let shift = member.slot.wrapping_sub(self.slot).wrapping_mul(IDS_PER_RECORDING) as i64;
-        if info.role != Role::Id || shift == 0 {
+        let shift = label
+            .slot
+            .wrapping_sub(self.slot)
+            .wrapping_mul(IDS_PER_RECORDING) as i64;
+        if info.role != ColumnRole::Id || shift == 0 {
             return Ok(values);
         }
-        Ok(Arc::new(values.as_primitive::<Int64Type>().unary::<_, Int64Type>(|id| id.wrapping_add(shift))))
+        Ok(Arc::new(
+            values
+                .as_primitive::<Int64Type>()
+                .unary::<_, Int64Type>(|id| id.wrapping_add(shift)),
+        ))
     }
 
     pub fn events_with_field(&self, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<String>> {
         let mut events = Vec::new();
         if self.row_count("events") > 0 {
             self.read_file("events", &["event", "fields"], |_| true, &mut |stored| {
-                let [names, fields] = stored.columns() else { return Ok(()) };
+                let [names, fields] = stored.columns() else {
+                    return Ok(());
+                };
                 let names = cast(names, &DataType::Utf8)?;
                 let fields = cast(fields, &DataType::new_list(DataType::Utf8, true))?;
-                let is_found = |own: ArrayRef| own.as_string::<i32>().iter().flatten().any(&is_wanted);
-                for (name, own) in names.as_string::<i32>().iter().zip(fields.as_list::<i32>().iter()) {
-                    events.extend(name.filter(|_| own.is_some_and(is_found)).map(str::to_owned));
+                let is_found =
+                    |own: ArrayRef| own.as_string::<i32>().iter().flatten().any(&is_wanted);
+                for (name, own) in names
+                    .as_string::<i32>()
+                    .iter()
+                    .zip(fields.as_list::<i32>().iter())
+                {
+                    events.extend(
+                        name.filter(|_| own.is_some_and(is_found))
+                            .map(str::to_owned),
+                    );
                 }
                 Ok(())
             })?;
@@ -170,10 +217,16 @@ impl Archived {
     }
 
     pub fn kernel_symbol(&self, address: u64) -> Result<Option<String>> {
-        let symbols =
-            self.kernel_symbols.get_or_init(|| self.read_kernel_symbols()).as_ref().map_err(Clone::clone)?;
+        let symbols = self
+            .kernel_symbols
+            .get_or_init(|| self.read_kernel_symbols())
+            .as_ref()
+            .map_err(Clone::clone)?;
         let before = &symbols[..symbols.partition_point(|(range, _)| range.start <= address)];
-        Ok(before.last().filter(|(range, _)| range.contains(&address)).map(|(_, name)| name.clone()))
+        Ok(before
+            .last()
+            .filter(|(range, _)| range.contains(&address))
+            .map(|(_, name)| name.clone()))
     }
 
     fn read_kernel_symbols(&self) -> Result<Symbols> {
@@ -184,21 +237,30 @@ impl Archived {
             );
         }
         let mut symbols = Vec::new();
-        self.read_file(KERNEL_SYMBOLS, &["start_addr", "end_addr", "symbol"], |_| true, &mut |stored| {
-            let rows = || {
-                let [starts, ends, names] = stored.columns() else { return None };
-                let (starts, ends) =
-                    (starts.as_primitive_opt::<UInt64Type>()?, ends.as_primitive_opt::<UInt64Type>()?);
-                Some(starts.iter().zip(ends).zip(names.as_string_opt::<i32>()?))
-            };
-            symbols.extend(
-                rows()
-                    .into_iter()
-                    .flatten()
-                    .filter_map(|((start, end), name)| Some((start?..end?, name?.to_owned()))),
-            );
-            Ok(())
-        })?;
+        self.read_file(
+            KERNEL_SYMBOLS,
+            &["start_addr", "end_addr", "symbol"],
+            |_| true,
+            &mut |stored| {
+                let rows = || {
+                    let [starts, ends, names] = stored.columns() else {
+                        return None;
+                    };
+                    let (starts, ends) = (
+                        starts.as_primitive_opt::<UInt64Type>()?,
+                        ends.as_primitive_opt::<UInt64Type>()?,
+                    );
+                    Some(starts.iter().zip(ends).zip(names.as_string_opt::<i32>()?))
+                };
+                symbols.extend(
+                    rows()
+                        .into_iter()
+                        .flatten()
+                        .filter_map(|((start, end), name)| Some((start?..end?, name?.to_owned()))),
+                );
+                Ok(())
+            },
+        )?;
         Ok(symbols)
     }
 }

@@ -1,18 +1,19 @@
-use super::common;
-use crate::{
+use perf_recording::{
     format::{branch::Branch, sample::Field},
-    recording::{LocationId, Resolver, Row},
-    tables::{
-        column::Column,
-        scanned::{Items, Rows},
-        table::Table,
-    },
+    recording::row::Row,
+    resolve::{locations::LocationId, resolver::Resolver},
+};
+
+use super::common;
+use crate::tables::{
+    scan::row_source::{Items, RowSource},
+    schema::{column::Column, table::Table},
 };
 
 type C = Column<Row>;
 
 fn branch(r: &Resolver, row: &Row) -> Option<Branch> {
-    r.recording.sample(row)?.branch(row.item as usize)
+    r.recording.sample(row)?.branch(row.branch())
 }
 
 fn origin(r: &mut Resolver, row: &Row) -> Option<LocationId> {
@@ -24,31 +25,48 @@ fn target(r: &mut Resolver, row: &Row) -> Option<LocationId> {
 }
 
 fn counter_word(r: &Resolver, row: &Row) -> Option<u64> {
-    r.recording.sample(row)?.branch_counters(row.item as usize)
+    r.recording.sample(row)?.branch_counters(row.branch())
 }
 
 fn counts(r: &mut Resolver, row: &Row) -> Option<Vec<i64>> {
-    let (word, (count, width)) = (counter_word(r, row)?, r.recording.event(row)?.pmu.branch_counters?);
-    Some((0..count).map(|counter| (word >> (counter * width) & ((1 << width) - 1)) as i64).collect())
+    let (word, (count, width)) = (
+        counter_word(r, row)?,
+        r.recording.event(row)?.pmu.branch_counters?,
+    );
+    Some(
+        (0..count)
+            .map(|counter| (word >> (counter * width) & ((1 << width) - 1)) as i64)
+            .collect(),
+    )
 }
 
 fn rarer_columns() -> [C; 8] {
     [
-        C::flag("in_transaction", "Whether it was inside a hardware transaction", |r, row| {
-            Some(branch(r, row)?.in_transaction())
-        }),
-        C::flag("aborted", "Whether it is the abort of a transaction", |r, row| {
-            Some(branch(r, row)?.is_abort())
-        }),
-        C::flag("not_taken", "Whether a hardware trace says that it fell through", |r, row| {
-            Some(branch(r, row)?.is_not_taken())
-        }),
-        C::text("speculation", "`wrong path`, `right path` or `not speculative`", |r, row| {
-            branch(r, row)?.speculation()
-        }),
-        C::text("privilege", "`user`, `kernel` or `hypervisor`, from `-j priv`", |r, row| {
-            branch(r, row)?.privilege()
-        }),
+        C::flag(
+            "in_transaction",
+            "Whether it was inside a hardware transaction",
+            |r, row| Some(branch(r, row)?.in_transaction()),
+        ),
+        C::flag(
+            "aborted",
+            "Whether it is the abort of a transaction",
+            |r, row| Some(branch(r, row)?.is_abort()),
+        ),
+        C::flag(
+            "not_taken",
+            "Whether a hardware trace says that it fell through",
+            |r, row| Some(branch(r, row)?.is_not_taken()),
+        ),
+        C::text(
+            "speculation",
+            "`wrong path`, `right path` or `not speculative`",
+            |r, row| branch(r, row)?.speculation(),
+        ),
+        C::text(
+            "privilege",
+            "`user`, `kernel` or `hypervisor`, from `-j priv`",
+            |r, row| branch(r, row)?.privilege(),
+        ),
         C::int(
             "hardware_index",
             "The LBR slot of the sample's latest branch, from `-j hw_index`",
@@ -59,17 +77,24 @@ fn rarer_columns() -> [C; 8] {
             "How often each event of the group with `branch_type=counter` occurred since the branch before",
             counts,
         ),
-        C::unsigned("counter_bits", "The word that holds `counts`", |r, row| counter_word(r, row)),
+        C::unsigned("counter_bits", "The word that holds `counts`", |r, row| {
+            counter_word(r, row)
+        }),
     ]
 }
 
 pub fn table() -> Table {
-    let mut rows =
-        Rows::samples(|recording, event| recording.metadata.layouts.all()[event].has(Field::Branches));
+    let mut rows = RowSource::samples(|recording, event| {
+        recording.metadata.layouts.all()[event].has(Field::Branches)
+    });
     rows.items = Some(Items::Branches);
     let per_branch = [
-        C::int("depth", "0 is the latest branch", |_, row| Some(row.item)),
-        C::unsigned("from_ip", "The branch instruction", |r, row| Some(branch(r, row)?.from)),
+        C::int("depth", "0 is the latest branch", |_, row| {
+            Some(row.branch())
+        }),
+        C::unsigned("from_ip", "The branch instruction", |r, row| {
+            Some(branch(r, row)?.from)
+        }),
         C::unsigned("to_ip", "Its target", |r, row| Some(branch(r, row)?.to)),
         C::text("from_symbol", "The function of the branch", |r, row| {
             origin(r, row).and_then(|at| r.symbol(at))
@@ -77,8 +102,12 @@ pub fn table() -> Table {
         C::text("to_symbol", "The function of the target", |r, row| {
             target(r, row).and_then(|at| r.symbol(at))
         }),
-        C::flag("mispredicted", "Whether the CPU guessed wrong", |r, row| branch(r, row)?.mispredicted()),
-        C::int("cycles", "Cycles since the branch before", |r, row| branch(r, row)?.cycles()),
+        C::flag("mispredicted", "Whether the CPU guessed wrong", |r, row| {
+            branch(r, row)?.mispredicted()
+        }),
+        C::int("cycles", "Cycles since the branch before", |r, row| {
+            branch(r, row)?.cycles()
+        }),
         C::text("from_dso", "The file of the branch", |r, row| {
             origin(r, row).and_then(|at| Some(&*r.dso(at)?.name))
         }),
@@ -91,15 +120,22 @@ pub fn table() -> Table {
         C::unsigned("to_address", "`to_ip` as objdump shows it", |r, row| {
             target(r, row).and_then(|at| r.function(at).file_address)
         }),
-        C::text("kind", "`conditional`, `call`, `return` and so on, from `-j save_type`", |r, row| {
-            branch(r, row)?.kind(r.recording.metadata.features.machine())
-        }),
+        C::text(
+            "kind",
+            "`conditional`, `call`, `return` and so on, from `-j save_type`",
+            |r, row| branch(r, row)?.kind(r.recording.metadata.features.machine()),
+        ),
     ];
     let mut columns = vec![common::sample_id()];
     columns.extend(per_branch.map(C::per_item));
     columns.extend([common::event(), common::period()]);
     columns.extend(common::of_sample());
     columns.extend(rarer_columns().map(C::per_item));
-    Table::scanned("branches", "An entry of a sample's branch stack", rows, columns)
-        .recorded_by("perf record -b")
+    Table::scanned(
+        "branches",
+        "An entry of a sample's branch stack",
+        rows,
+        columns,
+    )
+    .recorded_by("perf record -b")
 }

@@ -1,37 +1,51 @@
 //! Columns that several tables of records have.
 
-use crate::{
-    recording::{Resolver, Row},
-    tables::{column::Column, key::Key},
-};
+use perf_recording::{recording::row::Row, resolve::resolver::Resolver};
+
+use crate::tables::schema::{column::Column, key::Key};
 
 type C = Column<Row>;
 
 pub fn sample_id() -> C {
-    C::id("sample_id", "The sample, unique among all that is open", |_, row| row.is_sample.then(|| row.id()))
-        .rising()
+    C::id(
+        "sample_id",
+        "The sample, unique among all that is open",
+        |_, row| row.is_sample.then(|| row.id()),
+    )
+    .rising()
 }
 
 pub fn time() -> C {
-    C::int("time", "Nanoseconds on the recording's clock", |_, row| row.time()).rising()
+    C::int("time", "Nanoseconds on the recording's clock", |_, row| {
+        row.time()
+    })
+    .rising()
 }
 
 pub fn file_offset() -> C {
-    let doc =
-        "Where the record starts. In a compressed recording or a folder, counted over all records end to end";
+    let doc = "Where the record starts. In a compressed recording or a folder, counted over all records end to end";
     C::int("file_offset", doc, |_, row| Some(row.position)).rising()
 }
 
 pub fn event() -> C {
-    C::text("event", "The event's name", |r, row| Some(&r.recording.event(row)?.name)).by(Key::Event)
+    C::text("event", "The event's name", |r, row| {
+        Some(&r.recording.event(row)?.name)
+    })
+    .by(Key::Event)
 }
 
 pub fn period() -> C {
-    C::int("period", "How many events the sample stands for", |r, row| r.recording.period(row))
+    C::int(
+        "period",
+        "How many events the sample stands for",
+        |r, row| r.recording.period(row),
+    )
 }
 
 pub fn pid() -> C {
-    C::int("pid", "The process", |r, row| Some(r.recording.task(row)?.0))
+    C::int("pid", "The process", |r, row| {
+        Some(r.recording.task(row)?.0)
+    })
 }
 
 pub fn tid() -> C {
@@ -39,9 +53,11 @@ pub fn tid() -> C {
 }
 
 pub fn thread_id() -> C {
-    C::id("thread_id", "The row of `threads`, which tells the lives of a reused tid apart", |r, row| {
-        r.task(row)?.thread
-    })
+    C::id(
+        "thread_id",
+        "The row of `threads`, which tells the lives of a reused tid apart",
+        |r, row| r.task(row)?.thread,
+    )
 }
 
 pub fn cpu() -> C {

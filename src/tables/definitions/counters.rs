@@ -1,7 +1,6 @@
-use crate::{
-    recording::{Recording, counters::Counter},
-    tables::{column::Column, table::Table},
-};
+use perf_recording::analysis::counters::{Counter, list_counters};
+
+use crate::tables::schema::{column::Column, table::Table};
 
 type C = Column<Counter>;
 
@@ -18,13 +17,21 @@ pub fn table() -> Table {
         C::int("pid", "The process", |_, counter| counter.pid),
         C::int("tid", "The thread", |_, counter| counter.tid),
         C::int("cpu", "The CPU", |_, counter| counter.cpu),
-        C::int("value", "The count. For `perf stat`, within the interval", |_, counter| {
-            Some(counter.reading.value)
-        }),
-        C::int("enabled", "Nanoseconds for which the event was switched on", |_, counter| {
-            counter.reading.enabled
-        }),
-        C::int("running", "Nanoseconds for which it had a counter", |_, counter| counter.reading.running),
+        C::int(
+            "value",
+            "The count. For `perf stat`, within the interval",
+            |_, counter| Some(counter.reading.value),
+        ),
+        C::duration(
+            "enabled",
+            "Nanoseconds for which the event was switched on",
+            |_, counter| counter.reading.enabled,
+        ),
+        C::duration(
+            "running",
+            "Nanoseconds for which it had a counter",
+            |_, counter| counter.reading.running,
+        ),
         C::int(
             "scaled",
             "`value` made up for the time without a counter; NULL if that cannot be done",
@@ -34,9 +41,10 @@ pub fn table() -> Table {
             Some(if counter.is_stat { "STAT" } else { "READ" })
         }),
         C::id("thread_id", "The row of `threads`", |r, counter| {
-            r.task_at((counter.pid.unwrap_or(-1), counter.tid?), &counter.row).thread
+            r.task_at((counter.pid.unwrap_or(-1), counter.tid?), &counter.row)
+                .thread
         }),
     ];
-    Table::listed("counters", "A counter reading", Recording::list_counters, columns)
+    Table::listed("counters", "A counter reading", list_counters, columns)
         .recorded_by("perf stat record, or perf record -s")
 }

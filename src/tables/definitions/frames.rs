@@ -1,55 +1,61 @@
-use super::common;
-use crate::{
+use perf_recording::{
     format::sample::Field,
-    recording::{Resolver, Row, Source},
-    symbols::Detail,
-    tables::{
-        column::Column,
-        key::Key,
-        scanned::{Items, Rows},
-        table::Table,
-    },
+    recording::row::Row,
+    resolve::{locations::SourcePosition, resolver::Resolver},
+    symbols::binaries::binary::Detail,
+};
+
+use super::common;
+use crate::tables::{
+    scan::row_source::{Items, RowSource},
+    schema::{column::Column, key::Key, table::Table},
 };
 
 type C = Column<Row>;
 
-fn source(r: &mut Resolver, row: &Row) -> Option<Source> {
-    let frame = r.frame(row.item);
+fn source(r: &mut Resolver, row: &Row) -> Option<SourcePosition> {
+    let frame = r.frame(row.frame());
     let sources = r.sources(frame.location)?;
-    if frame.is_inlined { sources.get(usize::from(frame.level)) } else { sources.last() }.copied()
+    if frame.is_inlined {
+        sources.get(usize::from(frame.level))
+    } else {
+        sources.last()
+    }
+    .copied()
 }
 
 pub fn table() -> Table {
-    let mut rows = Rows::samples(|recording, event| {
+    let mut rows = RowSource::samples(|recording, event| {
         let layout = &recording.metadata.layouts.all()[event];
-        let has_chain =
-            layout.has(Field::Callchain) || layout.has(Field::UserStack) || layout.attr.branches_are_calls();
+        let has_chain = layout.has(Field::Callchain)
+            || layout.has(Field::UserStack)
+            || layout.attr.branches_are_calls();
         has_chain || recording.metadata.events[event].is_off_cpu
     });
     rows.items = Some(Items::Frames);
     let per_frame = [
-        C::int("depth", "0 is the leaf", |r, row| Some(r.frame(row.item).depth)).counting_inlined(),
+        C::int("depth", "0 is the leaf", |r, row| Some(r.frame(row.frame()).depth)).counting_inlined(),
         C::unsigned("ip", "The instruction, or for a caller the return address", |r, row| {
-            Some(r.frame_ip(r.frame(row.item)))
+            Some(r.frame_ip(r.frame(row.frame())))
         })
         .frame_address()
         .by(Key::Frame),
         C::text("dso", "The mapped file's base name", |r, row| {
-            Some(&r.dso(r.frame(row.item).location)?.name)
+            Some(&r.dso(r.frame(row.frame()).location)?.name)
         })
         .by(Key::Frame),
         C::unsigned("dso_address", "`ip` as objdump shows it", |r, row| {
-            let frame = r.frame(row.item);
+            let frame = r.frame(row.frame());
             r.function(frame.location).file_address?.checked_add(frame.is_return.into())
         })
         .by(Key::Frame),
-        C::text("symbol", "The function", |r, row| Some(r.name(r.frame(row.item).name?)))
+        C::text("symbol", "The function", |r, row| Some(r.name(r.frame(row.frame()).name?)))
             .reading(Detail::Symbols)
             .by(Key::Frame),
         C::flag(
             "inlined",
             "Whether it was inlined into the next frame. `where not inlined` skips the debug information",
-            |r, row| Some(r.frame(row.item).is_inlined),
+            |r, row| Some(r.frame(row.frame()).is_inlined),
         )
         .by(Key::Frame),
         C::text("source_file", "The file of the instruction or call", |r, row| {
@@ -61,13 +67,13 @@ pub fn table() -> Table {
             .reading(Detail::Sources)
             .by(Key::Frame),
         C::int("call_depth", "The depth without inlined frames, which share that of their host", |r, row| {
-            Some(r.frame(row.item).call_depth)
+            Some(r.frame(row.frame()).call_depth)
         }),
-        C::flag("leaf", "Whether `call_depth` is 0", |r, row| Some(r.frame(row.item).call_depth == 0)),
+        C::flag("leaf", "Whether `call_depth` is 0", |r, row| Some(r.frame(row.frame()).call_depth == 0)),
         C::flag(
             "repeated",
             "False for exactly one frame of each function in a stack, so that recursion counts once",
-            |r, row| Some(r.frame(row.item).is_repeated),
+            |r, row| Some(r.frame(row.frame()).is_repeated),
         ),
     ];
     let mut columns = vec![common::sample_id(), common::event(), common::period()];

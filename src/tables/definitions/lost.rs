@@ -1,18 +1,30 @@
-use crate::{
-    error::Result,
-    recording::{Recording, loss::Loss},
-    tables::{column::Column, table::Table},
+use perf_recording::{
+    analysis::{
+        gaps::resumed,
+        loss::{Loss, list_losses},
+    },
+    progress::Progress,
+    recording::Recording,
+};
+
+use crate::tables::{
+    scan::listed::{Listing, Take},
+    schema::{column::Column, table::Table},
 };
 
 type C = Column<Loss>;
 
-fn list(recording: &Recording, emit: &mut dyn FnMut(Loss) -> Result<()>) -> Result<()> {
-    recording.list_losses()?.into_iter().try_for_each(emit)
+fn list(recording: &Recording, progress: &Progress, emit: Take<Loss>) -> Listing {
+    list_losses(recording, progress)?
+        .into_iter()
+        .try_for_each(emit)
 }
 
 pub fn table() -> Table {
     let columns = vec![
-        C::int("time", "When; NULL for perf's closing totals", |_, loss| loss.row.time()),
+        C::int("time", "When; NULL for perf's closing totals", |_, loss| {
+            loss.row.time()
+        }),
         C::text(
             "type",
             "`LOST`, `LOST_SAMPLES`, `FILTERED`, `THROTTLE`, `UNTHROTTLE`, `AUX_TRUNCATED`, `AUX_PARTIAL`, `AUX_COLLISION` or `MAP_TIMEOUT`",
@@ -28,16 +40,31 @@ pub fn table() -> Table {
             "Records lost. NULL where another row counts the same drops, so that the sum is right",
             |_, loss| loss.counted,
         ),
-        C::int("reported", "The figure in the record", |_, loss| loss.reported),
-        C::int("duration", "For `THROTTLE`, nanoseconds until sampling resumed", |_, loss| loss.duration),
-        C::int("pid", "The process", |r, loss| Some(r.recording.task(&loss.row)?.0)),
-        C::int("tid", "The thread", |r, loss| Some(r.recording.task(&loss.row)?.1)),
+        C::int("reported", "The figure in the record", |_, loss| {
+            loss.reported
+        }),
+        C::int(
+            "duration",
+            "For `THROTTLE`, nanoseconds until sampling resumed",
+            |_, loss| loss.duration,
+        ),
+        C::int("pid", "The process", |r, loss| {
+            Some(r.recording.task(&loss.row)?.0)
+        }),
+        C::int("tid", "The thread", |r, loss| {
+            Some(r.recording.task(&loss.row)?.1)
+        }),
         C::int("cpu", "The CPU", |r, loss| r.recording.cpu(&loss.row)),
         C::int(
             "resumed",
             "For `LOST`, the time of the first record after the loss, which the kernel stamps earlier",
-            |r, loss| r.recording.resumed(&loss.row).filter(|_| loss.kind == "LOST"),
+            |r, loss| resumed(r.recording, &loss.row).filter(|_| loss.kind == "LOST"),
         ),
     ];
-    Table::listed("lost", "A loss of records, of trace data or of mappings, or a throttling", list, columns)
+    Table::listed(
+        "lost",
+        "A loss of records, of trace data or of mappings, or a throttling",
+        list,
+        columns,
+    )
 }

@@ -1,8 +1,13 @@
-use super::samples;
-use crate::{
+use perf_recording::{
     format::{data_source::DataSource, sample::Field},
-    recording::{Resolver, Row},
-    tables::{column::Column, key::Key, scanned::Rows, table::Table},
+    recording::row::Row,
+    resolve::resolver::Resolver,
+};
+
+use super::samples;
+use crate::tables::{
+    scan::row_source::RowSource,
+    schema::{column::Column, key::Key, table::Table},
 };
 
 type C = Column<Row>;
@@ -18,8 +23,9 @@ fn line_size(r: &Resolver) -> u64 {
 }
 
 pub fn table() -> Table {
-    let rows =
-        Rows::samples(|recording, event| recording.metadata.layouts.all()[event].has(Field::DataSource));
+    let rows = RowSource::samples(|recording, event| {
+        recording.metadata.layouts.all()[event].has(Field::DataSource)
+    });
     let flag = |name, doc, test: fn(DataSource) -> bool| {
         C::flag(name, doc, move |r, row| source(r, row).map(test)).by(Key::DataSource)
     };

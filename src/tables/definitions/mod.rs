@@ -24,12 +24,16 @@ mod switches;
 mod syscall_spans;
 mod threads;
 mod trace_records;
-pub mod tracepoints;
+mod tracepoints;
 
-use super::table::Table;
+use crate::tables::schema::{table::Table, tracepoint::Tracepoint};
+
+pub fn all(traced: impl Iterator<Item = Tracepoint>) -> impl Iterator<Item = Table> {
+    fixed().into_iter().chain(tracepoints::tables(traced))
+}
 
 /// The tables that exist for every recording.
-pub fn fixed() -> Vec<Table> {
+fn fixed() -> Vec<Table> {
     vec![
         samples::table(),
         mem_samples::table(),

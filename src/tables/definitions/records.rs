@@ -1,8 +1,12 @@
+use perf_recording::{
+    format::record::{Kinds, kind_name},
+    recording::row::{Row, Selection},
+};
+
 use super::common;
-use crate::{
-    format::record::{Kinds, kind},
-    recording::{Row, Selection},
-    tables::{column::Column, key::Key, scanned::Rows, table::Table},
+use crate::tables::{
+    scan::row_source::RowSource,
+    schema::{column::Column, key::Key, table::Table},
 };
 
 type C = Column<Row>;
@@ -12,17 +16,26 @@ pub fn detail() -> C {
 }
 
 pub fn table() -> Table {
-    let rows = Rows::selected(|_| Selection { by_member: false, ..Selection::of(Kinds::ALL) });
+    let rows = RowSource::selected(|_| Selection {
+        by_member: false,
+        ..Selection::of(Kinds::ALL)
+    });
     let columns = vec![
         common::file_offset(),
-        C::text("type", "`SAMPLE`, `MMAP2` and so on, or `UNKNOWN`", |r, row| {
-            Some(kind::name(r.recording.record(row)?.kind).unwrap_or("UNKNOWN"))
-        })
+        C::text(
+            "type",
+            "`SAMPLE`, `MMAP2` and so on, or `UNKNOWN`",
+            |r, row| Some(kind_name(r.recording.record(row)?.kind).unwrap_or("UNKNOWN")),
+        )
         .by(Key::Kind),
-        C::int("type_id", "The type's number", |r, row| Some(r.recording.record(row)?.kind)),
-        C::int("size", "Bytes, as the record's header gives them", |r, row| {
-            Some(r.recording.record(row)?.bytes.len())
+        C::int("type_id", "The type's number", |r, row| {
+            Some(r.recording.record(row)?.kind)
         }),
+        C::int(
+            "size",
+            "Bytes, as the record's header gives them",
+            |r, row| Some(r.recording.record(row)?.bytes.len()),
+        ),
         common::time(),
         common::pid(),
         common::tid(),

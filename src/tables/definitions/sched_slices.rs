@@ -1,12 +1,11 @@
-use crate::{
+use perf_recording::{
+    analysis::sched::{Departure, Slice, departure_state, list_slices},
     format::bytes::text,
-    recording::{
-        Recording, Resolver,
-        sched::{Departure, Slice},
-        tasks::TaskState,
-    },
-    tables::{column::Column, table::Table},
+    resolve::resolver::Resolver,
+    state::tasks::TaskState,
 };
+
+use crate::tables::schema::{column::Column, table::Table};
 
 type C = Column<Slice>;
 
@@ -23,13 +22,20 @@ fn task<'r>(r: &'r mut Resolver, slice: &Slice) -> &'r TaskState {
 /// sched_switch names the task itself, which helps where no COMM record does.
 pub fn traced_name(r: &Resolver, departure: &Departure) -> Option<String> {
     let row = &departure.row;
-    let field = r.recording.event(row)?.format.as_ref()?.field("prev_comm")?;
+    let field = r
+        .recording
+        .event(row)?
+        .format
+        .as_ref()?
+        .field("prev_comm")?;
     Some(text(field.bytes(r.recording.payload(row)?)?).into_owned())
 }
 
 pub fn table() -> Table {
     let columns = vec![
-        C::id("thread_id", "The row of `threads`", |r, slice| task(r, slice).thread),
+        C::id("thread_id", "The row of `threads`", |r, slice| {
+            task(r, slice).thread
+        }),
         C::int("tid", "The thread; 0 is idle", |_, slice| Some(slice.tid)),
         C::string("comm", "The thread's name at the end", |r, slice| {
             task(r, slice)
@@ -39,36 +45,66 @@ pub fn table() -> Table {
         }),
         C::int("cpu", "The CPU", |_, slice| slice.cpu),
         C::int("start_time", "When it got the CPU", |_, slice| slice.start),
-        C::int("duration", "Nanoseconds on the CPU; NULL unless both ends were seen", |_, slice| {
-            slice.duration
-        }),
-        C::int("delay", "Nanoseconds for which it was runnable before it ran", |_, slice| slice.delay),
+        C::duration(
+            "duration",
+            "Nanoseconds on the CPU; NULL unless both ends were seen",
+            |_, slice| slice.duration,
+        ),
+        C::duration(
+            "delay",
+            "Nanoseconds for which it was runnable before it ran",
+            |_, slice| slice.delay,
+        ),
         C::text(
             "end_state",
             "How it left: `R` or `R+` runnable, `S`, `D` and so on. Without sched_switch, `R` or `blocked`",
-            |r, slice| r.recording.departure_state(slice.end.as_ref()?),
+            |r, slice| departure_state(r.recording, slice.end.as_ref()?),
         ),
-        C::int("waker_tid", "The thread that was running when it was woken", |_, slice| Some(slice.waker?.0)),
+        C::int(
+            "waker_tid",
+            "The thread that was running when it was woken",
+            |_, slice| Some(slice.waker?.0),
+        ),
         C::int("pid", "The process", |r, slice| {
             Some(r.recording.tasks.threads[task(r, slice).thread? as usize].pid)
         }),
-        C::int("end_time", "When it left the CPU", |_, slice| slice.end?.row.time()),
-        C::int("wait", "Nanoseconds since it last left a CPU, `delay` included", |_, slice| {
-            slice.start?.checked_sub(slice.previous?.row.time()?)
+        C::int("end_time", "When it left the CPU", |_, slice| {
+            slice.end?.row.time()
         }),
+        C::duration(
+            "wait",
+            "Nanoseconds since it last left a CPU, `delay` included",
+            |_, slice| slice.start?.checked_sub(slice.previous?.row.time()?),
+        ),
         C::text("wait_state", "How it last left a CPU", |r, slice| {
-            r.recording.departure_state(slice.previous.as_ref()?)
+            departure_state(r.recording, slice.previous.as_ref()?)
         }),
-        C::id("wait_sample_id", "The sched_switch sample of that moment, with its stack", |_, slice| {
-            slice.previous.filter(|left| left.row.is_sample).map(|left| left.row.id())
-        }),
-        C::id("waker_thread_id", "The waker's row of `threads`", |r, slice| r.task(&slice.waker?.1)?.thread),
-        C::int(
+        C::id(
+            "wait_sample_id",
+            "The sched_switch sample of that moment, with its stack",
+            |_, slice| {
+                slice
+                    .previous
+                    .filter(|left| left.row.is_sample)
+                    .map(|left| left.row.id())
+            },
+        ),
+        C::id(
+            "waker_thread_id",
+            "The waker's row of `threads`",
+            |r, slice| r.task(&slice.waker?.1)?.thread,
+        ),
+        C::duration(
             "cpu_time",
             "Nanoseconds that the scheduler charged it, from sched_stat_runtime",
             |_, slice| slice.cpu_time,
         ),
     ];
-    Table::listed("sched_slices", "A thread's stretch on a CPU", Recording::list_slices, columns)
-        .recorded_by("perf sched record, or perf record --switch-events")
+    Table::listed(
+        "sched_slices",
+        "A thread's stretch on a CPU",
+        list_slices,
+        columns,
+    )
+    .recorded_by("perf sched record, or perf record --switch-events")
 }

@@ -1,11 +1,16 @@
-use crate::{
-    error::Result,
+use perf_recording::{
     format::{
-        record::{Kinds, kind, real_time},
+        record::{Kinds, real_time},
         schedstat::Snapshot,
+        uapi::{PERF_RECORD_SCHEDSTAT_CPU, PERF_RECORD_SCHEDSTAT_DOMAIN},
     },
+    progress::Progress,
     recording::Recording,
-    tables::{column::Column, table::Table},
+};
+
+use crate::tables::{
+    scan::listed::{Listing, Take},
+    schema::{column::Column, table::Table},
 };
 
 struct Counter {
@@ -18,29 +23,52 @@ struct Counter {
 
 type C = Column<Counter>;
 
-fn list(recording: &Recording, emit: &mut dyn FnMut(Counter) -> Result<()>) -> Result<()> {
-    let rows = recording.rows_of(Kinds::of(&[kind::SCHEDSTAT_CPU, kind::SCHEDSTAT_DOMAIN]));
-    for Snapshot { time, cpu, domain, counters } in
-        rows.filter_map(|row| Snapshot::parse(recording.record(&row)?))
+fn list(recording: &Recording, _: &Progress, emit: Take<Counter>) -> Listing {
+    let rows = recording.rows_of(Kinds::of(&[
+        PERF_RECORD_SCHEDSTAT_CPU,
+        PERF_RECORD_SCHEDSTAT_DOMAIN,
+    ]));
+    for Snapshot {
+        time,
+        cpu,
+        domain,
+        counters,
+    } in rows.filter_map(|row| Snapshot::parse(recording.record(&row)?))
     {
-        counters
-            .into_iter()
-            .try_for_each(|(name, value)| emit(Counter { time, cpu, domain, name, value }))?;
+        counters.into_iter().try_for_each(|(name, value)| {
+            emit(Counter {
+                time,
+                cpu,
+                domain,
+                name,
+                value,
+            })
+        })?;
     }
     Ok(())
 }
 
 pub fn table() -> Table {
     let columns = vec![
-        C::int("time", "When it was read: before the workload, or after", |_, counter| {
-            real_time(counter.time)
-        }),
+        C::int(
+            "time",
+            "When it was read: before the workload, or after",
+            |_, counter| real_time(counter.time),
+        ),
         C::int("cpu", "The CPU", |_, counter| Some(counter.cpu)),
-        C::int("domain", "The scheduling domain; NULL for the CPU's own counters", |_, counter| {
-            counter.domain
+        C::int(
+            "domain",
+            "The scheduling domain; NULL for the CPU's own counters",
+            |_, counter| counter.domain,
+        ),
+        C::text(
+            "name",
+            "The counter, as perf sched stats names it",
+            |_, counter| Some(&counter.name),
+        ),
+        C::int("value", "Its total so far", |_, counter| {
+            Some(counter.value)
         }),
-        C::text("name", "The counter, as perf sched stats names it", |_, counter| Some(&counter.name)),
-        C::int("value", "Its total so far", |_, counter| Some(counter.value)),
     ];
     Table::listed("sched_stats", "A counter of /proc/schedstat", list, columns)
         .recorded_by("perf sched stats record")

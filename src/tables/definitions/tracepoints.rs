@@ -9,86 +9,42 @@ use datafusion::{
     },
     sql::sqlparser::{ast, dialect::GenericDialect, keywords::ALL_KEYWORDS, parser::Parser},
 };
-use serde_json::{Value, json};
-
-use super::common;
-use crate::{
+use perf_recording::{
     format::{
         bytes::text,
-        tracing::{Format, Shape, TraceField},
+        tracing::{Shape, TraceField, TraceFormat},
     },
-    recording::{Resolver, Row},
-    tables::{
+    recording::row::Row,
+    resolve::resolver::Resolver,
+};
+
+use super::common;
+use crate::tables::{
+    scan::row_source::RowSource,
+    schema::{
         column::{Column, lists, primitives},
-        scanned::Rows,
         table::Table,
+        tracepoint::{FieldType, Tracepoint},
     },
 };
 
-#[derive(Debug, Clone)]
-pub struct Tracepoint {
-    pub system: String,
-    pub name: String,
-    pub fields: Vec<FieldType>,
-}
-
-#[derive(Debug, Clone)]
-pub struct FieldType {
-    pub name: String,
-    pub shape: Shape,
-    pub c_type: String,
-}
-
-impl From<&Format> for Tracepoint {
-    fn from(format: &Format) -> Self {
-        let field = |field: &TraceField| FieldType {
-            name: field.name.clone(),
-            shape: field.shape,
-            c_type: field.c_type.clone(),
-        };
-        Self {
-            system: format.system.clone(),
-            name: format.name.clone(),
-            fields: format.fields.iter().map(field).collect(),
-        }
-    }
-}
-
-/// As an archive's manifest spells them.
-const SHAPES: [(Shape, &str); 6] = [
-    (Shape::Signed, "signed"),
-    (Shape::Unsigned, "unsigned"),
-    (Shape::Text, "text"),
-    (Shape::SignedList, "signed list"),
-    (Shape::UnsignedList, "unsigned list"),
-    (Shape::Bytes, "bytes"),
-];
-
-impl Tracepoint {
-    pub fn to_json(&self) -> Value {
-        let field = |field: &FieldType| {
-            let shape = SHAPES.iter().find(|(shape, _)| *shape == field.shape).map(|(_, name)| name);
-            json!({ "name": field.name, "shape": shape, "c_type": field.c_type })
-        };
-        json!({ "system": self.system, "name": self.name, "fields": Value::from_iter(self.fields.iter().map(field)) })
-    }
-
-    pub fn from_json(value: &Value) -> Option<Self> {
-        let text = |value: &Value| value.as_str().map(str::to_owned);
-        let field = |field: &Value| {
-            let shape = SHAPES.iter().find(|(_, name)| field["shape"] == *name)?.0;
-            Some(FieldType { name: text(&field["name"])?, shape, c_type: text(&field["c_type"])? })
-        };
-        let fields = value["fields"].as_array()?.iter().map(field).collect::<Option<_>>()?;
-        Some(Self { system: text(&value["system"])?, name: text(&value["name"])?, fields })
-    }
-}
-
 /// A name that needs no quotes.
 fn plain(name: &str) -> String {
-    let name: String =
-        name.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '_' }).collect();
-    if name.starts_with(|c: char| !c.is_ascii_digit()) { name } else { format!("_{name}") }
+    let name: String = name
+        .chars()
+        .map(|c| {
+            if c.is_ascii_alphanumeric() {
+                c.to_ascii_lowercase()
+            } else {
+                '_'
+            }
+        })
+        .collect();
+    if name.starts_with(|c: char| !c.is_ascii_digit()) {
+        name
+    } else {
+        format!("_{name}")
+    }
 }
 
 fn table_name(system: &str, name: &str) -> String {
@@ -98,28 +54,43 @@ fn table_name(system: &str, name: &str) -> String {
 /// Whether SQL reads the word as something other than a column.
 fn is_reserved(word: &str) -> bool {
     let is_column = || {
-        let sql =
-            format!("select {word}, {word} from t where {word} = 1 group by a, {word} order by a, {word}");
+        let sql = format!(
+            "select {word}, {word} from t where {word} = 1 group by a, {word} order by a, {word}"
+        );
         let statements = Parser::parse_sql(&GenericDialect, &sql).ok()?;
-        let ast::Statement::Query(query) = statements.first()? else { return None };
+        let ast::Statement::Query(query) = statements.first()? else {
+            return None;
+        };
         let items = &query.body.as_select()?.projection;
         Some(
             items.len() == 2
-                && items
-                    .iter()
-                    .all(|item| matches!(item, ast::SelectItem::UnnamedExpr(ast::Expr::Identifier(_)))),
+                && items.iter().all(|item| {
+                    matches!(item, ast::SelectItem::UnnamedExpr(ast::Expr::Identifier(_)))
+                }),
         )
     };
-    ALL_KEYWORDS.binary_search(&word.to_uppercase().as_str()).is_ok() && is_column() != Some(true)
+    ALL_KEYWORDS
+        .binary_search(&word.to_uppercase().as_str())
+        .is_ok()
+        && is_column() != Some(true)
 }
 
 /// One table for each tracepoint, with the fields that it has in any of the recordings.
 pub fn tables(tracepoints: impl Iterator<Item = Tracepoint>) -> Vec<Table> {
     let mut merged = BTreeMap::<String, Tracepoint>::new();
-    for Tracepoint { system, name, fields } in tracepoints {
+    for Tracepoint {
+        system,
+        name,
+        fields,
+    } in tracepoints
+    {
         let known = &mut merged
             .entry(table_name(&system, &name))
-            .or_insert(Tracepoint { system, name, fields: Vec::new() })
+            .or_insert(Tracepoint {
+                system,
+                name,
+                fields: Vec::new(),
+            })
             .fields;
         for field in fields {
             match known.iter_mut().find(|known| known.name == field.name) {
@@ -128,7 +99,10 @@ pub fn tables(tracepoints: impl Iterator<Item = Tracepoint>) -> Vec<Table> {
             }
         }
     }
-    merged.into_iter().map(|(name, tracepoint)| table(name, tracepoint)).collect()
+    merged
+        .into_iter()
+        .map(|(name, tracepoint)| table(name, tracepoint))
+        .collect()
 }
 
 fn common_shape(a: Shape, b: Shape) -> Shape {
@@ -162,7 +136,7 @@ fn table(name: String, tracepoint: Tracepoint) -> Table {
         columns.push(column(name, field));
     }
     let own_name = name.clone();
-    let rows = Rows::samples(move |recording, event| {
+    let rows = RowSource::samples(move |recording, event| {
         recording.metadata.events[event]
             .format
             .as_ref()
@@ -170,11 +144,17 @@ fn table(name: String, tracepoint: Tracepoint) -> Table {
     });
     let table = Table::scanned(
         name,
-        format!("A hit of the tracepoint {}:{}", tracepoint.system, tracepoint.name),
+        format!(
+            "A hit of the tracepoint {}:{}",
+            tracepoint.system, tracepoint.name
+        ),
         rows,
         columns,
     );
-    Table { tracepoint: Some(tracepoint), ..table }
+    Table {
+        tracepoint: Some(tracepoint),
+        ..table
+    }
 }
 
 fn column(name: String, field: FieldType) -> Column<Row> {
@@ -186,39 +166,60 @@ fn column(name: String, field: FieldType) -> Column<Row> {
         Shape::UnsignedList => DataType::new_list(DataType::UInt64, true),
         Shape::Bytes => DataType::Binary,
     };
-    Column::new(name, format!("`{}`", field.c_type), data_type, move |r, rows| -> ArrayRef {
-        let values = payloads(r, rows, &field.name);
-        let integers =
-            || values.iter().map(|value| value.and_then(|(field, payload)| field.integer(payload)));
-        let items = || values.iter().map(|value| value.and_then(|(field, payload)| field.integers(payload)));
-        match field.shape {
-            Shape::Signed => {
-                Arc::new(primitives::<Int64Type>(integers().map(|value| value.map(u64::cast_signed))))
-            }
-            Shape::Unsigned => Arc::new(primitives::<UInt64Type>(integers())),
-            Shape::SignedList => lists::<Int64Type>(
-                items().map(|items| Some(items?.into_iter().map(u64::cast_signed).collect())),
-            ),
-            Shape::UnsignedList => lists::<UInt64Type>(items()),
-            Shape::Bytes => Arc::new(
+    Column::new(
+        name,
+        format!("`{}`", field.c_type),
+        data_type,
+        move |r, rows| -> ArrayRef {
+            let values = payloads(r, rows, &field.name);
+            let integers = || {
                 values
                     .iter()
-                    .map(|value| value.and_then(|(field, payload)| field.bytes(payload)))
-                    .collect::<BinaryArray>(),
-            ),
-            Shape::Text => {
-                let spell = |(field, payload): (&TraceField, _)| match field.shape {
-                    Shape::Text => field.bytes(payload).map(text),
-                    _ => field.describe(payload).map(Into::into),
-                };
-                Arc::new(values.iter().map(|value| value.and_then(spell)).collect::<StringViewArray>())
+                    .map(|value| value.and_then(|(field, payload)| field.integer(payload)))
+            };
+            let items = || {
+                values
+                    .iter()
+                    .map(|value| value.and_then(|(field, payload)| field.integers(payload)))
+            };
+            match field.shape {
+                Shape::Signed => Arc::new(primitives::<Int64Type>(
+                    integers().map(|value| value.map(u64::cast_signed)),
+                )),
+                Shape::Unsigned => Arc::new(primitives::<UInt64Type>(integers())),
+                Shape::SignedList => lists::<Int64Type>(
+                    items().map(|items| Some(items?.into_iter().map(u64::cast_signed).collect())),
+                ),
+                Shape::UnsignedList => lists::<UInt64Type>(items()),
+                Shape::Bytes => Arc::new(
+                    values
+                        .iter()
+                        .map(|value| value.and_then(|(field, payload)| field.bytes(payload)))
+                        .collect::<BinaryArray>(),
+                ),
+                Shape::Text => {
+                    let spell = |(field, payload): (&TraceField, _)| match field.shape {
+                        Shape::Text => field.bytes(payload).map(text),
+                        _ => field.describe(payload).map(Into::into),
+                    };
+                    Arc::new(
+                        values
+                            .iter()
+                            .map(|value| value.and_then(spell))
+                            .collect::<StringViewArray>(),
+                    )
+                }
             }
-        }
-    })
+        },
+    )
 }
 
 /// Each row's payload with the field that reads it. Warns about those that it cannot read.
-fn payloads<'a>(r: &Resolver<'a>, rows: &[Row], name: &str) -> Vec<Option<(&'a TraceField, &'a [u8])>> {
+fn payloads<'a>(
+    r: &Resolver<'a>,
+    rows: &[Row],
+    name: &str,
+) -> Vec<Option<(&'a TraceField, &'a [u8])>> {
     let (recording, mut known, mut faulty) = (r.recording, None, None);
     let read = |row: &Row| {
         let format = recording.event(row)?.format.as_deref()?;
@@ -227,14 +228,26 @@ fn payloads<'a>(r: &Resolver<'a>, rows: &[Row], name: &str) -> Vec<Option<(&'a T
             _ => known.insert((row.event_index(), format.field(name))).1,
         };
         let value = field.zip(recording.payload(row));
-        if format.is_malformed || value.is_some_and(|(field, payload)| field.bytes(payload).is_none()) {
+        if format.is_malformed
+            || value.is_some_and(|(field, payload)| field.bytes(payload).is_none())
+        {
             faulty = Some(format);
         }
         value
     };
     let values = rows.iter().map(read).collect();
-    if let Some(Format { system, name, is_malformed, .. }) = faulty {
-        let cause = if *is_malformed { "is malformed" } else { "is longer than some of its payloads" };
+    if let Some(TraceFormat {
+        system,
+        name,
+        is_malformed,
+        ..
+    }) = faulty
+    {
+        let cause = if *is_malformed {
+            "is malformed"
+        } else {
+            "is longer than some of its payloads"
+        };
         recording.warn(format!(
             "the format of {system}:{name} {cause}, so the fields that cannot be read are NULL"
         ));

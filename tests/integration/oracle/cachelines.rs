@@ -4,12 +4,19 @@ use super::Lab;
 use crate::support::{assert_same, contention};
 
 #[test]
+#[ignore = "needs PERF_SQL_PERF"]
 fn counts_equal_perf_c2c_on_two_nodes() {
-    let Some(lab) = Lab::new() else { return };
+    let lab = Lab::new();
     lab.place.put("perf.data", contention(20_000).file());
     let report = lab.sh("$PERF c2c report --stdio --show-all");
     let total = |label| {
-        report.lines().find(|line| line.trim().starts_with(label)).unwrap().rsplit(' ').next().unwrap()
+        report
+            .lines()
+            .find(|line| line.trim().starts_with(label))
+            .unwrap()
+            .rsplit(' ')
+            .next()
+            .unwrap()
     };
     let labels = [
         "Total records",
@@ -35,8 +42,9 @@ fn counts_equal_perf_c2c_on_two_nodes() {
         .lines()
         .map(|line| line.split_whitespace().collect::<Vec<_>>())
         .filter(|words| words.len() > 12 && words[1].starts_with("0x") && words[5] != "0");
-    let mut theirs: Vec<_> =
-        rows.map(|words| [1, 6, 7, 8, 9, 10].map(|column| words[column]).to_vec()).collect();
+    let mut theirs: Vec<_> = rows
+        .map(|words| [1, 6, 7, 8, 9, 10].map(|column| words[column]).to_vec())
+        .collect();
     theirs.sort();
     assert!(theirs.len() > 700);
     assert_same(

@@ -19,56 +19,74 @@ fn attached(lab: &Lab, command: &str, after: &str) -> Vec<String> {
         $PERF record -N -e cpu-clock -o perf.data -p $pid -- sleep 0.5 > /dev/null
         {after}"
     ));
-    output.lines().map(|line| line.trim_matches('"').into()).collect()
+    output
+        .lines()
+        .map(|line| line.trim_matches('"').into())
+        .collect()
 }
 
 #[test]
+#[ignore = "needs PERF_SQL_PERF"]
 fn a_running_container_names_its_own_program_and_code_and_an_ended_one_nothing() {
-    let Some(lab) = Lab::new() else { return };
+    let lab = Lab::new();
     lab.sh(BUILD);
     let command = "exec 3< guest; mount -t tmpfs none /tmp; mkdir -p $PWD; cat <&3 > $PWD/host; chmod +x $PWD/host; exec $PWD/host";
     let after = format!("{NAMES}; kill -9 $pid; wait $outer || true; {NAMES}");
-    assert_eq!(attached(&lab, command, &after), ["in_generated in_guest", ""]);
+    assert_eq!(
+        attached(&lab, command, &after),
+        ["in_generated in_guest", ""]
+    );
 }
 
 #[test]
+#[ignore = "needs PERF_SQL_PERF"]
 fn a_containers_link_does_not_lead_to_the_hosts_files() {
-    let Some(lab) = Lab::new() else { return };
+    let lab = Lab::new();
     lab.sh(BUILD);
     // The link's target exists on the host alone.
     let after = format!(
         "root=/proc/${{pid% }}/root; cp $root/tmp/perf-1.map copy; ln -sf $PWD/copy $root/tmp/perf-1.map; {NAMES}
         mkdir -p $root$PWD; cp copy $root$PWD; {NAMES}"
     );
-    let command =
-        "exec 3< guest; mount -t tmpfs none /tmp; cat <&3 > /tmp/app; chmod +x /tmp/app; exec /tmp/app";
-    assert_eq!(attached(&lab, command, &after), ["in_guest", "in_generated in_guest"]);
+    let command = "exec 3< guest; mount -t tmpfs none /tmp; cat <&3 > /tmp/app; chmod +x /tmp/app; exec /tmp/app";
+    assert_eq!(
+        attached(&lab, command, &after),
+        ["in_guest", "in_generated in_guest"]
+    );
 }
 
 #[test]
+#[ignore = "needs PERF_SQL_PERF"]
 fn a_program_that_was_replaced_while_it_runs_keeps_its_names() {
-    let Some(lab) = Lab::new() else { return };
+    let lab = Lab::new();
     lab.sh(BUILD);
-    let command = "cp guest app; exec 3< app; mv host app; mount -t tmpfs none /tmp; exec /proc/self/fd/3";
+    let command =
+        "cp guest app; exec 3< app; mv host app; mount -t tmpfs none /tmp; exec /proc/self/fd/3";
     assert_eq!(attached(&lab, command, NAMES), ["in_generated in_guest"]);
 }
 
 #[test]
+#[ignore = "needs PERF_SQL_PERF"]
 fn of_two_builds_at_one_path_the_header_names_only_the_last() {
-    let Some(lab) = Lab::new() else { return };
+    let lab = Lab::new();
     lab.sh(&BUILD.replace("=none", ""));
     for replace in ["mv app old; cp host app", "rm app; cp host app"] {
         lab.sh(&format!(
             "$PERF record --no-buildid-mmap -e cpu-clock -o perf.data sh -c 'cp guest app; ./app brief; {replace}; ./app brief'"
         ));
         let pids = "select symbol, count(distinct pid) from samples where symbol in ('in_guest', 'in_host') group by 1";
-        assert_eq!(lab.cells("perf.data", pids), [["in_host", "1"]], "{replace}");
+        assert_eq!(
+            lab.cells("perf.data", pids),
+            [["in_host", "1"]],
+            "{replace}"
+        );
     }
 }
 
 #[test]
+#[ignore = "needs PERF_SQL_PERF"]
 fn a_program_without_section_headers_has_its_exported_names_and_its_stacks() {
-    let Some(lab) = Lab::new() else { return };
+    let lab = Lab::new();
     lab.sh("cc -O1 -rdynamic -DNAME=busy -o app $PROGRAMS/resident.c
         for field in '40 8' '60 4'; do set -- $field; dd if=/dev/zero of=app bs=1 seek=$1 count=$2 conv=notrunc; done
         $PERF record -N -e cpu-clock:u --call-graph dwarf -o perf.data ./app brief");
@@ -77,30 +95,43 @@ fn a_program_without_section_headers_has_its_exported_names_and_its_stacks() {
 }
 
 #[test]
+#[ignore = "needs PERF_SQL_PERF"]
 fn perf_inject_changes_no_name() {
-    let Some(lab) = Lab::new() else { return };
+    let lab = Lab::new();
     lab.sh("$PERF record --no-buildid-mmap -g -e cpu-clock -o perf.data dd if=/dev/zero of=/dev/null count=200000");
     let names = "select dso, symbol, count(*) from frames where not inlined and dso is not null group by 1, 2 order by 1, 2";
     for style in ["-b", "-B", "--buildid-all", "--mmap2-buildid-all"] {
         lab.sh(&format!("$PERF inject {style} -i perf.data -o injected"));
-        assert_eq!(lab.cells("injected", names), lab.cells("perf.data", names), "{style}");
+        assert_eq!(
+            lab.cells("injected", names),
+            lab.cells("perf.data", names),
+            "{style}"
+        );
     }
 }
 
 #[test]
+#[ignore = "needs PERF_SQL_PERF"]
 fn a_copy_of_a_recording_does_not_name_a_container_after_the_host() {
-    let Some(lab) = Lab::new() else { return };
+    let lab = Lab::new();
     lab.sh(&BUILD.replace("=none", ""));
     lab.sh("$PERF record --no-buildid-mmap -e cpu-clock -o perf.data unshare --mount sh -c 'mount --bind guest host; exec ./host brief'
         cp perf.data copy");
     for recording in ["perf.data", "copy"] {
-        assert_eq!(lab.cells(recording, "select count(*) from samples where symbol = 'in_host'"), [["0"]]);
+        assert_eq!(
+            lab.cells(
+                recording,
+                "select count(*) from samples where symbol = 'in_host'"
+            ),
+            [["0"]]
+        );
     }
 }
 
 #[test]
+#[ignore = "needs PERF_SQL_PERF"]
 fn a_program_that_is_replaced_after_the_recording_is_read_through_its_process() {
-    let Some(lab) = Lab::new() else { return };
+    let lab = Lab::new();
     lab.sh(BUILD);
     let names = lab.sh(&format!(
         "./guest > ready & pid=$!; trap 'kill -9 $pid; rm -f /tmp/perf-$pid.map' EXIT

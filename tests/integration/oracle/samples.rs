@@ -2,28 +2,37 @@
 
 use super::{Lab, nanoseconds};
 
-pub const C: &str =
-    "cc -O2 -g -fno-omit-frame-pointer -fno-optimize-sibling-calls -pthread -o work $PROGRAMS/work.c";
+pub const C: &str = "cc -O2 -g -fno-omit-frame-pointer -fno-optimize-sibling-calls -pthread -o work $PROGRAMS/work.c";
 
 /// The part of a name that both demanglers spell alike.
 pub fn comparable(name: &str) -> String {
     let mut depth = 0;
-    let outside_brackets = name.split(" [clone").next().unwrap_or_default().chars().filter(|&c| {
-        depth += i32::from("<({".contains(c)) - i32::from(">)}".contains(c));
-        depth == 0 && (c.is_alphanumeric() || "_:@[".contains(c))
-    });
+    let outside_brackets = name
+        .split(" [clone")
+        .next()
+        .unwrap_or_default()
+        .chars()
+        .filter(|&c| {
+            depth += i32::from("<({".contains(c)) - i32::from(">)}".contains(c));
+            depth == 0 && (c.is_alphanumeric() || "_:@[".contains(c))
+        });
     let plain: String = outside_brackets.collect();
     // We name an unknown frame by its file, and perf leaves the stub of an ifunc without a name.
     if plain.starts_with('[') || plain.ends_with("@plt") {
         String::new()
     } else {
-        plain.rsplit("::").find(|part| !part.is_empty()).unwrap_or_default().into()
+        plain
+            .rsplit("::")
+            .find(|part| !part.is_empty())
+            .unwrap_or_default()
+            .into()
     }
 }
 
 #[test]
+#[ignore = "needs PERF_SQL_PERF"]
 fn each_sample_equals_perf_scripts() {
-    let Some(lab) = Lab::new() else { return };
+    let lab = Lab::new();
     lab.sh(C);
     let recordings = [
         "$PERF record -e cpu-clock,page-faults -o perf.data ./work",
@@ -35,7 +44,10 @@ fn each_sample_equals_perf_scripts() {
         let script = lab.sh(&format!("rm -rf perf.data; {recording}; $PERF script -G --ns -F comm,tid,time,period,event,ip,sym -i perf.data"));
         let theirs = script.lines().map(|line| {
             let words: Vec<_> = line.split_whitespace().collect();
-            let at = words.iter().position(|word| word.ends_with(':') && word.contains('.')).unwrap();
+            let at = words
+                .iter()
+                .position(|word| word.ends_with(':') && word.contains('.'))
+                .unwrap();
             let (time, event, ip) = (
                 nanoseconds(words[at]).to_string(),
                 words[at + 2].trim_end_matches(':'),
@@ -53,8 +65,10 @@ fn each_sample_equals_perf_scripts() {
             .map(String::from)
             .to_vec()
         });
-        let mut ours =
-            lab.cells("perf.data", "select time, tid, event, period, hex(ip), symbol, comm from samples");
+        let mut ours = lab.cells(
+            "perf.data",
+            "select time, tid, event, period, hex(ip), symbol, comm from samples",
+        );
         ours.iter_mut().for_each(|row| row[5] = comparable(&row[5]));
         let mut theirs: Vec<_> = theirs.collect();
         ours.sort();
@@ -74,8 +88,9 @@ fn each_sample_equals_perf_scripts() {
 }
 
 #[test]
+#[ignore = "needs PERF_SQL_PERF"]
 fn debug_information_is_found_in_every_form() {
-    let Some(lab) = Lab::new() else { return };
+    let lab = Lab::new();
     let forms = [
         ("-gz", "", true),
         ("-gsplit-dwarf", "", true),
@@ -106,8 +121,9 @@ fn debug_information_is_found_in_every_form() {
 }
 
 #[test]
+#[ignore = "needs PERF_SQL_PERF"]
 fn data_fields_are_named_wherever_their_types_are() {
-    let Some(lab) = Lab::new() else { return };
+    let lab = Lab::new();
     // The link to the shared file leads nowhere, as in a debug file that was copied or downloaded.
     let by_build_id = "dwz -m common -M gone fields twin; id=$(readelf -n common | sed -n 's/.*Build ID: //p'); \
         install -D common usr/lib/debug/.build-id/${id%${id#??}}/${id#??}.debug";
@@ -129,15 +145,27 @@ fn data_fields_are_named_wherever_their_types_are() {
             &[&format!("{index}/perf.data"), "--symfs", &index.to_string()],
             "select data_field from mem_samples where data_symbol = 'stats' order by time",
         );
-        assert_eq!(found, ["stats.per_cpu[0].hits", "stats.per_cpu[1].hits"], "{flags}{after}");
+        assert_eq!(
+            found,
+            ["stats.per_cpu[0].hits", "stats.per_cpu[1].hits"],
+            "{flags}{after}"
+        );
     }
 }
 
 #[test]
+#[ignore = "needs PERF_SQL_PERF"]
 fn diff_finds_a_planted_slowdown_in_a_real_program() {
-    let Some(lab) = Lab::new() else { return };
+    let lab = Lab::new();
     lab.sh("cc -O1 -pthread -o tree $PROGRAMS/tree.c; for run in 'a 1' 'b 1' 'slow 12'; do set -- $run; $PERF record -e cpu-clock:u -o $1 ./tree 400 $2; done");
-    let grown =
-        |after| lab.place.rows_of(&["a", after], "select symbol from diff where significant and delta > 0");
-    assert_eq!((grown("b"), grown("slow")), (vec![], vec!["step_11".into()]));
+    let grown = |after| {
+        lab.place.rows_of(
+            &["a", after],
+            "select symbol from diff where significant and delta > 0",
+        )
+    };
+    assert_eq!(
+        (grown("b"), grown("slow")),
+        (vec![], vec!["step_11".into()])
+    );
 }

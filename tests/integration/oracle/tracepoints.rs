@@ -7,13 +7,15 @@ use super::{Lab, nanoseconds};
 const CALLS: &str = "cc -O1 -o calls $PROGRAMS/calls.c";
 
 #[test]
+#[ignore = "needs PERF_SQL_PERF and PERF_SQL_RECORDINGS"]
 fn fields_equal_perf_scripts() {
-    let Some(lab) = Lab::with_shared() else { return };
+    let lab = Lab::with_shared();
     lab.sh(&format!(
         "{CALLS}; $PERF record -e sched:sched_switch -e 'raw_syscalls:*' -o perf.data ./calls 50"
     ));
     // Each table, and SQL that prints its fields as perf does.
-    let switch = "'prev_comm=' || prev_comm || ' prev_pid=' || prev_pid || ' prev_prio=' || prev_prio";
+    let switch =
+        "'prev_comm=' || prev_comm || ' prev_pid=' || prev_pid || ' prev_prio=' || prev_prio";
     let switch = format!(
         "{switch} || ' ' || regexp_match(detail, 'prev_state=\\S+')[1] || ' ==> next_comm=' || next_comm || ' next_pid=' || next_pid || ' next_prio=' || next_prio"
     );
@@ -21,20 +23,36 @@ fn fields_equal_perf_scripts() {
     let cases = [
         ("perf.data", "sched:sched_switch", &*switch),
         ("perf.data", "raw_syscalls:sys_exit", exit),
-        ("shared/made/s390x-sched.data", "sched:sched_switch", &switch),
+        (
+            "shared/made/s390x-sched.data",
+            "sched:sched_switch",
+            &switch,
+        ),
         (
             "shared/made/s390x-sched.data",
             "sched:sched_stat_runtime",
             "'comm=' || t.comm || ' pid=' || t.pid || ' runtime=' || runtime || ' [ns]'",
         ),
-        ("shared/linux-tracepoints/perf.data", "sched:sched_switch", &switch),
-        ("shared/made/tracepoints.data", "raw_syscalls:sys_exit", exit),
+        (
+            "shared/linux-tracepoints/perf.data",
+            "sched:sched_switch",
+            &switch,
+        ),
+        (
+            "shared/made/tracepoints.data",
+            "raw_syscalls:sys_exit",
+            exit,
+        ),
         (
             "shared/made/tracepoints.data",
             "raw_syscalls:sys_enter",
             "'NR ' || id || ' (' || replace(concat_ws(', ', hex(args[1]), hex(args[2]), hex(args[3]), hex(args[4]), hex(args[5]), hex(args[6])), '0x', '') || ')'",
         ),
-        ("shared/made/tracepoints.data", "irq:irq_handler_entry", "'irq=' || irq || ' name=' || name"),
+        (
+            "shared/made/tracepoints.data",
+            "irq:irq_handler_entry",
+            "'irq=' || irq || ' name=' || name",
+        ),
         (
             "shared/made/tracepoints.data",
             "block:block_bio_queue",
@@ -42,8 +60,12 @@ fn fields_equal_perf_scripts() {
         ),
     ];
     for (file, event, printed) in cases {
-        let script = lab.sh(&format!("$PERF script -f --ns -F time,event,trace -i {file}"));
-        let hits = script.lines().filter_map(|line| line.split_once(&format!(" {event}: ")));
+        let script = lab.sh(&format!(
+            "$PERF script -f --ns -F time,event,trace -i {file}"
+        ));
+        let hits = script
+            .lines()
+            .filter_map(|line| line.split_once(&format!(" {event}: ")));
         let theirs: Vec<_> = hits
             .map(|(time, fields)| vec![nanoseconds(time.trim()).to_string(), fields.trim().into()])
             .collect();
@@ -52,28 +74,44 @@ fn fields_equal_perf_scripts() {
             event.replace(':', ".")
         );
         let ours = lab.cells(file, &sql);
-        assert!(!ours.is_empty() && ours.len() == theirs.len(), "{file} {event}");
-        ours.iter().zip(&theirs).for_each(|(ours, theirs)| assert_eq!(ours, theirs, "{file}"));
+        assert!(
+            !ours.is_empty() && ours.len() == theirs.len(),
+            "{file} {event}"
+        );
+        ours.iter()
+            .zip(&theirs)
+            .for_each(|(ours, theirs)| assert_eq!(ours, theirs, "{file}"));
     }
 }
 
 /// Whether nanoseconds, if they are known, are perf's milliseconds with three decimals.
 fn agrees(ours: &str, theirs: &str) -> bool {
-    ours.parse::<f64>().is_ok_and(|ours| (ours / 1e6 - theirs.parse::<f64>().unwrap()).abs() < 0.0011)
+    ours.parse::<f64>()
+        .is_ok_and(|ours| (ours / 1e6 - theirs.parse::<f64>().unwrap()).abs() < 0.0011)
 }
 
 #[test]
+#[ignore = "needs PERF_SQL_PERF and PERF_SQL_RECORDINGS"]
 fn delays_and_run_times_equal_perf_scheds() {
-    let Some(lab) = Lab::with_shared() else { return };
+    let lab = Lab::with_shared();
     let file = "shared/made/sched.data";
-    let ours = lab.cells(file, "select tid, runtime, switches, avg_delay, max_delay from sched_latency");
+    let ours = lab.cells(
+        file,
+        "select tid, runtime, switches, avg_delay, max_delay from sched_latency",
+    );
     let report = lab.sh(&format!("$PERF sched latency -f -p -i {file}"));
     let rows: Vec<Vec<_>> = report
         .lines()
         .filter(|line| line.contains("avg:"))
         .map(|line| {
             line.split('|')
-                .map(|cell| cell.rsplit(':').next().unwrap().trim().trim_end_matches(" ms"))
+                .map(|cell| {
+                    cell.rsplit(':')
+                        .next()
+                        .unwrap()
+                        .trim()
+                        .trim_end_matches(" ms")
+                })
                 .collect()
         })
         .collect();
@@ -81,9 +119,13 @@ fn delays_and_run_times_equal_perf_scheds() {
     for theirs in rows {
         let ours = ours.iter().find(|row| row[0] == theirs[0]).unwrap();
         // perf counts a delay of zero for a task that it first sees arriving.
-        let is_same = ours[2] == theirs[2] && agrees(&ours[3], theirs[3]) && agrees(&ours[4], theirs[4]);
+        let is_same =
+            ours[2] == theirs[2] && agrees(&ours[3], theirs[3]) && agrees(&ours[4], theirs[4]);
         let has_unknown = ours[2].parse::<u64>().unwrap() + 1 == theirs[2].parse::<u64>().unwrap();
-        assert!(agrees(&ours[1], theirs[1]) && (is_same || has_unknown), "{ours:?} {theirs:?}");
+        assert!(
+            agrees(&ours[1], theirs[1]) && (is_same || has_unknown),
+            "{ours:?} {theirs:?}"
+        );
     }
 
     let ours = lab.cells(
@@ -92,7 +134,15 @@ fn delays_and_run_times_equal_perf_scheds() {
     );
     let ours: HashMap<_, _> = ours
         .iter()
-        .map(|row| ((row[0].parse::<u64>().unwrap(), row[1].parse::<u32>().unwrap()), &row[2..]))
+        .map(|row| {
+            (
+                (
+                    row[0].parse::<u64>().unwrap(),
+                    row[1].parse::<u32>().unwrap(),
+                ),
+                &row[2..],
+            )
+        })
         .collect();
     let report = lab.sh(&format!("$PERF sched timehist -f -i {file}"));
     let rows: Vec<Vec<_>> = report
@@ -102,7 +152,10 @@ fn delays_and_run_times_equal_perf_scheds() {
         .collect();
     assert_eq!(rows.len(), ours.len());
     for theirs in rows {
-        let ours = ours[&(nanoseconds(theirs[0]), theirs[1].trim_matches(['[', ']']).parse().unwrap())];
+        let ours = ours[&(
+            nanoseconds(theirs[0]),
+            theirs[1].trim_matches(['[', ']']).parse().unwrap(),
+        )];
         // perf prints what is unknown as 0.
         let is_same = ours
             .iter()
@@ -115,12 +168,21 @@ fn delays_and_run_times_equal_perf_scheds() {
 }
 
 #[test]
+#[ignore = "needs PERF_SQL_PERF"]
 fn system_calls_equal_those_of_a_known_program() {
-    let Some(lab) = Lab::new() else { return };
-    for events in ["raw_syscalls:*", "syscalls:sys_*_getppid,syscalls:sys_*_close"] {
-        lab.sh(&format!("{CALLS}; $PERF record -m 1024 -e '{events}' -o perf.data ./calls 1234"));
+    let lab = Lab::new();
+    for events in [
+        "raw_syscalls:*",
+        "syscalls:sys_*_getppid,syscalls:sys_*_close",
+    ] {
+        lab.sh(&format!(
+            "{CALLS}; $PERF record -m 1024 -e '{events}' -o perf.data ./calls 1234"
+        ));
         assert_eq!(
-            lab.cells("perf.data", "select calls, errors from syscall_summary where name = 'getppid'"),
+            lab.cells(
+                "perf.data",
+                "select calls, errors from syscall_summary where name = 'getppid'"
+            ),
             [["1234", "0"]]
         );
         assert_eq!(
@@ -134,8 +196,9 @@ fn system_calls_equal_those_of_a_known_program() {
 }
 
 #[test]
+#[ignore = "needs PERF_SQL_PERF"]
 fn stat_files_give_the_counts_that_perf_printed() {
-    let Some(lab) = Lab::new() else { return };
+    let lab = Lab::new();
     lab.sh(&format!("{CALLS}; LC_ALL=C $PERF stat record -e page-faults,raw_syscalls:sys_enter -o perf.data ./calls 500 2> printed"));
     let printed = lab.place.text("printed");
     let theirs: Vec<_> = printed
@@ -144,7 +207,13 @@ fn stat_files_give_the_counts_that_perf_printed() {
         .filter(|words| words.len() == 2)
         .map(|words| [words[1], words[0]])
         .collect();
-    assert_eq!(lab.cells("perf.data", "select event, count from stat"), theirs);
+    assert_eq!(
+        lab.cells("perf.data", "select event, count from stat"),
+        theirs
+    );
     lab.sh("$PERF stat record -I 10 -e syscalls:sys_enter_getppid ./calls 300000 | cat > piped");
-    assert_eq!(lab.cells("piped", "select count, intervals > 1 from stat"), [["300000", "true"]]);
+    assert_eq!(
+        lab.cells("piped", "select count, intervals > 1 from stat"),
+        [["300000", "true"]]
+    );
 }

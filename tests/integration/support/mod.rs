@@ -1,6 +1,5 @@
 //! A folder to work in, and the binary run inside it.
 
-pub mod fuzz_targets;
 pub mod writer;
 
 use std::{
@@ -20,9 +19,11 @@ pub fn source_path(relative: &str) -> String {
     format!("{}/{relative}", env!("CARGO_MANIFEST_DIR"))
 }
 
-/// A setting that CI provides. Without it the test that asked has nothing to check.
-pub fn provided(name: &str) -> Option<String> {
-    std::env::var(name).inspect_err(|_| eprintln!("skipped, since {name} is not set")).ok()
+/// A setting that an ignored test needs.
+pub fn provided(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| {
+        panic!("this test needs {name}; docs/architecture.md says what that is")
+    })
 }
 
 /// Addresses in examples/demo, from `nm` and `objdump`.
@@ -39,7 +40,11 @@ pub mod demo {
 
     /// The code of the binary at `path`, where it was linked for.
     pub fn code(path: &str) -> super::Mapping<'_> {
-        super::Mapping { offset: 0x1000, build_id: BUILD_ID, ..super::mapping(GENERATE, 0x1000, path) }
+        super::Mapping {
+            offset: 0x1000,
+            build_id: BUILD_ID,
+            ..super::mapping(GENERATE, 0x1000, path)
+        }
     }
 }
 
@@ -50,7 +55,10 @@ pub fn demo_bytes() -> Vec<u8> {
 /// examples/demo with another build id.
 pub fn demo_built_as(build_id: &[u8; 20]) -> Vec<u8> {
     let mut bytes = demo_bytes();
-    let at = bytes.windows(20).position(|window| window == demo::BUILD_ID).unwrap();
+    let at = bytes
+        .windows(20)
+        .position(|window| window == demo::BUILD_ID)
+        .unwrap();
     bytes[at..at + 20].copy_from_slice(build_id);
     bytes
 }
@@ -83,15 +91,23 @@ pub struct Outcome {
 
 impl Outcome {
     pub fn of(command: &mut Command, input: &[u8]) -> Self {
-        let mut child =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         let mut stdin = child.stdin.take().unwrap();
         let output = std::thread::scope(|scope| {
             scope.spawn(move || stdin.write_all(input));
             child.wait_with_output().unwrap()
         });
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        Self { status: output.status.code(), out: text(&output.stdout), err: text(&output.stderr) }
+        Self {
+            status: output.status.code(),
+            out: text(&output.stdout),
+            err: text(&output.stderr),
+        }
     }
 
     #[track_caller]
@@ -102,7 +118,11 @@ impl Outcome {
 
     #[track_caller]
     pub fn says(self, words: &str) -> Self {
-        assert!(self.err.contains(words), "{words:?} is not in: {}", self.err);
+        assert!(
+            self.err.contains(words),
+            "{words:?} is not in: {}",
+            self.err
+        );
         self
     }
 
@@ -145,8 +165,14 @@ impl Place {
 
     pub fn inode(&self, name: &str) -> Inode {
         let file = fs::metadata(self.path(name)).unwrap();
-        let [major, minor] = [libc::major(file.dev()), libc::minor(file.dev())].map(u32::cast_signed);
-        Inode { major, minor, number: file.ino(), generation: 0 }
+        let [major, minor] =
+            [libc::major(file.dev()), libc::minor(file.dev())].map(u32::cast_signed);
+        Inode {
+            major,
+            minor,
+            number: file.ino(),
+            generation: 0,
+        }
     }
 
     pub fn text(&self, name: &str) -> String {
@@ -200,7 +226,8 @@ impl Place {
     /// The rows as CSV, with these further arguments.
     #[track_caller]
     pub fn rows_of(&self, arguments: &[&str], sql: &str) -> Vec<String> {
-        self.run(&[arguments, &["--format", "csv", "--verbatim", "-c", sql]].concat()).rows()
+        self.run(&[arguments, &["--format", "csv", "--verbatim", "-c", sql]].concat())
+            .rows()
     }
 
     #[track_caller]
@@ -212,17 +239,25 @@ impl Place {
     #[track_caller]
     pub fn check_self_periods(&self, input: &str) {
         let listed = |rows: &str| {
-            format!("select recording, event, dso, symbol, period from ({rows}) order by 1, 2, 3, 4")
+            format!(
+                "select recording, event, dso, symbol, period from ({rows}) order by 1, 2, 3, 4"
+            )
         };
         let of_stacks = self.rows_of(
             &[input],
             &listed("select *, self_period as period from inclusive where self_period > 0"),
         );
-        let with_stacks = "select distinct recording, event from samples where stack_id is not null";
-        let of_samples =
-            format!("select * from hotspots join ({with_stacks}) using (recording, event) where period > 0");
+        let with_stacks =
+            "select distinct recording, event from samples where stack_id is not null";
+        let of_samples = format!(
+            "select * from hotspots join ({with_stacks}) using (recording, event) where period > 0"
+        );
         assert!(!of_stacks.is_empty(), "{input} has no stacks");
-        assert_same(of_stacks, self.rows_of(&[input], &listed(&of_samples)), input);
+        assert_same(
+            of_stacks,
+            self.rows_of(&[input], &listed(&of_samples)),
+            input,
+        );
     }
 
     /// Checks the rows of a statement on perf.data.
@@ -240,7 +275,9 @@ pub fn assert_same<A: PartialEq<B> + Debug, B: Debug>(
     what: &str,
 ) {
     let (ours, theirs) = (Vec::from_iter(ours), Vec::from_iter(theirs));
-    ours.iter().zip(&theirs).for_each(|(ours, theirs)| assert_eq!(ours, theirs, "{what}"));
+    ours.iter()
+        .zip(&theirs)
+        .for_each(|(ours, theirs)| assert_eq!(ours, theirs, "{what}"));
     assert_eq!(ours.len(), theirs.len(), "{what}");
 }
 
@@ -257,14 +294,20 @@ pub fn saved_queries() -> Vec<String> {
 pub fn all_queries() -> Vec<String> {
     ["--format".into(), "csv".into()]
         .into_iter()
-        .chain(saved_queries().into_iter().flat_map(|name| ["-q".into(), name]))
+        .chain(
+            saved_queries()
+                .into_iter()
+                .flat_map(|name| ["-q".into(), name]),
+        )
         .collect()
 }
 
 /// A small recording with rows for nearly every table. Its records are out of time order.
 pub fn everything(seed: u64) -> Writer {
-    let mut writer =
-        with_demo(&[event("cycles", field::CALLCHAIN | field::BRANCHES), event("mem", field::MEMORY)]);
+    let mut writer = with_demo(&[
+        event("cycles", field::CALLCHAIN | field::BRANCHES),
+        event("mem", field::MEMORY),
+    ]);
     let (switch, waking) = (add_sched_switch(&mut writer), add_sched_waking(&mut writer));
     let (enter, exit) = add_raw_syscalls(&mut writer);
     let mut dice = Dice(seed);
@@ -272,11 +315,24 @@ pub fn everything(seed: u64) -> Writer {
     writer.fork(600, APP, (12, 12));
     for step in 0..120 {
         let task = [APP, (10, 11), (12, 12)][dice.below(3) as usize];
-        let (time, cpu) = (1000 + step * 100 + dice.below(30) * 10, dice.below(4) as u32);
-        let ip = [demo::GENERATE + 0x28, demo::SORT, demo::SEARCH + 4, 0x9999][dice.below(4) as usize];
+        let (time, cpu) = (
+            1000 + step * 100 + dice.below(30) * 10,
+            dice.below(4) as u32,
+        );
+        let ip =
+            [demo::GENERATE + 0x28, demo::SORT, demo::SEARCH + 4, 0x9999][dice.below(4) as usize];
         let chain = [USER, ip, demo::PREPARE + 9, demo::RUN + 20];
-        let (chain, branches) = (&chain[..2 + dice.below(3) as usize], &[[ip, demo::RUN, 1 + dice.below(2)]]);
-        writer.sample(Sample { cpu, period: 1 + dice.below(9), chain, branches, ..sample(time, task, ip) });
+        let (chain, branches) = (
+            &chain[..2 + dice.below(3) as usize],
+            &[[ip, demo::RUN, 1 + dice.below(2)]],
+        );
+        writer.sample(Sample {
+            cpu,
+            period: 1 + dice.below(9),
+            chain,
+            branches,
+            ..sample(time, task, ip)
+        });
         let source = [source::L1, source::LOCAL_HITM, source::STORE][dice.below(3) as usize];
         writer.sample(Sample {
             event: 1,
@@ -287,19 +343,31 @@ pub fn everything(seed: u64) -> Writer {
             ..sample(time, task, ip)
         });
         writer.cpu = cpu;
-        writer.hit(waking, time + 1, task, writer.bytes().name("other thread").halves(&[10, 120, 0]));
+        writer.hit(
+            waking,
+            time + 1,
+            task,
+            writer.bytes().name("other thread").halves(&[10, 120, 0]),
+        );
         writer.hit(
             switch,
             time + 2,
             task,
             switch_payload(&writer, task.1, dice.below(2), 10 + dice.below(3) as i32),
         );
-        writer.hit(enter, time + 3, task, writer.bytes().words(&[step % 3, 1, 2, 3, 4, 5, 6]));
+        writer.hit(
+            enter,
+            time + 3,
+            task,
+            writer.bytes().words(&[step % 3, 1, 2, 3, 4, 5, 6]),
+        );
         writer.hit(
             exit,
             time + 4 + dice.below(5),
             task,
-            writer.bytes().words(&[step % 3, dice.below(2).wrapping_neg()]),
+            writer
+                .bytes()
+                .words(&[step % 3, dice.below(2).wrapping_neg()]),
         );
         if step == 60 {
             writer.comm(time, task, "renamed");
@@ -338,13 +406,28 @@ pub fn switch_payload(writer: &Writer, previous: i32, state: u64, next: i32) -> 
 pub fn add_sched_waking(writer: &mut Writer) -> usize {
     writer.tracepoint(
         "sched:sched_waking",
-        &[("char comm[16]", 16), ("pid_t pid", 4), ("int prio", 4), ("int target_cpu", 4)],
+        &[
+            ("char comm[16]", 16),
+            ("pid_t pid", 4),
+            ("int prio", 4),
+            ("int target_cpu", 4),
+        ],
         "\"\"",
     )
 }
 
 pub fn add_raw_syscalls(writer: &mut Writer) -> (usize, usize) {
-    let enter =
-        writer.tracepoint("raw_syscalls:sys_enter", &[("long id", 8), ("unsigned long args[6]", 48)], "\"\"");
-    (enter, writer.tracepoint("raw_syscalls:sys_exit", &[("long id", 8), ("long ret", 8)], "\"\""))
+    let enter = writer.tracepoint(
+        "raw_syscalls:sys_enter",
+        &[("long id", 8), ("unsigned long args[6]", 48)],
+        "\"\"",
+    );
+    (
+        enter,
+        writer.tracepoint(
+            "raw_syscalls:sys_exit",
+            &[("long id", 8), ("long ret", 8)],
+            "\"\"",
+        ),
+    )
 }

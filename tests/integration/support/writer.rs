@@ -56,7 +56,12 @@ pub struct Event {
 }
 
 pub fn event(name: &str, fields: u64) -> Event {
-    Event { name: name.into(), kind: 1, fields, ..Event::default() }
+    Event {
+        name: name.into(),
+        kind: 1,
+        fields,
+        ..Event::default()
+    }
 }
 
 #[derive(Clone, Default)]
@@ -86,7 +91,13 @@ pub struct Sample<'a> {
 }
 
 pub fn sample<'a>(time: u64, task: Task, ip: u64) -> Sample<'a> {
-    Sample { time, task, ip, period: 1, ..Sample::default() }
+    Sample {
+        time,
+        task,
+        ip,
+        period: 1,
+        ..Sample::default()
+    }
 }
 
 #[derive(Clone, Default)]
@@ -110,11 +121,20 @@ pub struct Inode {
 }
 
 pub fn inode(number: u64) -> Inode {
-    Inode { minor: 1, number, ..Inode::default() }
+    Inode {
+        minor: 1,
+        number,
+        ..Inode::default()
+    }
 }
 
 pub fn mapping(start: u64, length: u64, path: &str) -> Mapping<'_> {
-    Mapping { start, length, path, ..Mapping::default() }
+    Mapping {
+        start,
+        length,
+        path,
+        ..Mapping::default()
+    }
 }
 
 #[derive(Clone, Default)]
@@ -126,16 +146,24 @@ pub struct Bytes {
 impl Bytes {
     pub fn int(mut self, value: u64, width: usize) -> Self {
         let (big, little) = (value.to_be_bytes(), value.to_le_bytes());
-        self.all.extend(if self.is_big_endian { &big[8 - width..] } else { &little[..width] });
+        self.all.extend(if self.is_big_endian {
+            &big[8 - width..]
+        } else {
+            &little[..width]
+        });
         self
     }
 
     pub fn words(self, values: &[u64]) -> Self {
-        values.iter().fold(self, |bytes, &value| bytes.int(value, 8))
+        values
+            .iter()
+            .fold(self, |bytes, &value| bytes.int(value, 8))
     }
 
     pub fn halves(self, values: &[i32]) -> Self {
-        values.iter().fold(self, |bytes, &value| bytes.int(value as u64, 4))
+        values
+            .iter()
+            .fold(self, |bytes, &value| bytes.int(value as u64, 4))
     }
 
     pub fn raw(mut self, bytes: &[u8]) -> Self {
@@ -179,9 +207,18 @@ impl Writer {
 
     /// A machine with two nodes of two CPUs.
     pub fn in_byte_order(events: &[Event], is_big_endian: bool) -> Self {
-        let mut writer = Self { events: events.into(), is_big_endian, ..Self::default() };
+        let mut writer = Self {
+            events: events.into(),
+            is_big_endian,
+            ..Self::default()
+        };
         let empty = writer.bytes();
-        let node = |bytes: Bytes, node, cpus| bytes.halves(&[node]).words(&[1 << 20, 1 << 19]).string(cpus);
+        let node = |bytes: Bytes, node, cpus| {
+            bytes
+                .halves(&[node])
+                .words(&[1 << 20, 1 << 19])
+                .string(cpus)
+        };
         writer.features.extend([
             (3, empty.clone().string("testhost").all),
             (4, empty.clone().string("6.0.0-test").all),
@@ -199,21 +236,25 @@ impl Writer {
     pub fn set_command_line(&mut self, line: &str) {
         let words = line.split(' ');
         let count = self.bytes().halves(&[words.clone().count() as i32]);
-        self.features.insert(11, words.fold(count, Bytes::string).all);
+        self.features
+            .insert(11, words.fold(count, Bytes::string).all);
     }
 
     /// Says that the recording was made on this machine.
     pub fn set_local(&mut self) {
         for (bit, name) in [(3, "hostname"), (4, "osrelease")] {
             let value = std::fs::read_to_string(format!("/proc/sys/kernel/{name}")).unwrap();
-            self.features.insert(bit, self.bytes().string(value.trim()).all);
+            self.features
+                .insert(bit, self.bytes().string(value.trim()).all);
         }
     }
 
     /// Describes PMUs by type number, name and capabilities.
     pub fn set_pmus(&mut self, pmus: &[(i32, &str, Capabilities)]) {
-        let (mut names, mut all) =
-            (self.bytes().halves(&[pmus.len() as i32]), self.bytes().halves(&[pmus.len() as i32]));
+        let (mut names, mut all) = (
+            self.bytes().halves(&[pmus.len() as i32]),
+            self.bytes().halves(&[pmus.len() as i32]),
+        );
         for (number, name, capabilities) in pmus {
             names = names.halves(&[*number]).string(name);
             let count = all.halves(&[capabilities.len() as i32]);
@@ -227,13 +268,25 @@ impl Writer {
 
     /// Lists a build id in the header, as perf does for the files that samples hit.
     pub fn add_build_id(&mut self, path: &str, id: &[u8]) {
-        let entry =
-            self.framed(0, 2, &self.bytes().halves(&[-1]).raw(id).raw(&[0; 24][id.len()..]).name(path).all);
+        let entry = self.framed(
+            0,
+            2,
+            &self
+                .bytes()
+                .halves(&[-1])
+                .raw(id)
+                .raw(&[0; 24][id.len()..])
+                .name(path)
+                .all,
+        );
         self.features.entry(2).or_default().extend(entry);
     }
 
     pub fn bytes(&self) -> Bytes {
-        Bytes { all: Vec::new(), is_big_endian: self.is_big_endian }
+        Bytes {
+            all: Vec::new(),
+            is_big_endian: self.is_big_endian,
+        }
     }
 
     /// Adds a tracepoint and returns its event. Each field is a declaration and a size, and they follow one another.
@@ -249,23 +302,45 @@ impl Writer {
         let (mut text, mut offset) = (format!("name: {name}\nID: {config}\nformat:\n"), 0);
         for (declaration, size) in common.iter().chain(fields) {
             let is_signed = u8::from(!declaration.starts_with('u') && !declaration.contains('*'));
-            text += &format!("\tfield:{declaration};\toffset:{offset};\tsize:{size};\tsigned:{is_signed};\n");
+            text += &format!(
+                "\tfield:{declaration};\toffset:{offset};\tsize:{size};\tsigned:{is_signed};\n"
+            );
             offset += size;
         }
-        self.formats.push((system.into(), format!("{text}\nprint fmt: {print}\n")));
-        self.events.push(Event { kind: 2, config, ..event(full_name, field::RAW) });
+        self.formats
+            .push((system.into(), format!("{text}\nprint fmt: {print}\n")));
+        self.events.push(Event {
+            kind: 2,
+            config,
+            ..event(full_name, field::RAW)
+        });
         self.events.len() - 1
     }
 
     /// A hit of a tracepoint, with the payload after its common fields.
     pub fn hit(&mut self, event: usize, time: u64, task: Task, payload: Bytes) {
-        let raw =
-            self.bytes().int(self.events[event].config, 2).int(0, 2).halves(&[task.1]).raw(&payload.all).all;
-        self.sample(Sample { event, cpu: self.cpu, raw: &raw, ..sample(time, task, KERNEL_START) });
+        let raw = self
+            .bytes()
+            .int(self.events[event].config, 2)
+            .int(0, 2)
+            .halves(&[task.1])
+            .raw(&payload.all)
+            .all;
+        self.sample(Sample {
+            event,
+            cpu: self.cpu,
+            raw: &raw,
+            ..sample(time, task, KERNEL_START)
+        });
     }
 
     fn framed(&self, kind: u32, misc: u16, body: &[u8]) -> Vec<u8> {
-        self.bytes().int(kind.into(), 4).int(misc.into(), 2).int(body.len() as u64 + 8, 2).raw(body).all
+        self.bytes()
+            .int(kind.into(), 4)
+            .int(misc.into(), 2)
+            .int(body.len() as u64 + 8, 2)
+            .raw(body)
+            .all
     }
 
     pub fn record(&mut self, kind: u32, misc: u16, body: Bytes) {
@@ -278,39 +353,75 @@ impl Writer {
         let body = if time == 0 {
             body.words(&[0; 4])
         } else {
-            body.halves(&[pid, tid]).words(&[time]).halves(&[self.cpu as i32, 0]).words(&[1])
+            body.halves(&[pid, tid])
+                .words(&[time])
+                .halves(&[self.cpu as i32, 0])
+                .words(&[1])
         };
         self.record(kind, misc, body);
     }
 
     pub fn comm(&mut self, time: u64, task: Task, name: &str) {
-        self.timed(3, 0, time, task, self.bytes().halves(&[task.0, task.1]).name(name));
+        self.timed(
+            3,
+            0,
+            time,
+            task,
+            self.bytes().halves(&[task.0, task.1]).name(name),
+        );
     }
 
     pub fn exec(&mut self, time: u64, task: Task, name: &str) {
-        self.timed(3, 1 << 13, time, task, self.bytes().halves(&[task.0, task.1]).name(name));
+        self.timed(
+            3,
+            1 << 13,
+            time,
+            task,
+            self.bytes().halves(&[task.0, task.1]).name(name),
+        );
     }
 
     pub fn fork(&mut self, time: u64, parent: Task, child: Task) {
-        let body = self.bytes().halves(&[child.0, parent.0, child.1, parent.1]).words(&[time]);
+        let body = self
+            .bytes()
+            .halves(&[child.0, parent.0, child.1, parent.1])
+            .words(&[time]);
         self.timed(7, if time == 0 { 1 << 13 } else { 0 }, time, parent, body);
     }
 
     pub fn exit(&mut self, time: u64, task: Task, ppid: i32) {
-        self.timed(4, 0, time, task, self.bytes().halves(&[task.0, ppid, task.1, ppid]).words(&[time]));
+        self.timed(
+            4,
+            0,
+            time,
+            task,
+            self.bytes()
+                .halves(&[task.0, ppid, task.1, ppid])
+                .words(&[time]),
+        );
     }
 
     /// A pid of -1 maps into the kernel.
     pub fn mmap(&mut self, time: u64, pid: i32, map: Mapping) {
-        let body = self.bytes().halves(&[pid, pid]).words(&[map.start, map.length, map.offset]);
+        let body = self
+            .bytes()
+            .halves(&[pid, pid])
+            .words(&[map.start, map.length, map.offset]);
         let body = match map.build_id {
             [] => body
                 .halves(&[map.inode.major, map.inode.minor])
                 .words(&[map.inode.number, map.inode.generation]),
-            id => body.raw(&[id.len() as u8, 0, 0, 0]).raw(id).raw(&[0; 20][id.len()..]),
+            id => body
+                .raw(&[id.len() as u8, 0, 0, 0])
+                .raw(id)
+                .raw(&[0; 20][id.len()..]),
         };
-        let body =
-            body.halves(&[if map.is_data { 3 } else { 5 }, if map.is_shared { 1 } else { 2 }]).name(map.path);
+        let body = body
+            .halves(&[
+                if map.is_data { 3 } else { 5 },
+                if map.is_shared { 1 } else { 2 },
+            ])
+            .name(map.path);
         let misc = if pid == -1 { 1 } else { 2 }
             | u16::from(map.is_data) << 13
             | u16::from(!map.build_id.is_empty()) << 14;
@@ -322,7 +433,15 @@ impl Writer {
     }
 
     pub fn deferred(&mut self, time: u64, task: Task, cookie: u64, chain: &[u64]) {
-        self.timed(22, 2, time, task, self.bytes().words(&[cookie, chain.len() as u64]).words(chain));
+        self.timed(
+            22,
+            2,
+            time,
+            task,
+            self.bytes()
+                .words(&[cookie, chain.len() as u64])
+                .words(chain),
+        );
     }
 
     pub fn finish_round(&mut self) {
@@ -332,9 +451,14 @@ impl Writer {
     pub fn sample(&mut self, sample: Sample) {
         let fields = self.events[sample.event].fields;
         let when = |bytes: Bytes, field: u64, add: &dyn Fn(Bytes) -> Bytes| {
-            if fields & field == field { add(bytes) } else { bytes }
+            if fields & field == field {
+                add(bytes)
+            } else {
+                bytes
+            }
         };
-        let counted = |bytes: Bytes, words: &[u64], count: usize| bytes.words(&[count as u64]).words(words);
+        let counted =
+            |bytes: Bytes, words: &[u64], count: usize| bytes.words(&[count as u64]).words(words);
         let mut body = self
             .bytes()
             .words(&[sample.event as u64 + 1, sample.ip])
@@ -344,24 +468,40 @@ impl Writer {
             .halves(&[sample.cpu as i32, 0])
             .words(&[sample.period]);
         body = when(body, field::READ, &|bytes| {
-            let pairs: Vec<u64> =
-                sample.readings.iter().zip(1..).flat_map(|(&value, id)| [value, id]).collect();
+            let pairs: Vec<u64> = sample
+                .readings
+                .iter()
+                .zip(1..)
+                .flat_map(|(&value, id)| [value, id])
+                .collect();
             counted(bytes, &pairs, sample.readings.len())
         });
-        body = when(body, field::CALLCHAIN, &|bytes| counted(bytes, sample.chain, sample.chain.len()));
+        body = when(body, field::CALLCHAIN, &|bytes| {
+            counted(bytes, sample.chain, sample.chain.len())
+        });
         body = when(body, field::RAW, &|bytes| {
             let size = (sample.raw.len() + 4).next_multiple_of(8) - 4;
-            bytes.int(size as u64, 4).raw(sample.raw).raw(&[0; 8][..size - sample.raw.len()])
+            bytes
+                .int(size as u64, 4)
+                .raw(sample.raw)
+                .raw(&[0; 8][..size - sample.raw.len()])
         });
         body = when(body, field::BRANCHES, &|bytes| {
             counted(bytes, sample.branches.as_flattened(), sample.branches.len())
                 .words(sample.branch_counters)
         });
-        body = when(body, field::REGISTERS, &|bytes| bytes.words(sample.registers));
-        body = when(body, field::DUMP, &|bytes| {
-            bytes.words(&[sample.dump.len() as u64]).raw(sample.dump).words(&[sample.dumped])
+        body = when(body, field::REGISTERS, &|bytes| {
+            bytes.words(sample.registers)
         });
-        body = when(body, field::WEIGHT_PARTS, &|bytes| bytes.words(&[sample.weight]));
+        body = when(body, field::DUMP, &|bytes| {
+            bytes
+                .words(&[sample.dump.len() as u64])
+                .raw(sample.dump)
+                .words(&[sample.dumped])
+        });
+        body = when(body, field::WEIGHT_PARTS, &|bytes| {
+            bytes.words(&[sample.weight])
+        });
         body = when(body, field::MEMORY, &|bytes| {
             bytes.words(&[sample.weight, sample.source, sample.addr & 0xffff_ffff])
         });
@@ -372,9 +512,15 @@ impl Writer {
     fn attr(&self, event: &Event) -> Bytes {
         const ALWAYS: u64 = 1 << 16 | 1 | 1 << 1 | 1 << 2 | 1 << 7 | 1 << 8;
         const GROUP_WITH_IDS: u64 = 4 | 8;
-        let flags =
-            1u64 << 18 | u64::from(event.inherits) << 1 | u64::from(event.is_monotonic) << 25 | event.flags;
-        let flags = if self.is_big_endian { flags.reverse_bits() } else { flags };
+        let flags = 1u64 << 18
+            | u64::from(event.inherits) << 1
+            | u64::from(event.is_monotonic) << 25
+            | event.flags;
+        let flags = if self.is_big_endian {
+            flags.reverse_bits()
+        } else {
+            flags
+        };
         let start = self.bytes().int(event.kind.into(), 4).int(ATTR_SIZE, 4);
         start
             .words(&[
@@ -394,10 +540,20 @@ impl Writer {
     }
 
     fn all_features(&self) -> BTreeMap<u64, Vec<u8>> {
-        let names = self.bytes().halves(&[self.events.len() as i32, ATTR_SIZE as i32]);
-        let names = self.events.iter().zip(1..).fold(names, |bytes, (event, id)| {
-            bytes.raw(&self.attr(event).all).halves(&[1]).string(&event.name).words(&[id])
-        });
+        let names = self
+            .bytes()
+            .halves(&[self.events.len() as i32, ATTR_SIZE as i32]);
+        let names = self
+            .events
+            .iter()
+            .zip(1..)
+            .fold(names, |bytes, (event, id)| {
+                bytes
+                    .raw(&self.attr(event).all)
+                    .halves(&[1])
+                    .string(&event.name)
+                    .words(&[id])
+            });
         let mut features = self.features.clone();
         features.insert(12, names.all);
         if !self.formats.is_empty() {
@@ -413,7 +569,11 @@ impl Writer {
                 .sized("")
                 .halves(&[0, self.formats.len() as i32]);
             let formats = self.formats.iter().fold(start, |bytes, (system, text)| {
-                bytes.raw(system.as_bytes()).raw(&[0]).halves(&[1]).sized(text)
+                bytes
+                    .raw(system.as_bytes())
+                    .raw(&[0])
+                    .halves(&[1])
+                    .sized(text)
             });
             features.insert(1, formats.halves(&[0, 0]).words(&[0]).all);
         }
@@ -428,7 +588,11 @@ impl Writer {
     pub fn file(&self) -> Vec<u8> {
         let (features, count) = (self.all_features(), self.events.len() as u64);
         let bitmap = features.keys().fold(0, |bitmap, bit| bitmap | 1 << bit);
-        let (attrs, start, size) = (104 + 8 * count, self.data_offset() as u64, self.data.len() as u64);
+        let (attrs, start, size) = (
+            104 + 8 * count,
+            self.data_offset() as u64,
+            self.data.len() as u64,
+        );
         let mut file = self.magic().words(&[
             104,
             ATTR_SIZE + 16,
@@ -444,8 +608,11 @@ impl Writer {
             0,
         ]);
         file = file.words(&(1..=count).collect::<Vec<_>>());
-        file =
-            self.events.iter().zip(0..).fold(file, |file, (event, index)| {
+        file = self
+            .events
+            .iter()
+            .zip(0..)
+            .fold(file, |file, (event, index)| {
                 file.raw(&self.attr(event).all).words(&[104 + 8 * index, 8])
             });
         file = file.raw(&self.data);
@@ -454,7 +621,10 @@ impl Writer {
             file = file.words(&[next, body.len() as u64]);
             next += body.len() as u64;
         }
-        features.values().fold(file, |file, body| file.raw(body)).all
+        features
+            .values()
+            .fold(file, |file, body| file.raw(body))
+            .all
     }
 
     fn magic(&self) -> Bytes {
@@ -482,8 +652,15 @@ impl Writer {
     pub fn compressed(&self, kind: u32, step: usize) -> Self {
         use std::io::Write;
         let mut encoder = zstd::Encoder::new(Vec::new(), 1).unwrap();
-        encoder.write_all(&self.data).and_then(|()| encoder.flush()).unwrap();
-        let mut packed = Self { data: Vec::new(), offsets: Vec::new(), ..self.clone() };
+        encoder
+            .write_all(&self.data)
+            .and_then(|()| encoder.flush())
+            .unwrap();
+        let mut packed = Self {
+            data: Vec::new(),
+            offsets: Vec::new(),
+            ..self.clone()
+        };
         for part in encoder.get_ref().chunks(step) {
             let padded = || {
                 self.bytes()
@@ -491,7 +668,15 @@ impl Writer {
                     .raw(part)
                     .raw(&[0; 8][..part.len().next_multiple_of(8) - part.len()])
             };
-            packed.record(kind, 0, if kind == 81 { self.bytes().raw(part) } else { padded() });
+            packed.record(
+                kind,
+                0,
+                if kind == 81 {
+                    self.bytes().raw(part)
+                } else {
+                    padded()
+                },
+            );
         }
         packed
     }
@@ -502,7 +687,10 @@ pub struct Dice(pub u64);
 
 impl Dice {
     pub fn below(&mut self, limit: u64) -> u64 {
-        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        self.0 = self
+            .0
+            .wrapping_mul(6364136223846793005)
+            .wrapping_add(1442695040888963407);
         (self.0 >> 33) % limit
     }
 }
@@ -515,7 +703,14 @@ pub fn contention(samples: u64) -> Writer {
     let (mut writer, mut dice) = (Writer::new(&[event("mem", field::MEMORY)]), Dice(1));
     writer.comm(0, (10, 10), "app");
     writer.mmap(0, 10, mapping(0x40_0000, 0x1_0000, "/opt/app"));
-    writer.mmap(0, 10, Mapping { is_data: true, ..mapping(HEAP, 64 << 20, "//anon") });
+    writer.mmap(
+        0,
+        10,
+        Mapping {
+            is_data: true,
+            ..mapping(HEAP, 64 << 20, "//anon")
+        },
+    );
     (11..14).for_each(|tid| writer.fork(0, (10, 10), (10, tid)));
     for index in 0..samples {
         let thread = dice.below(4);
@@ -524,19 +719,40 @@ pub fn contention(samples: u64) -> Writer {
             1 => (1, 16, true),
             2 => (2, dice.below(2) * (8 + thread * 8), true),
             3 | 4 => (16 + dice.below(1000), dice.below(8) * 8, true),
-            _ => (2048 + dice.below((1 << 20) - 2048), dice.below(8) * 8, false),
+            _ => (
+                2048 + dice.below((1 << 20) - 2048),
+                dice.below(8) * 8,
+                false,
+            ),
         };
-        let choices =
-            if is_contended { [source::LOCAL_HITM, source::REMOTE_HITM] } else { [source::L3, source::RAM] };
-        let source = [choices[0], choices[1], source::L1, source::L1, source::STORE, source::STORE]
-            [dice.below(6) as usize];
-        let (addr, weight, cpu) = (HEAP + line * 64 + offset, 10 + dice.below(300), thread as u32);
+        let choices = if is_contended {
+            [source::LOCAL_HITM, source::REMOTE_HITM]
+        } else {
+            [source::L3, source::RAM]
+        };
+        let source = [
+            choices[0],
+            choices[1],
+            source::L1,
+            source::L1,
+            source::STORE,
+            source::STORE,
+        ][dice.below(6) as usize];
+        let (addr, weight, cpu) = (
+            HEAP + line * 64 + offset,
+            10 + dice.below(300),
+            thread as u32,
+        );
         writer.sample(Sample {
             addr,
             source,
             weight,
             cpu,
-            ..sample(1000 + index * 50, (10, 10 + thread as i32), 0x40_0000 + dice.below(16) * 4)
+            ..sample(
+                1000 + index * 50,
+                (10, 10 + thread as i32),
+                0x40_0000 + dice.below(16) * 4,
+            )
         });
         if index % 10_000 == 9_999 {
             writer.finish_round();

@@ -1,0 +1,150 @@
+//! What the fuzzers and the seeded mutation tests do with untrusted bytes. Each must return without a panic.
+
+use std::sync::Arc;
+
+use crate::{
+    analysis::{
+        counters::list_counters,
+        loss::list_losses,
+        sched::{list_last_waits, list_slices},
+        syscalls::{list_syscalls, syscall_arguments, syscall_name},
+    },
+    format::{data_source::DataSource, record::Kinds, sample::Field, tracing::TracingData},
+    open::context::OpenContext,
+    progress::Progress,
+    recording::{
+        Recording,
+        order::{Untimed, in_time_order},
+        row::Selection,
+    },
+    resolve::{kernel_symbols::kernel_symbols, resolver::Resolver},
+    symbols::{
+        binaries::store::SymbolStore,
+        jit::{code::JitCode, jitdump::JitDump},
+        kernel::kallsyms::Kallsyms,
+        names::demangle::demangle,
+        search::finder::SymbolOptions,
+    },
+};
+
+/// Opens a file or a stream, and reads all that the tables would.
+pub fn recording(bytes: &[u8]) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("input");
+    std::fs::write(&path, bytes).unwrap();
+    // Paths in the input lead into the empty folder.
+    let symbols = Arc::new(SymbolStore::new(SymbolOptions {
+        symfs: Some(folder.path().into()),
+        ..SymbolOptions::default()
+    }));
+    let Ok(recording) = Recording::open(
+        &path,
+        &OpenContext {
+            symbols,
+            chunk_bytes: 700,
+            ..OpenContext::default()
+        },
+    ) else {
+        return;
+    };
+    let progress = &Progress::default();
+    let mut resolver = Resolver::new(&recording, "", 0);
+    let selection = Selection::of(Kinds::ALL);
+    for row in in_time_order(&recording, progress, &selection, Untimed::ByRole)
+        .flat_map(|batch| batch.sorted())
+    {
+        _ = (
+            resolver.describe(&row),
+            resolver.memory_id(&row),
+            resolver.data_field(&row),
+            recording.period(&row),
+            recording.cpu(&row),
+        );
+        if let Some(stack) = resolver.stack(&row) {
+            _ = (resolver.stack_hash(stack), resolver.stack_end(stack));
+            resolver
+                .frames(stack, true)
+                .for_each(|frame| _ = resolver.frame_ip(resolver.frame(frame)));
+        }
+        if let Some(sample) = recording.sample(&row) {
+            (0..sample.branch_count())
+                .filter_map(|depth| sample.branch(depth))
+                .for_each(|branch| _ = resolver.location_of(&row, branch.to));
+            _ = (
+                sample
+                    .word(Field::DataSource)
+                    .map(|word| DataSource(word).level()),
+                sample.registers(Field::InterruptRegisters),
+            );
+        }
+    }
+    recording
+        .tasks
+        .processes
+        .iter()
+        .for_each(|process| _ = recording.maps.last_of(process));
+    _ = (
+        list_losses(&recording, progress),
+        list_slices(&recording, progress, &mut |_| Ok(())),
+        kernel_symbols(&recording),
+    );
+    _ = list_last_waits(&recording, progress, &mut |_| Ok(()));
+    _ = list_counters(
+        &recording,
+        progress,
+        &mut |counter| Ok(_ = counter.scaled()),
+    );
+    _ = list_syscalls(&recording, progress, &mut |span| {
+        Ok(_ = (
+            syscall_name(&recording, &span),
+            syscall_arguments(&recording, &span),
+        ))
+    });
+}
+
+pub fn tracing_data(bytes: &[u8]) {
+    for field in TracingData::parse(bytes)
+        .formats
+        .values()
+        .flat_map(|format| &format.fields)
+    {
+        _ = (
+            field.describe(bytes),
+            field.integers(bytes),
+            field.integer(bytes),
+        );
+    }
+}
+
+pub fn kallsyms(bytes: &[u8]) {
+    Kallsyms::parse(bytes.to_vec(), "_text");
+}
+
+fn look_up(code: &JitCode, bytes: &[u8]) {
+    for word in bytes
+        .as_chunks()
+        .0
+        .iter()
+        .map(|word| u64::from_le_bytes(*word))
+        .chain([0x5008])
+        .take(64)
+    {
+        let function = code.function_at(word, code.epoch(word)).flatten();
+        _ = function.map(|function| (function.line_at(word), function.unwind_rule(word)));
+    }
+}
+
+pub fn name(bytes: &[u8]) {
+    demangle(&String::from_utf8_lossy(bytes));
+}
+
+pub fn perf_map(bytes: &[u8]) {
+    look_up(&JitCode::from_map(bytes), bytes);
+}
+
+pub fn jitdump(bytes: &[u8]) {
+    [false, true]
+        .into_iter()
+        .filter_map(|is_timed| JitDump::parse(bytes, is_timed))
+        .for_each(|dump| look_up(&dump.own, bytes));
+}

@@ -1,0 +1,171 @@
+//! The events of a recording, and how a record is matched to its event.
+
+use foldhash::HashMap;
+
+use super::{
+    attr::{Attr, Flag},
+    bytes::Reader,
+    record::{FIRST_USER_KIND, HEADER_SIZE, Record},
+    sample::{Field, Layout, Sample},
+};
+
+const TRAILER_FIELDS: [Field; 6] = [
+    Field::Tid,
+    Field::Time,
+    Field::Id,
+    Field::StreamId,
+    Field::Cpu,
+    Field::Identifier,
+];
+
+const LOW_IDS: usize = 1024;
+
+#[derive(Default)]
+pub struct EventLayouts {
+    layouts: Vec<Layout>,
+    by_id: HashMap<u64, u32>,
+    /// The same by the low bits of the id, which tell apart the ids that a kernel hands out in a row.
+    by_low_bits: Vec<Option<(u64, u32)>>,
+}
+
+/// What the kernel appends to records other than samples.
+#[derive(Default, Clone, Copy)]
+pub struct Trailer {
+    pub event: Option<u32>,
+    pub task: Option<(i32, i32)>,
+    pub time: u64,
+    pub cpu: Option<u32>,
+}
+
+impl EventLayouts {
+    pub fn add(&mut self, attr: Attr, ids: impl IntoIterator<Item = u64>) {
+        let event = self.layouts.len() as u32;
+        self.by_low_bits.resize(LOW_IDS, None);
+        for id in ids {
+            self.by_id.insert(id, event);
+            self.by_low_bits[id as usize % LOW_IDS] = Some((id, event));
+        }
+        let had_counters = self
+            .layouts
+            .first()
+            .is_some_and(|first| first.may_have_branch_counters);
+        let has_counters = had_counters || attr.logs_branch_counters();
+        self.layouts.push(Layout::new(attr));
+        let changed = if had_counters == has_counters {
+            event as usize
+        } else {
+            0
+        };
+        self.layouts[changed..]
+            .iter_mut()
+            .for_each(|layout| layout.may_have_branch_counters = has_counters);
+    }
+
+    #[inline]
+    pub fn all(&self) -> &[Layout] {
+        &self.layouts
+    }
+
+    #[inline(always)]
+    pub fn with_id(&self, id: u64) -> Option<u32> {
+        match self.by_low_bits.get(id as usize % LOW_IDS) {
+            Some(&Some((known, event))) if known == id => Some(event),
+            _ => self.with_rare_id(id),
+        }
+    }
+
+    fn with_rare_id(&self, id: u64) -> Option<u32> {
+        let is_first = id == 0 || self.layouts.len() == 1;
+        self.by_id
+            .get(&id)
+            .copied()
+            .or((is_first && !self.layouts.is_empty()).then_some(0))
+    }
+
+    /// Whether records other than samples have times, so that all can be put in time order.
+    pub fn are_timed(&self) -> bool {
+        self.layouts
+            .iter()
+            .any(|layout| layout.attr.has(Flag::SampleIdAll) && layout.has(Field::Time))
+    }
+
+    /// A SAMPLE record's event and fields.
+    #[inline(always)]
+    pub fn sample<'a>(&'a self, record: Record<'a>) -> Option<(u32, Sample<'a>)> {
+        let first = self.layouts.first()?;
+        let mut event = 0;
+        if self.layouts.len() > 1
+            && let Some(at) = first
+                .fixed_offset(Field::Identifier)
+                .or(first.fixed_offset(Field::Id))
+        {
+            event = self.with_id(record.endian.u64(record.bytes, at)?)?;
+        }
+        Some((
+            event,
+            Sample {
+                bytes: record.bytes,
+                layout: &self.layouts[event as usize],
+            },
+        ))
+    }
+
+    pub fn trailer(&self, record: Record) -> Trailer {
+        self.read_trailer(record).unwrap_or_default()
+    }
+
+    fn read_trailer(&self, record: Record) -> Option<Trailer> {
+        let first = self
+            .layouts
+            .first()
+            .filter(|first| first.attr.has(Flag::SampleIdAll))?;
+        if record.kind >= FIRST_USER_KIND {
+            return None;
+        }
+        let room = record
+            .parse()?
+            .1
+            .len()
+            .min(record.bytes.len() - HEADER_SIZE);
+        let last_words = |count: usize| {
+            (count * 8 <= room).then(|| &record.bytes[record.bytes.len() - count * 8..])
+        };
+        let id_from_end = if first.has(Field::Identifier) {
+            Some(1)
+        } else {
+            first.has(Field::Id).then(|| {
+                1 + usize::from(first.has(Field::StreamId)) + usize::from(first.has(Field::Cpu))
+            })
+        };
+        let id = id_from_end.and_then(|count| record.endian.u64(last_words(count)?, 0));
+        let event = id.and_then(|id| self.with_id(id));
+        let layout = &self.layouts[event.unwrap_or(0) as usize];
+        let fields = TRAILER_FIELDS.iter().filter(|&&field| layout.has(field));
+        let bytes = last_words(fields.clone().count())?;
+        // Records that perf makes up at start-up have a trailer of zeros, which says nothing.
+        if bytes.iter().all(|&byte| byte == 0) {
+            return None;
+        }
+        let only_event = (self.layouts.len() == 1).then_some(0);
+        let mut trailer = Trailer {
+            event: event.filter(|_| id != Some(0)).or(only_event),
+            ..Trailer::default()
+        };
+        for (field, word) in fields.zip(bytes.chunks_exact(8)) {
+            let mut word = Reader::new(word, record.endian);
+            match field {
+                Field::Tid => trailer.task = Some((word.i32()?, word.i32()?)),
+                Field::Time => trailer.time = word.u64()?,
+                Field::Cpu => trailer.cpu = word.u32().filter(|&cpu| cpu != u32::MAX),
+                _ => {}
+            }
+        }
+        if trailer.time == 0 && layout.has(Field::Time) {
+            trailer = Trailer {
+                event: trailer.event,
+                ..Trailer::default()
+            };
+        }
+        Some(trailer)
+    }
+}

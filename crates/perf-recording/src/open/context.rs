@@ -1,0 +1,25 @@
+//! What opening needs besides a path.
+
+use std::sync::Arc;
+
+use crate::{progress::Progress, symbols::binaries::store::SymbolStore};
+
+/// What recordings that are open together have in common.
+#[derive(Clone)]
+pub struct OpenContext {
+    pub symbols: Arc<SymbolStore>,
+    /// The progress of opening. Each query has its own.
+    pub progress: Arc<Progress>,
+    /// The unit of parallel work. Results never depend on it.
+    pub chunk_bytes: usize,
+}
+
+impl Default for OpenContext {
+    fn default() -> Self {
+        Self {
+            symbols: Arc::default(),
+            progress: Arc::default(),
+            chunk_bytes: 1 << 20,
+        }
+    }
+}

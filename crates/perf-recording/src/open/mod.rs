@@ -1,0 +1,12 @@
+//! From a path to checked records: mapping, decompression, damage, and the one walk over all records.
+
+pub mod context;
+pub mod damage;
+pub mod data;
+pub mod metadata;
+pub mod moment;
+pub mod plausibility;
+pub mod stamp;
+pub mod switch_output;
+pub mod untimed;
+pub mod walk;

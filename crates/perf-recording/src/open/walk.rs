@@ -1,0 +1,427 @@
+//! The one pass over all records that opening makes. It notes chunks, and keeps the records that change state.
+//!
+//! Threads start at guessed record boundaries. A guess counts only if the walk before it ends exactly there.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use super::{
+    context::OpenContext,
+    damage::Damage,
+    data::Data,
+    metadata::Metadata,
+    moment::{Moment, moment, stamp_of},
+    plausibility::RecordCheck,
+};
+use crate::{
+    error::Result,
+    format::{
+        bytes::{Endian, prefetch_after},
+        record::{Kinds, Record, real_time},
+        sample::{Field, Sample},
+        uapi::*,
+    },
+};
+
+const MAX_CHUNK_RECORDS: u32 = 8192;
+const CHUNKS_PER_STRETCH: usize = 8;
+const KEPT: Kinds = {
+    Kinds::of(&[
+        PERF_RECORD_MMAP,
+        PERF_RECORD_MMAP2,
+        PERF_RECORD_COMM,
+        PERF_RECORD_FORK,
+        PERF_RECORD_EXIT,
+        PERF_RECORD_KSYMBOL,
+        PERF_RECORD_CGROUP,
+        PERF_RECORD_LOST,
+        PERF_RECORD_LOST_SAMPLES,
+        PERF_RECORD_HEADER_ATTR,
+        PERF_RECORD_HEADER_EVENT_TYPE,
+        PERF_RECORD_HEADER_TRACING_DATA,
+        PERF_RECORD_HEADER_BUILD_ID,
+        PERF_RECORD_EVENT_UPDATE,
+        PERF_RECORD_HEADER_FEATURE,
+    ])
+};
+
+/// A run of whole, sound records.
+#[derive(Debug, Clone, Default)]
+pub struct Chunk {
+    pub(crate) segment: u16,
+    pub(crate) range: Range<usize>,
+    span: Option<(u64, u64)>,
+    pub(crate) kinds: Kinds,
+    /// The kinds of its records that have no time.
+    pub(crate) untimed: Kinds,
+    /// Rows of `samples`, by event.
+    pub(crate) samples: Vec<(u16, u32)>,
+    pub record_count: u32,
+}
+
+impl Chunk {
+    /// The least and greatest time.
+    pub fn span(&self) -> Option<(u64, u64)> {
+        self.span
+    }
+
+    pub fn byte_count(&self) -> u64 {
+        self.range.len() as u64
+    }
+
+    /// Each record with its offset in `segment`.
+    #[inline]
+    pub(crate) fn records<'a>(
+        &self,
+        segment: &'a [u8],
+        endian: Endian,
+    ) -> impl Iterator<Item = (usize, Record<'a>)> + use<'a> {
+        let (bytes, mut next) = (&segment[..self.range.end], self.range.start);
+        std::iter::from_fn(move || {
+            let (at, record) = (next, Record::at(bytes, next, endian)?);
+            prefetch_after(bytes, at, record.bytes.len());
+            next = at.saturating_add(record.stride());
+            Some((at, record))
+        })
+    }
+}
+
+#[inline]
+pub fn widest(a: (u64, u64), b: (u64, u64)) -> (u64, u64) {
+    (a.0.min(b.0), a.1.max(b.1))
+}
+
+/// A copy of a record that changes state, so that replaying it touches no page of the file.
+pub struct StateRecord {
+    pub stamp: u64,
+    pub position: u64,
+    bytes: Box<[u8]>,
+}
+
+impl StateRecord {
+    pub fn record(&self, endian: Endian) -> Option<Record<'_>> {
+        Record::at(&self.bytes, 0, endian)
+    }
+}
+
+#[derive(Default)]
+pub struct Survey {
+    pub chunks: Vec<Chunk>,
+    pub kept: Vec<StateRecord>,
+    /// When each pid and tid is first seen in a record that is not kept.
+    pub mentions: HashMap<(i32, i32), Moment>,
+    pub sample_span: Option<(u64, u64)>,
+    pub damage: Damage,
+}
+
+impl Survey {
+    /// Each kept record in file order, with the payload that follows it.
+    pub fn kept_records(&self, endian: Endian) -> impl Iterator<Item = (Record<'_>, &[u8])> {
+        self.kept.iter().filter_map(move |kept| {
+            kept.record(endian)
+                .map(|record| (record, &kept.bytes[record.bytes.len()..]))
+        })
+    }
+
+    fn mention(&mut self, task: (i32, i32), at: Moment) {
+        self.mentions
+            .entry(task)
+            .and_modify(|first| *first = at.min(*first))
+            .or_insert(at);
+    }
+
+    fn append(&mut self, later: Self) {
+        self.chunks.extend(later.chunks);
+        self.kept.extend(later.kept);
+        later
+            .mentions
+            .into_iter()
+            .for_each(|(task, at)| self.mention(task, at));
+        self.sample_span = self
+            .sample_span
+            .into_iter()
+            .chain(later.sample_span)
+            .reduce(widest);
+        self.damage.absorb(later.damage);
+    }
+}
+
+pub fn survey(data: &Data, metadata: &mut Metadata, environment: &OpenContext) -> Result<Survey> {
+    if !metadata.is_pipe {
+        return survey_segments(data, metadata, environment);
+    }
+    // A pipe announces its events in records, which nearly always come before the first sample.
+    let first = &data.segments[0];
+    let whole = Chunk {
+        range: first.records.clone(),
+        ..Chunk::default()
+    };
+    let records = whole
+        .records(&first.bytes, metadata.endian)
+        .map(|(_, record)| record);
+    metadata.add_piped_events(records.take_while(|record| record.kind != PERF_RECORD_SAMPLE))?;
+    let survey = survey_segments(data, metadata, environment)?;
+    if metadata.add_piped_events(
+        survey
+            .kept_records(metadata.endian)
+            .map(|(record, _)| record),
+    )? {
+        return survey_segments(data, metadata, environment);
+    }
+    Ok(survey)
+}
+
+fn survey_segments(data: &Data, metadata: &Metadata, environment: &OpenContext) -> Result<Survey> {
+    let stretch_bytes = environment.chunk_bytes * CHUNKS_PER_STRETCH;
+    let mut stretches = Vec::new();
+    for (index, segment) in data.segments.iter().enumerate() {
+        let Range { start, end } = segment.records;
+        environment.progress.expect(segment.records.len() as u64);
+        stretches.extend(
+            (start..end)
+                .step_by(stretch_bytes)
+                .map(|from| (index, from..end.min(from + stretch_bytes))),
+        );
+    }
+    let walker = |segment| Walker::new(data, segment, metadata, environment);
+    let guess = |(segment, range): &(usize, Range<usize>)| {
+        let walker = walker(*segment);
+        let is_first = range.start == data.segments[*segment].records.start;
+        let start = if is_first {
+            Some(range.start)
+        } else {
+            walker.inspector.resume(range.start, range.end)
+        };
+        data.touch(start.unwrap_or(range.end) - range.start);
+        environment.progress.advance(range.len() as u64)?;
+        start
+            .map(|start| Ok((start, walker.walk(start..range.end)?)))
+            .transpose()
+    };
+    let guesses: Vec<_> = match &stretches[..] {
+        [only] => vec![guess(only)?],
+        many => many
+            .par_iter()
+            .with_max_len(1)
+            .map(guess)
+            .collect::<Result<_>>()?,
+    };
+
+    let (mut survey, mut reached) = (Survey::default(), (usize::MAX, 0, None));
+    for (index, ((segment, range), guess)) in stretches.iter().zip(guesses).enumerate() {
+        let (from, mut lost_at) = if reached.0 == *segment {
+            (reached.1, reached.2)
+        } else {
+            (range.start, None)
+        };
+        let mut end = from.max(range.end);
+        // While records have not resumed, a stretch's own guess is the first place where they do.
+        let walked = match guess {
+            Some((start, walked)) if start == from || lost_at.is_some() => Some((start, walked)),
+            _ if lost_at.is_some() || from >= range.end => None,
+            _ => Some((from, walker(*segment).walk(from..range.end)?)),
+        };
+        if let Some((start, walked)) = walked {
+            if let Some(at) = lost_at {
+                walker(*segment).note_damage(&mut survey.damage, at..start);
+            }
+            (end, lost_at) = (walked.end, walked.lost_at);
+            survey.append(walked.survey);
+        }
+        if let Some(at) = lost_at.filter(|_| {
+            stretches
+                .get(index + 1)
+                .is_none_or(|next| next.0 != *segment)
+        }) {
+            walker(*segment).note_damage(&mut survey.damage, at..range.end);
+        }
+        reached = (*segment, end, lost_at);
+    }
+    Ok(survey)
+}
+
+struct Walked {
+    survey: Survey,
+    /// The offset after its last record, which may lie beyond the stretch.
+    end: usize,
+    /// Where damage began that lasts beyond the stretch.
+    lost_at: Option<usize>,
+}
+
+struct Walker<'a> {
+    data: &'a Data,
+    environment: &'a OpenContext,
+    inspector: RecordCheck<'a>,
+    base: u64,
+    is_timed: bool,
+    survey: Survey,
+    chunk: Chunk,
+    /// The current chunk's samples, by event.
+    counts: Vec<u32>,
+    last_task: Option<(i32, i32)>,
+}
+
+impl<'a> Walker<'a> {
+    fn new(
+        data: &'a Data,
+        index: usize,
+        metadata: &'a Metadata,
+        environment: &'a OpenContext,
+    ) -> Self {
+        let segment = &data.segments[index];
+        let bytes = &segment.bytes[..segment.records.end];
+        Self {
+            data,
+            environment,
+            inspector: RecordCheck {
+                bytes,
+                endian: metadata.endian,
+                events: &metadata.layouts,
+            },
+            base: segment.base,
+            is_timed: metadata.is_timed,
+            survey: Survey::default(),
+            chunk: Chunk {
+                segment: index as u16,
+                ..Chunk::default()
+            },
+            counts: vec![0; metadata.layouts.all().len()],
+            last_task: None,
+        }
+    }
+
+    fn note_damage(&self, damage: &mut Damage, range: Range<usize>) {
+        let cause = self
+            .inspector
+            .cause(range.start, range.end == self.inspector.bytes.len());
+        damage.skip(cause, self.base + range.start as u64, range.len());
+    }
+
+    /// Reads the records that start in `range`.
+    fn walk(mut self, range: Range<usize>) -> Result<Walked> {
+        let RecordCheck {
+            bytes,
+            endian,
+            events,
+        } = self.inspector;
+        let (mut at, mut lost_at) = (range.start, None);
+        self.chunk.range = at..at;
+        while at < range.end {
+            let record = Record::at(bytes, at, endian)
+                .inspect(|record| prefetch_after(bytes, at, record.bytes.len()));
+            let sample = record.filter(|record| record.kind == PERF_RECORD_SAMPLE);
+            let sample = sample.and_then(|record| events.sample(record));
+            let is_exact = |(_, sample): &(_, Sample)| {
+                sample.bytes.len().is_multiple_of(8)
+                    && sample.implied_size() == Some(sample.bytes.len())
+            };
+            if let Some((event, sample)) = sample.filter(is_exact) {
+                self.add_sample(at, event, sample);
+                at += sample.bytes.len();
+            } else if let Some(record) = self.inspector.sound(at) {
+                match sample {
+                    Some((event, sample)) => self.add_sample(at, event, sample),
+                    None => self.add_other(at, record),
+                }
+                at += record.stride();
+            } else {
+                let resumed = self.inspector.resume(at + 1, range.end);
+                self.close_chunk(at, resumed.unwrap_or(range.end))?;
+                let mut damage = Damage::default();
+                match resumed {
+                    Some(next) => self.note_damage(&mut damage, at..next),
+                    None => lost_at = Some(at),
+                }
+                self.survey.damage.absorb(damage);
+                at = resumed.unwrap_or(range.end);
+                continue;
+            }
+            if self.chunk.record_count >= MAX_CHUNK_RECORDS
+                || at - self.chunk.range.start >= self.environment.chunk_bytes
+            {
+                self.close_chunk(at, at)?;
+            }
+        }
+        self.close_chunk(at, at)?;
+        Ok(Walked {
+            survey: self.survey,
+            end: at,
+            lost_at,
+        })
+    }
+
+    fn close_chunk(&mut self, end: usize, next_start: usize) -> Result<()> {
+        let next = Chunk {
+            segment: self.chunk.segment,
+            range: next_start..next_start,
+            ..Chunk::default()
+        };
+        let mut chunk = std::mem::replace(&mut self.chunk, next);
+        if chunk.record_count > 0 {
+            chunk.range.end = end;
+            let counts = self.counts.iter_mut().map(std::mem::take).enumerate();
+            chunk.samples = counts
+                .filter(|(_, count)| *count > 0)
+                .map(|(event, count)| (event as u16, count))
+                .collect();
+            self.data.touch(chunk.range.len());
+            self.survey.chunks.push(chunk);
+        }
+        self.environment.progress.check()
+    }
+
+    #[inline(always)]
+    fn count(&mut self, kind: u32, stamp: u64) {
+        let chunk = &mut self.chunk;
+        chunk.record_count += 1;
+        chunk.kinds = chunk.kinds.with(kind);
+        match real_time(stamp) {
+            Some(time) => {
+                chunk.span = Some(widest(chunk.span.unwrap_or((time, time)), (time, time)))
+            }
+            None => chunk.untimed = chunk.untimed.with(kind),
+        }
+    }
+
+    #[inline(always)]
+    fn mention(&mut self, task: Option<(i32, i32)>, stamp: u64, at: usize) {
+        if let Some(task) = task.filter(|_| task != self.last_task) {
+            self.last_task = Some(task);
+            self.survey
+                .mention(task, moment(self.is_timed, stamp, self.base + at as u64));
+        }
+    }
+
+    #[inline(always)]
+    fn add_sample(&mut self, at: usize, event: u32, sample: Sample) {
+        let stamp = sample.word(Field::Time).unwrap_or(0);
+        self.count(PERF_RECORD_SAMPLE, stamp);
+        self.counts[event as usize] += 1;
+        self.mention(sample.task(), stamp, at);
+        if let Some(time) = real_time(stamp) {
+            let span = &mut self.survey.sample_span;
+            *span = Some(widest(span.unwrap_or((time, time)), (time, time)));
+        }
+    }
+
+    fn add_other(&mut self, at: usize, record: Record) {
+        let trailer = self.inspector.events.trailer(record);
+        let stamp = stamp_of(record, &trailer);
+        self.count(record.kind, stamp);
+        if KEPT.contains(record.kind) {
+            let bytes = self.inspector.bytes[at..at + record.stride()].into();
+            self.survey.kept.push(StateRecord {
+                stamp,
+                position: self.base + at as u64,
+                bytes,
+            });
+        } else if matches!(
+            record.kind,
+            PERF_RECORD_SWITCH | PERF_RECORD_SWITCH_CPU_WIDE | PERF_RECORD_CALLCHAIN_DEFERRED
+        ) {
+            self.mention(trailer.task.filter(|task| task.1 != -1), stamp, at);
+        }
+    }
+}

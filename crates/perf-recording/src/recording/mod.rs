@@ -1,0 +1,409 @@
+//! One opened recording. Opening walks the records once; after that, everything here is immutable.
+
+pub mod deferred;
+mod leader;
+pub mod order;
+pub mod retire_latency;
+pub mod row;
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::{Mutex, OnceLock, PoisonError},
+};
+
+use foldhash::HashMap;
+
+use self::{
+    deferred::Deferred,
+    leader::Deltas,
+    row::{NO_EVENT, Row, Selection},
+};
+use crate::{
+    error::{Error, ErrorKind, Result},
+    format::{
+        compression::COMPRESSED_KINDS,
+        events::Trailer,
+        header::Header,
+        record::{Body, CpuMode, Kinds, Record},
+        sample::{Field, OffCpu, Sample},
+        uapi::PERF_RECORD_SAMPLE,
+    },
+    open::{
+        context::OpenContext,
+        damage::Damage,
+        data::Data,
+        metadata::{Event, Metadata},
+        moment::{Moment, moment, stamp_of},
+        stamp::Stamp,
+        untimed::FileClock,
+        walk,
+        walk::Chunk,
+    },
+    state::{history, losses::LossTotals, maps::Maps, tasks::Tasks},
+};
+
+/// Ids of different recordings lie this far apart.
+pub const IDS_PER_RECORDING: u64 = 1 << 40;
+
+pub struct Recording {
+    pub path: PathBuf,
+    pub metadata: Metadata,
+    pub chunks: Vec<Chunk>,
+    pub tasks: Tasks,
+    pub maps: Maps,
+    pub cgroups: HashMap<u64, String>,
+    pub losses: LossTotals,
+    pub damage: Damage,
+    pub is_compressed: bool,
+    /// The times of the first and last sample.
+    pub sample_span: Option<(u64, u64)>,
+    /// The times of the first and last record of any kind.
+    pub record_span: Option<(u64, u64)>,
+    pub environment: OpenContext,
+    data: Data,
+    file_clock: FileClock,
+    deltas: Deltas,
+    deferred: OnceLock<Deferred>,
+    /// By event, whether the CPU measures its retire latency.
+    timed_events: OnceLock<Vec<bool>>,
+    /// Warnings that queries raised, and whether each has been handed out.
+    warnings: Mutex<BTreeMap<String, bool>>,
+}
+
+impl Recording {
+    /// Opens a file, a `--threads` folder, or standard input for `-`.
+    pub fn open(path: &Path, environment: &OpenContext) -> Result<Self> {
+        Self::read(path, environment)
+            .map_err(|error| error.or_kind(ErrorKind::Recording).about(path.display()))
+    }
+
+    fn read(path: &Path, environment: &OpenContext) -> Result<Self> {
+        let progress = &environment.progress;
+        let mut data = Data::open(path, progress)?;
+        let header = Header::parse(data.first_file())?;
+        let mut damage = Damage::new(header.shortfall);
+        let (records, is_folder) = (header.records.clone(), header.is_directory);
+        let mut metadata = Metadata::new(header)?;
+        data.locate_records(records, is_folder)?;
+
+        let mut survey = walk::survey(&data, &mut metadata, environment)?;
+        let is_compressed = survey
+            .chunks
+            .iter()
+            .any(|chunk| chunk.kinds.intersects(COMPRESSED_KINDS));
+        if is_compressed {
+            damage.absorb(std::mem::take(&mut survey.damage));
+            data.inflate(&survey.chunks, metadata.endian, &mut damage, progress)?;
+            survey = walk::survey(&data, &mut metadata, environment)?;
+        }
+        damage.absorb(std::mem::take(&mut survey.damage));
+        metadata.finish(survey.kept_records(metadata.endian))?;
+        let record_span = survey
+            .chunks
+            .iter()
+            .filter_map(Chunk::span)
+            .reduce(walk::widest);
+        let history = history::replay(
+            path,
+            &survey,
+            &metadata,
+            data.storage(record_span),
+            environment,
+        )?;
+
+        let mut recording = Self {
+            path: path.into(),
+            record_span,
+            sample_span: survey.sample_span,
+            chunks: survey.chunks,
+            tasks: history.tasks,
+            maps: history.maps,
+            cgroups: history.cgroups,
+            losses: history.losses,
+            file_clock: history.file_clock,
+            environment: environment.clone(),
+            deltas: Deltas::default(),
+            deferred: OnceLock::new(),
+            timed_events: OnceLock::new(),
+            warnings: Mutex::default(),
+            metadata,
+            damage,
+            is_compressed,
+            data,
+        };
+        leader::compute_deltas(&mut recording)?;
+        for &(event, count) in recording.chunks.iter().flat_map(|chunk| &chunk.samples) {
+            recording.metadata.events[usize::from(event)].samples += u64::from(count);
+        }
+        if recording.is_cut() {
+            return Err(Error::of_kind(
+                ErrorKind::Changed,
+                "it was cut short while it was being read",
+            ));
+        }
+        Ok(recording)
+    }
+
+    /// The files as they were when they were opened.
+    pub fn stamps(&self) -> &[Stamp] {
+        &self.data.stamps
+    }
+
+    /// The bytes that were read, before any decompression.
+    pub fn size(&self) -> u64 {
+        self.data.size
+    }
+
+    /// Equal for recordings with the same content, whatever their names.
+    pub fn digest(&self) -> Result<String> {
+        self.data.digest(&self.environment.progress)
+    }
+
+    /// The time of the first sample, or of the first record if there is no sample.
+    pub fn start_time(&self) -> Option<u64> {
+        self.sample_span.or(self.record_span).map(|span| span.0)
+    }
+
+    /// The rows of these kinds, in file order.
+    pub fn rows_of(&self, kinds: Kinds) -> impl Iterator<Item = Row> {
+        let selection = Selection::of(kinds);
+        let chunks = self
+            .chunks
+            .iter()
+            .filter(move |chunk| chunk.kinds.intersects(kinds));
+        chunks.flat_map(move |chunk| self.rows(chunk, &selection))
+    }
+
+    pub fn sample_count(&self) -> u64 {
+        self.metadata.events.iter().map(|event| event.samples).sum()
+    }
+
+    /// Notes something that the user should hear once.
+    pub fn warn(&self, message: String) {
+        self.warnings
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(message)
+            .or_insert(false);
+    }
+
+    pub fn take_warnings(&self) -> Vec<String> {
+        let mut warnings = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
+        let fresh = warnings
+            .iter_mut()
+            .filter_map(|(text, told)| (!std::mem::replace(told, true)).then_some(text));
+        fresh.cloned().collect()
+    }
+
+    /// Whether a file was cut short under a read, which then saw zeros.
+    pub fn is_cut(&self) -> bool {
+        self.data.is_cut()
+    }
+
+    /// The selected rows of `chunk`, in file order.
+    pub fn rows(&self, chunk: &Chunk, selection: &Selection) -> Vec<Row> {
+        let (segment, layouts) = (
+            &self.data.segments[usize::from(chunk.segment)],
+            &self.metadata.layouts,
+        );
+        let mut rows = Vec::with_capacity(chunk.record_count as usize);
+        self.data.touch(chunk.range.len());
+        for (at, record) in chunk.records(&segment.bytes, self.metadata.endian) {
+            if !selection.kinds.contains(record.kind) {
+                continue;
+            }
+            let row = |stamp, event| {
+                Row::new(
+                    segment.base + at as u64,
+                    chunk.segment,
+                    record,
+                    stamp,
+                    event,
+                )
+            };
+            if record.kind != PERF_RECORD_SAMPLE {
+                let trailer = layouts.trailer(record);
+                rows.push(row(
+                    stamp_of(record, &trailer),
+                    trailer.event.map_or(NO_EVENT, |event| event as u16),
+                ));
+            } else if let Some((event, sample)) = layouts.sample(record) {
+                let mut row = row(sample.word(Field::Time).unwrap_or(0), event as u16);
+                (row.task, row.mode) = (sample.task(), record.mode());
+                row.is_off_cpu = self.metadata.events[event as usize].is_off_cpu;
+                if let Some(blocked) = self.off_cpu(&row) {
+                    (row.task, row.mode) = (Some((blocked.pid, blocked.tid)), Some(CpuMode::User));
+                }
+                if selection.by_member && sample.layout.has(Field::Read) {
+                    rows.extend(
+                        self.deltas
+                            .members(row)
+                            .filter(|member| selection.wants_event(member.event)),
+                    );
+                } else if selection.wants_event(row.event) {
+                    rows.push(row);
+                }
+            }
+        }
+        rows
+    }
+
+    /// How many of the first `rows` may be read again at once, long after their chunks were.
+    pub fn revisit(&self, rows: &[Row]) -> usize {
+        /// The kernel may map this much around each byte that is touched.
+        const BLOCK: usize = 2 << 20;
+        const MAX_BLOCKS: usize = 8;
+        let blocks = rows
+            .chunk_by(|a, b| a.position / BLOCK as u64 == b.position / BLOCK as u64)
+            .take(MAX_BLOCKS);
+        blocks
+            .inspect(|_| self.data.touch(BLOCK))
+            .map(<[_]>::len)
+            .sum()
+    }
+
+    /// Gives back the pages that reading touched.
+    pub fn release_pages(&self) {
+        self.data.release();
+    }
+
+    #[inline(always)]
+    fn bytes(&self, row: &Row) -> &[u8] {
+        let segment = &self.data.segments[usize::from(row.segment)];
+        &segment.bytes[(row.position - segment.base) as usize..][..row.size.into()]
+    }
+
+    #[inline(always)]
+    pub fn record(&self, row: &Row) -> Option<Record<'_>> {
+        Record::at(self.bytes(row), 0, self.metadata.endian)
+    }
+
+    /// The records that follow a row's in the file, none of which need be sound.
+    pub(crate) fn records_after(&self, row: &Row) -> impl Iterator<Item = Record<'_>> {
+        let segment = &self.data.segments[usize::from(row.segment)];
+        let mut next = (row.position - segment.base) as usize + usize::from(row.size);
+        std::iter::from_fn(move || {
+            let record = Record::at(
+                &segment.bytes[..segment.records.end],
+                next,
+                self.metadata.endian,
+            )?;
+            next = next.saturating_add(record.stride());
+            Some(record)
+        })
+    }
+
+    pub fn body(&self, row: &Row) -> Option<Body<'_>> {
+        Some(self.record(row)?.parse()?.0)
+    }
+
+    pub fn trailer(&self, row: &Row) -> Trailer {
+        self.record(row)
+            .map(|record| self.metadata.layouts.trailer(record))
+            .unwrap_or_default()
+    }
+
+    #[inline(always)]
+    pub fn sample(&self, row: &Row) -> Option<Sample<'_>> {
+        row.is_sample.then(|| Sample {
+            bytes: self.bytes(row),
+            layout: &self.metadata.layouts.all()[usize::from(row.owner)],
+        })
+    }
+
+    #[inline(always)]
+    pub fn field(&self, row: &Row, field: Field) -> Option<u64> {
+        self.sample(row)?.word(field)
+    }
+
+    #[inline(always)]
+    pub fn event(&self, row: &Row) -> Option<&Event> {
+        self.metadata.events.get(usize::from(row.event))
+    }
+
+    #[inline(always)]
+    pub(crate) fn moment(&self, row: &Row) -> Moment {
+        if matches!(row.stamp, 0 | u64::MAX) && row.is_sample {
+            return self.file_clock.moment_at(row.position);
+        }
+        moment(self.metadata.is_timed, row.stamp, row.position)
+    }
+
+    #[inline(always)]
+    pub(crate) fn off_cpu(&self, row: &Row) -> Option<OffCpu<'_>> {
+        if row.is_off_cpu {
+            self.parse_off_cpu(row)
+        } else {
+            None
+        }
+    }
+
+    #[cold]
+    fn parse_off_cpu(&self, row: &Row) -> Option<OffCpu<'_>> {
+        OffCpu::parse(self.sample(row)?.raw()?, self.metadata.endian)
+    }
+
+    /// Pid and tid.
+    #[inline(always)]
+    pub fn task(&self, row: &Row) -> Option<(i32, i32)> {
+        if row.is_sample {
+            row.task
+        } else {
+            self.task_of_other(row)
+        }
+    }
+
+    fn task_of_other(&self, row: &Row) -> Option<(i32, i32)> {
+        self.body(row)?.task().or_else(|| self.trailer(row).task)
+    }
+
+    #[inline(always)]
+    pub fn cpu(&self, row: &Row) -> Option<u32> {
+        match self.sample(row) {
+            // Off-CPU totals claim CPU 0.
+            Some(_) if row.is_off_cpu && row.time().is_none() => None,
+            Some(sample) => sample.cpu(),
+            None => self.trailer(row).cpu,
+        }
+    }
+
+    #[inline(always)]
+    pub fn mode(&self, row: &Row) -> Option<CpuMode> {
+        row.mode
+    }
+
+    #[inline(always)]
+    pub fn ip(&self, row: &Row) -> Option<u64> {
+        match self.off_cpu(row) {
+            Some(blocked) => self.metadata.endian.u64(blocked.callchain, 8),
+            None => self.field(row, Field::Ip),
+        }
+    }
+
+    #[inline(always)]
+    pub fn period(&self, row: &Row) -> Option<u64> {
+        let sample = self.sample(row)?;
+        if sample.layout.has(Field::Read) {
+            return self.deltas.period(row);
+        }
+        match self.off_cpu(row) {
+            Some(blocked) => Some(blocked.period),
+            None => sample
+                .word(Field::Period)
+                .or_else(|| sample.layout.attr.fixed_period()),
+        }
+    }
+
+    pub fn cgroup_id(&self, row: &Row) -> Option<u64> {
+        self.off_cpu(row)
+            .map_or_else(|| self.field(row, Field::Cgroup), |blocked| blocked.cgroup)
+            .filter(|&id| id != 0)
+    }
+
+    /// A tracepoint's payload. The other members of a leader's sample have none of their own.
+    #[inline(always)]
+    pub fn payload(&self, row: &Row) -> Option<&[u8]> {
+        self.sample(row).filter(|_| row.owner == row.event)?.raw()
+    }
+}

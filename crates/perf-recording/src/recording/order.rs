@@ -1,0 +1,175 @@
+//! Rows in time order, from the measured time ranges of the chunks.
+//!
+//! Chunks are read in order of their least time. No unread row can come before the next chunk's least time,
+//! so every row before it is ready. Only chunks that overlap are in memory at once.
+
+use super::{
+    Recording,
+    row::{Row, Selection},
+};
+use crate::{
+    error::Result, format::uapi::PERF_RECORD_LOST_SAMPLES, open::walk::Chunk, progress::Progress,
+};
+
+const BATCH_ROWS: usize = 8192;
+
+/// Where rows without a time go.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Untimed {
+    Last,
+    /// Start-up records first, and closing ones last.
+    ByRole,
+}
+
+/// Rows that all come after the batch before.
+pub struct RowBatch {
+    rows: Vec<Row>,
+    is_sorted: bool,
+}
+
+fn key(row: &Row) -> (u64, u64) {
+    (row.stamp, row.position)
+}
+
+impl RowBatch {
+    pub fn in_file_order(rows: Vec<Row>) -> Self {
+        Self {
+            rows,
+            is_sorted: true,
+        }
+    }
+
+    /// Sorting is left to the caller, so that it can happen on another thread.
+    pub fn sorted(mut self) -> Vec<Row> {
+        if !self.is_sorted {
+            self.rows.sort_by_key(key);
+        }
+        self.rows
+    }
+}
+
+/// Whether a row without a time was written when recording ended.
+pub fn is_closing(recording: &Recording, row: &Row) -> bool {
+    let is_total = || {
+        row.is_sample
+            || recording
+                .record(row)
+                .is_some_and(|record| record.kind == PERF_RECORD_LOST_SAMPLES)
+    };
+    recording.record_span.is_some() && is_total()
+}
+
+/// The selected rows by time. Equal times keep file order.
+pub fn in_time_order<'a>(
+    recording: &'a Recording,
+    progress: &'a Progress,
+    selection: &'a Selection,
+    untimed: Untimed,
+) -> impl Iterator<Item = RowBatch> + Send + 'a {
+    let without_time = move |is_last: bool| {
+        let belongs = move |row: &Row| {
+            row.time().is_none()
+                && is_last == (untimed == Untimed::Last || is_closing(recording, row))
+        };
+        let chunks = recording
+            .chunks
+            .iter()
+            .filter(move |chunk| chunk.untimed.intersects(selection.kinds));
+        chunks
+            .filter(move |chunk| {
+                (is_last || untimed == Untimed::ByRole) && selection.may_match(chunk)
+            })
+            .map(move |chunk| {
+                RowBatch::in_file_order(
+                    recording
+                        .rows(chunk, selection)
+                        .into_iter()
+                        .filter(belongs)
+                        .collect(),
+                )
+            })
+    };
+    without_time(false)
+        .chain(merged(recording, progress, selection))
+        .chain(without_time(true))
+}
+
+fn merged<'a>(
+    recording: &'a Recording,
+    progress: &'a Progress,
+    selection: &'a Selection,
+) -> impl Iterator<Item = RowBatch> + Send + 'a {
+    let least = |chunk: &'a Chunk| {
+        let start =
+            recording.data.segments[usize::from(chunk.segment)].base + chunk.range.start as u64;
+        Some(((chunk.span()?.0, start), chunk))
+    };
+    let mut chunks: Vec<_> = recording
+        .chunks
+        .iter()
+        .filter(|chunk| selection.may_match(chunk))
+        .filter_map(least)
+        .collect();
+    chunks.sort_unstable_by_key(|(least, _)| *least);
+    progress.expect(chunks.iter().map(|(_, chunk)| chunk.byte_count()).sum());
+    let mut chunks = chunks.into_iter().peekable();
+    // Each run is a chunk's sorted rows, and how many of them have been handed out.
+    let mut runs: Vec<(Vec<Row>, usize)> = Vec::new();
+    std::iter::from_fn(move || {
+        loop {
+            let horizon = chunks
+                .peek()
+                .map_or((u64::MAX, u64::MAX), |(least, _)| *least);
+            // Bound the batch where many long runs overlap.
+            let share = (4 * BATCH_ROWS / runs.len().max(1)).max(64);
+            let horizon = runs
+                .iter()
+                .filter_map(|(rows, taken)| rows.get(taken + share))
+                .map(key)
+                .fold(horizon, Ord::min);
+            let (mut rows, mut sources) = (Vec::new(), 0);
+            runs.retain_mut(|(run, taken)| {
+                let ready = run[*taken..].partition_point(|row| key(row) < horizon);
+                rows.extend_from_slice(&run[*taken..][..ready]);
+                sources += usize::from(ready > 0);
+                *taken += ready;
+                *taken < run.len()
+            });
+            if !rows.is_empty() {
+                return Some(RowBatch {
+                    rows,
+                    is_sorted: sources == 1,
+                });
+            }
+            let (_, chunk) = chunks.next()?;
+            let mut run = recording.rows(chunk, selection);
+            run.retain(|row| row.time().is_some());
+            run.sort_by_key(|row| row.stamp);
+            runs.push((run, 0));
+            if progress.advance(chunk.byte_count()).is_err() {
+                // The caller sees the cancellation when it handles this batch.
+                return Some(RowBatch::in_file_order(Vec::new()));
+            }
+        }
+    })
+}
+
+/// Calls `visit` on each selected row in time order, start-up records first.
+pub fn replay(
+    recording: &Recording,
+    progress: &Progress,
+    selection: &Selection,
+    mut visit: impl FnMut(&Row) -> Result<()>,
+) -> Result<()> {
+    std::thread::scope(|scope| {
+        let (sender, batches) = std::sync::mpsc::sync_channel(2);
+        scope.spawn(move || {
+            in_time_order(recording, progress, selection, Untimed::ByRole)
+                .try_for_each(|batch| sender.send(batch).ok())
+        });
+        batches.into_iter().try_for_each(|batch| {
+            progress.check()?;
+            batch.sorted().iter().try_for_each(&mut visit)
+        })
+    })
+}

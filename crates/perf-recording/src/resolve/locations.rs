@@ -1,0 +1,439 @@
+//! Where addresses lie: in which mapping, function and source line. Each address is looked up once.
+
+use std::{ops::Range, rc::Rc};
+
+use foldhash::{HashMap, HashSet};
+
+use super::{
+    names::{NameId, Names},
+    task_cache::TaskCache,
+};
+use crate::{
+    format::record::CpuMode,
+    open::moment::Moment,
+    recording::{Recording, row::Row},
+    state::{
+        dso::{Dso, DsoKind},
+        generated::Runtime,
+        maps::Map,
+        tasks::TaskState,
+    },
+    symbols::{
+        binaries::binary::{Binary, Detail, Placement},
+        jit::{code::JitFunction, layers::Version},
+    },
+};
+
+/// An address space as of one moment.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Space(pub u64);
+
+impl Space {
+    pub const NOWHERE: Self = Self(0);
+    const KERNEL: u64 = 1 << 63;
+    const DATA: u64 = 1 << 62;
+
+    pub fn version(self) -> Version {
+        Version(self.0 as u32)
+    }
+
+    /// Which generated code it holds: 0 for none, or else one more than an index into `Locations::views`.
+    fn view(self) -> u32 {
+        (self.0 >> 32) as u32 & (u32::MAX >> 2)
+    }
+
+    pub fn for_data(self) -> Self {
+        Self(u64::from(self.version().0) | Self::DATA)
+    }
+}
+
+pub type LocationId = u32;
+#[derive(Clone, Copy)]
+pub(crate) struct Location {
+    pub map: Option<u32>,
+    pub address: u64,
+    pub view: u32,
+    function: Option<Function>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Function {
+    pub name: Option<NameId>,
+    pub offset: Option<u64>,
+    /// The address as objdump shows it.
+    pub file_address: Option<u64>,
+}
+
+/// A function at an address, and the line that it was on.
+#[derive(Clone, Copy, Default)]
+pub struct SourcePosition {
+    pub function: Option<NameId>,
+    pub file: Option<NameId>,
+    pub line: Option<u32>,
+}
+
+pub struct Locations<'a> {
+    pub recording: &'a Recording,
+    pub tasks: TaskCache<'a>,
+    pub names: Names,
+    /// What to load of each binary, beside the scan, as soon as an address lies in it.
+    pub preload: Option<Detail>,
+    /// The kernel's address space, and the moments for which it holds.
+    kernel: (Range<Moment>, Version),
+    all: Vec<Location>,
+    by_address: HashMap<(Space, u64), LocationId>,
+    by_map: HashMap<(Option<u32>, u32, u64), LocationId>,
+    sources: HashMap<(u32, u64, u32), Rc<[SourcePosition]>>,
+    symbol_names: HashMap<(u32, u32), NameId>,
+    /// Each is a process's runtime, and how many functions it had generated.
+    views: Vec<(&'a Runtime, u32)>,
+    view_ids: HashMap<(u32, u32), u32>,
+    seen_dsos: HashSet<u32>,
+    /// By dso, page offset and length, which are all that decide what a mapping holds.
+    first_maps: HashMap<(Option<u32>, u64, u64), u32>,
+    /// By location.
+    canonical: Vec<Option<LocationId>>,
+}
+
+impl<'a> Locations<'a> {
+    pub fn new(recording: &'a Recording) -> Self {
+        Self {
+            recording,
+            tasks: TaskCache::new(recording),
+            names: Names::default(),
+            preload: None,
+            kernel: Default::default(),
+            all: Vec::new(),
+            by_address: HashMap::default(),
+            by_map: HashMap::default(),
+            sources: HashMap::default(),
+            symbol_names: HashMap::default(),
+            views: Vec::new(),
+            view_ids: HashMap::default(),
+            seen_dsos: HashSet::default(),
+            first_maps: HashMap::default(),
+            canonical: Vec::new(),
+        }
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.by_address.len()
+    }
+
+    /// Makes every [`LocationId`] invalid.
+    pub(crate) fn clear(&mut self) {
+        self.all.clear();
+        self.by_address.clear();
+        self.by_map.clear();
+        self.first_maps.clear();
+        self.canonical.clear();
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(&self, location: LocationId) -> Location {
+        self.all[location as usize]
+    }
+
+    #[inline(always)]
+    pub(crate) fn user_space(&mut self, row: &Row) -> Space {
+        let Some(task) = self.recording.task(row) else {
+            return Space::NOWHERE;
+        };
+        let TaskState { space, process, .. } = *self.tasks.task_at(task, row);
+        let runtimes = &self.recording.maps.runtimes;
+        match process
+            .and_then(|process| Some((process, runtimes.get(process as usize)?.as_deref()?)))
+        {
+            Some((process, runtime)) => {
+                Space(u64::from(space.0) | u64::from(self.view(process, runtime, row)) << 32)
+            }
+            None => Space(space.0.into()),
+        }
+    }
+
+    #[inline(never)]
+    fn view(&mut self, process: u32, runtime: &'a Runtime, row: &Row) -> u32 {
+        let epoch = runtime.epoch(row.stamp);
+        *self.view_ids.entry((process, epoch)).or_insert_with(|| {
+            self.views.push((runtime, epoch));
+            self.views.len() as u32
+        })
+    }
+
+    #[inline]
+    pub(crate) fn kernel_space(&mut self, row: &Row) -> Space {
+        let at = self.recording.moment(row);
+        if !self.kernel.0.contains(&at) {
+            let mut valid = 0..Moment::MAX;
+            let version = self
+                .recording
+                .maps
+                .kernel_spaces
+                .at(at, &mut valid)
+                .unwrap_or_default();
+            self.kernel = (valid, version);
+        }
+        Space(Space::KERNEL | u64::from(self.kernel.1.0))
+    }
+
+    /// Where the sample's ip lies.
+    #[inline(always)]
+    pub fn location(&mut self, row: &Row) -> Option<LocationId> {
+        let ip = self.recording.ip(row)?;
+        let space = match self.recording.mode(row) {
+            Some(CpuMode::User) => self.user_space(row),
+            Some(CpuMode::Kernel) => self.kernel_space(row),
+            _ => Space::NOWHERE,
+        };
+        Some(self.locate(space, ip))
+    }
+
+    /// Where an address of unknown mode lies, such as the end of a branch.
+    pub fn location_of(&mut self, row: &Row, address: u64) -> LocationId {
+        let user = self.user_space(row);
+        let location = self.locate(user, address);
+        if self.map(location).is_some() || address < 1 << 31 {
+            return location;
+        }
+        let kernel = self.kernel_space(row);
+        self.locate(kernel, address)
+    }
+
+    #[inline]
+    pub(crate) fn locate(&mut self, space: Space, address: u64) -> LocationId {
+        self.known(space, address)
+            .unwrap_or_else(|| self.locate_anew(space, address))
+    }
+
+    #[inline(never)]
+    fn locate_anew(&mut self, space: Space, address: u64) -> LocationId {
+        let maps = &self.recording.maps;
+        let is_kernel = space.0 & Space::KERNEL != 0;
+        let map = if is_kernel {
+            maps.find_in_kernel(space.version(), address)
+        } else {
+            maps.find(space.version(), address)
+        };
+        self.remember(space, address, map)
+    }
+
+    #[inline(always)]
+    pub(crate) fn known(&self, space: Space, address: u64) -> Option<LocationId> {
+        self.by_address.get(&(space, address)).copied()
+    }
+
+    pub(crate) fn remember(&mut self, space: Space, address: u64, map: Option<u32>) -> LocationId {
+        let maps = &self.recording.maps;
+        let dso = map.and_then(|map| maps.dso_of(map));
+        let is_moved = map.is_some_and(|map| maps.all[map as usize].moved_from.is_some());
+        let view = if is_moved || dso.is_some_and(Dso::may_be_generated) {
+            space.view()
+        } else {
+            0
+        };
+        let id = self.intern_location(map, view, address);
+        self.by_address.insert((space, address), id);
+        let index = map
+            .and_then(|map| maps.all[map as usize].dso)
+            .filter(|_| space.0 & Space::DATA == 0);
+        if let Some(detail) = self
+            .preload
+            .filter(|_| index.is_some_and(|index| self.seen_dsos.insert(index)))
+            && let Some(binary) = dso.and_then(|dso| dso.binary.as_ref())
+        {
+            binary.prepare(detail);
+        }
+        id
+    }
+
+    fn intern_location(&mut self, map: Option<u32>, view: u32, address: u64) -> LocationId {
+        *self.by_map.entry((map, view, address)).or_insert_with(|| {
+            self.all.push(Location {
+                map,
+                address,
+                view,
+                function: None,
+            });
+            self.all.len() as u32 - 1
+        })
+    }
+
+    /// The address as if `map` reached as far as it.
+    pub(crate) fn location_in(&mut self, map: u32, address: u64) -> LocationId {
+        self.intern_location(Some(map), 0, address)
+    }
+
+    pub fn map(&self, location: LocationId) -> Option<&'a Map> {
+        Some(&self.recording.maps.all[self.all[location as usize].map? as usize])
+    }
+
+    pub fn dso(&self, location: LocationId) -> Option<&'a Dso> {
+        self.recording.maps.dso_of(self.all[location as usize].map?)
+    }
+
+    /// The location's address in the terms of its binary's symbols.
+    pub(crate) fn in_binary(&self, location: LocationId) -> Option<(&'a Binary, u64)> {
+        let (map, dso) = (self.map(location)?, self.dso(location)?);
+        let page_offset = if matches!(dso.kind, DsoKind::Vdso { .. }) {
+            0
+        } else {
+            map.page_offset
+        };
+        let (address, map_start) = (self.all[location as usize].address, map.range.start);
+        let binary = dso.binary.as_deref()?;
+        // perf can list a 32-bit program's vdso under the build id of its own.
+        if dso.kind == (DsoKind::Vdso { is_32_bit: true }) && binary.is_64_bit() {
+            return None;
+        }
+        Some((
+            binary,
+            binary.address_of(Placement {
+                address,
+                map_start,
+                map_length: map.range.end - map_start,
+                page_offset,
+            })?,
+        ))
+    }
+
+    /// The function that a runtime says is at a location, unless a binary holds it.
+    pub(crate) fn generated_function(&self, location: LocationId) -> Option<&'a JitFunction> {
+        let Location { address, view, .. } = self.all[location as usize];
+        let (runtime, epoch) = self.views[view.checked_sub(1)? as usize];
+        let (map, binary) = (self.map(location)?, &self.dso(location)?.binary);
+        let is_of_file =
+            map.moved_from.is_none() && binary.as_ref().is_some_and(|binary| binary.is_found());
+        (!is_of_file).then(|| runtime.function_at(address, epoch, map.pid))?
+    }
+
+    /// The symbol at a location, which is never an inlined function.
+    #[inline]
+    pub fn function(&mut self, location: LocationId) -> Function {
+        self.all[location as usize].function.unwrap_or_else(|| {
+            let function = self.find_function(location).unwrap_or_default();
+            self.all[location as usize].function = Some(function);
+            function
+        })
+    }
+
+    fn find_function(&mut self, location: LocationId) -> Option<Function> {
+        let (map, dso) = (self.map(location)?, self.dso(location)?);
+        let (address, by_runtime) = (
+            self.all[location as usize].address,
+            self.generated_function(location),
+        );
+        let mut generated = |name, start| {
+            Some(Function {
+                name: Some(self.names.intern(name)),
+                offset: address.checked_sub(start),
+                file_address: None,
+            })
+        };
+        if dso.kind == DsoKind::KernelSymbol {
+            return generated(&dso.name, map.range.start);
+        }
+        if let Some(function) = by_runtime {
+            return generated(function.name(), function.addresses.start);
+        }
+        let (binary, address) = self.in_binary(location)?;
+        let file_address = binary.is_file().then_some(address);
+        let Some(symbol) = binary.symbol_at(address) else {
+            return Some(Function {
+                file_address,
+                ..Function::default()
+            });
+        };
+        let key = (map.dso?, symbol.index);
+        let name = self
+            .symbol_names
+            .get(&key)
+            .copied()
+            .unwrap_or_else(|| self.names.intern(&symbol.name()));
+        self.symbol_names.insert(key, name);
+        Some(Function {
+            name: Some(name),
+            offset: Some(address - symbol.start),
+            file_address,
+        })
+    }
+
+    pub fn symbol(&mut self, location: LocationId) -> Option<&str> {
+        let name = self.function(location).name?;
+        Some(self.names.name(name))
+    }
+
+    /// The functions at a location, innermost first. All but the last were inlined. Empty without debug information.
+    pub fn sources(&mut self, location: LocationId) -> Option<Rc<[SourcePosition]>> {
+        let Location { address, view, .. } = self.all[location as usize];
+        let (dso, in_file) = (self.dso(location)?, self.function(location).file_address);
+        let (address, view) = in_file
+            .map(|in_file| (in_file, 0))
+            .or((view != 0).then_some((address, view)))?;
+        let key = (self.map(location)?.dso?, address, view);
+        if let Some(known) = self.sources.get(&key) {
+            return Some(Rc::clone(known));
+        }
+        let sources: Rc<[SourcePosition]> = match dso.binary.as_ref().filter(|_| view == 0) {
+            Some(binary) => {
+                let frames = binary.source_frames(address).into_iter();
+                let mut intern = |text: Option<&str>| text.map(|text| self.names.intern(text));
+                frames
+                    .map(|frame| SourcePosition {
+                        function: intern(frame.function.as_deref()),
+                        file: intern(frame.file.as_deref()),
+                        line: frame.line,
+                    })
+                    .collect()
+            }
+            None => {
+                let line = self.generated_function(location)?.line_at(address)?;
+                let file = line.file.as_ref().map(|file| self.names.intern(file));
+                Rc::new([SourcePosition {
+                    function: None,
+                    file,
+                    line: Some(line.number),
+                }])
+            }
+        };
+        self.sources.insert(key, Rc::clone(&sources));
+        Some(sources)
+    }
+
+    /// The file and line at a location, `level` calls out from the innermost inlined function.
+    pub fn source(&mut self, location: LocationId, level: usize) -> Option<SourcePosition> {
+        self.sources(location)?.get(level).copied()
+    }
+
+    /// The same byte of the same file, in the first mapping of it that was asked about. Each process maps a binary at an
+    /// address of its own, and this lets them share all work on its code.
+    #[inline]
+    pub(crate) fn canonical(&mut self, location: LocationId) -> LocationId {
+        self.canonical
+            .get(location as usize)
+            .copied()
+            .flatten()
+            .unwrap_or_else(|| {
+                let first = self.find_canonical(location).unwrap_or(location);
+                self.canonical.resize(self.all.len(), None);
+                self.canonical[location as usize] = Some(first);
+                first
+            })
+    }
+
+    fn find_canonical(&mut self, location: LocationId) -> Option<LocationId> {
+        self.dso(location)
+            .filter(|dso| matches!(dso.kind, DsoKind::File | DsoKind::Vdso { .. }))?;
+        // What a runtime names differs from process to process.
+        let (map, place) = (
+            self.map(location)?,
+            Some(self.all[location as usize]).filter(|it| it.view == 0)?,
+        );
+        let content = (map.dso, map.page_offset, map.range.end - map.range.start);
+        let first = *self.first_maps.entry(content).or_insert(place.map?);
+        let start = self.recording.maps.all[first as usize].range.start;
+        Some(self.location_in(
+            first,
+            start.wrapping_add(place.address.wrapping_sub(map.range.start)),
+        ))
+    }
+}

@@ -1,0 +1,15 @@
+//! A row's thread, place, stack and data. Each has a cache of its own, and a [`resolver::Resolver`] holds them for one thread.
+
+pub mod chain;
+pub mod describe;
+pub mod frames;
+pub mod kernel_symbols;
+pub mod leaf;
+pub mod locations;
+pub mod memory;
+pub mod names;
+pub mod resolver;
+pub mod stack_end;
+pub mod stacks;
+pub mod task_cache;
+pub mod unwinder;

@@ -1,0 +1,196 @@
+//! One thread's view of a recording. It holds the caches, and passes each question to the one that answers it.
+
+use std::{ops::Range, rc::Rc};
+
+use super::{
+    describe::describe,
+    frames::{Frame, Frames},
+    locations::{Function, LocationId, Locations, SourcePosition},
+    memory,
+    names::NameId,
+    stack_end::{StackEnd, stack_end},
+    stacks::{StackId, Stacks},
+};
+use crate::{
+    recording::{IDS_PER_RECORDING, Recording, row::Row},
+    state::{dso::Dso, maps::Map, tasks::TaskState},
+};
+
+/// Beyond this many cached items a resolver asks to be replaced, so that memory stays bounded.
+const CAPACITY: usize = 1 << 19;
+
+pub struct Resolver<'a> {
+    pub recording: &'a Recording,
+    /// The recording's name and place among those that are open.
+    pub label: &'a str,
+    pub slot: u64,
+    pub locations: Locations<'a>,
+    pub stacks: Stacks,
+    frames: Frames,
+}
+
+impl<'a> Resolver<'a> {
+    pub fn new(recording: &'a Recording, label: &'a str, slot: u64) -> Self {
+        Self {
+            recording,
+            label,
+            slot,
+            locations: Locations::new(recording),
+            stacks: Stacks::default(),
+            frames: Frames::default(),
+        }
+    }
+
+    /// An id of this recording, made unique among all that are open.
+    #[inline]
+    pub fn global_id(&self, id: impl Into<u64>) -> u64 {
+        id.into() + self.slot * IDS_PER_RECORDING
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.locations.size() + (self.stacks.size() + self.frames.size()) / 4 > CAPACITY
+    }
+
+    /// Forgets addresses and stacks if there are too many. Their ids become invalid.
+    pub fn make_room(&mut self) {
+        if self.is_full() {
+            self.locations.clear();
+            self.stacks.clear();
+            self.frames = Frames::default();
+        }
+    }
+
+    #[inline(always)]
+    pub fn task(&mut self, row: &Row) -> Option<&TaskState> {
+        self.locations.tasks.task(row)
+    }
+
+    #[inline(always)]
+    pub fn task_at(&mut self, task: (i32, i32), row: &Row) -> &TaskState {
+        self.locations.tasks.task_at(task, row)
+    }
+
+    #[inline(always)]
+    pub fn name(&self, name: NameId) -> &str {
+        self.locations.names.name(name)
+    }
+
+    #[inline(always)]
+    pub fn intern(&mut self, name: &str) -> NameId {
+        self.locations.names.intern(name)
+    }
+
+    #[inline(always)]
+    pub fn location(&mut self, row: &Row) -> Option<LocationId> {
+        self.locations.location(row)
+    }
+
+    #[inline(always)]
+    pub fn location_of(&mut self, row: &Row, address: u64) -> LocationId {
+        self.locations.location_of(row, address)
+    }
+
+    #[inline(always)]
+    pub fn map(&self, location: LocationId) -> Option<&'a Map> {
+        self.locations.map(location)
+    }
+
+    #[inline(always)]
+    pub fn dso(&self, location: LocationId) -> Option<&'a Dso> {
+        self.locations.dso(location)
+    }
+
+    #[inline(always)]
+    pub fn function(&mut self, location: LocationId) -> Function {
+        self.locations.function(location)
+    }
+
+    #[inline(always)]
+    pub fn symbol(&mut self, location: LocationId) -> Option<&str> {
+        self.locations.symbol(location)
+    }
+
+    #[inline(always)]
+    pub fn sources(&mut self, location: LocationId) -> Option<Rc<[SourcePosition]>> {
+        self.locations.sources(location)
+    }
+
+    #[inline(always)]
+    pub fn source(&mut self, location: LocationId, level: usize) -> Option<SourcePosition> {
+        self.locations.source(location, level)
+    }
+
+    #[inline(always)]
+    pub fn stack(&mut self, row: &Row) -> Option<StackId> {
+        row.known_stack()
+            .or_else(|| self.stacks.stack(&mut self.locations, row))
+    }
+
+    #[inline(always)]
+    pub fn stacks(&mut self, rows: &[Row]) -> Vec<Option<StackId>> {
+        self.stacks.stacks(&mut self.locations, rows)
+    }
+
+    #[inline(always)]
+    pub fn stack_hash(&mut self, stack: StackId) -> u64 {
+        self.stacks.stack_hash(&mut self.locations, stack)
+    }
+
+    #[inline(always)]
+    pub fn stack_end(&mut self, stack: StackId) -> StackEnd {
+        stack_end(&mut self.locations, &self.stacks, stack)
+    }
+
+    #[inline(always)]
+    pub fn frames(&mut self, stack: StackId, with_inlined: bool) -> Range<u32> {
+        self.frames
+            .frames(&mut self.locations, &self.stacks, stack, with_inlined)
+    }
+
+    #[inline(always)]
+    pub fn frame(&self, number: u32) -> Frame {
+        self.frames.frame(number)
+    }
+
+    #[inline(always)]
+    pub fn frame_ip(&self, frame: Frame) -> u64 {
+        self.frames.frame_ip(&self.locations, frame)
+    }
+
+    #[inline(always)]
+    pub fn push_labels(&mut self, stack: StackId, labels: &mut Vec<NameId>) {
+        self.frames
+            .push_labels(&mut self.locations, &self.stacks, stack, labels)
+    }
+
+    #[inline(always)]
+    pub fn namesake(&mut self, stack: StackId) -> StackId {
+        self.frames
+            .namesake(&mut self.locations, &self.stacks, stack)
+    }
+
+    #[inline(always)]
+    pub fn data_address(&self, row: &Row) -> Option<u64> {
+        memory::data_address(&self.locations, row)
+    }
+
+    #[inline(always)]
+    pub fn data_owner(&mut self, row: &Row) -> Option<LocationId> {
+        memory::data_owner(&mut self.locations, row)
+    }
+
+    #[inline(always)]
+    pub fn data_field(&mut self, row: &Row) -> Option<String> {
+        memory::data_field(&mut self.locations, row)
+    }
+
+    #[inline(always)]
+    pub fn memory_id(&mut self, row: &Row) -> Option<u64> {
+        memory::memory_id(&mut self.locations, row)
+    }
+
+    #[inline(always)]
+    pub fn describe(&mut self, row: &Row) -> Option<String> {
+        describe(&mut self.locations, row)
+    }
+}

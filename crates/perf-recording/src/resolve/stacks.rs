@@ -1,0 +1,397 @@
+//! Interned call stacks. A stack is looked into once, however many samples have it.
+
+use std::{
+    hash::{BuildHasher, Hash, Hasher},
+    ops::Range,
+};
+
+use foldhash::{
+    HashMap,
+    quality::{FixedState, RandomState},
+};
+
+use super::{
+    chain::{Chain, read_chain, space_of_user_frames},
+    leaf::{drop_stale_link, put_leaf},
+    locations::{LocationId, Locations, Space},
+    memory::HASH_MASK,
+    stack_end::StackEnd,
+    unwinder::Unwinder,
+};
+use crate::{
+    format::{
+        record::CpuMode,
+        sample::{Layout, Sample},
+        uapi::{
+            PERF_CONTEXT_KERNEL, PERF_CONTEXT_MAX, PERF_CONTEXT_USER, PERF_CONTEXT_USER_DEFERRED,
+        },
+    },
+    recording::row::Row,
+    state::dso::DsoKind,
+};
+
+pub type StackId = u32;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Call {
+    pub location: LocationId,
+    /// The location is one byte before a return address, inside the call.
+    pub is_return: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Stack {
+    calls: Range<usize>,
+    /// As far as the numbers of the chain tell.
+    pub end: StackEnd,
+    /// The user calls, if the kernel found them by following frame pointers.
+    pub by_frame_pointer: Range<usize>,
+    /// Whether that chain went on after a null return address.
+    pub has_null: bool,
+}
+
+/// All that decides a stack beside the words of its chain.
+#[derive(Clone, Copy)]
+struct Setting {
+    user: Space,
+    kernel: Space,
+    mode: Option<CpuMode>,
+    ip: Option<u64>,
+    is_precise: bool,
+    chain: Chain,
+}
+
+impl Setting {
+    const WORDS: usize = 4;
+
+    #[inline]
+    fn words(self) -> [u64; Self::WORDS] {
+        let Chain {
+            end,
+            is_by_frame_pointer,
+        } = self.chain;
+        let mode = self.mode.map_or(0, |mode| mode as u8 + 1);
+        let small = [
+            mode,
+            end as u8,
+            is_by_frame_pointer.into(),
+            self.is_precise.into(),
+            self.ip.is_some().into(),
+            0,
+            0,
+            0,
+        ];
+        [
+            self.user.0,
+            self.kernel.0,
+            self.ip.unwrap_or(0),
+            u64::from_le_bytes(small),
+        ]
+    }
+
+    fn own_space(self) -> Space {
+        match self.mode {
+            Some(CpuMode::User) => self.user,
+            Some(CpuMode::Kernel) => self.kernel,
+            _ => Space::NOWHERE,
+        }
+    }
+}
+
+/// Two hashes. They are seeded at random, and 128 bits do not collide by chance.
+pub(crate) type Fingerprint = [u64; 2];
+
+#[derive(Default)]
+pub struct Stacks {
+    /// Whether processes that run the same code share their stacks. Frames then lose their own addresses.
+    pub shares_code: bool,
+    unwinder: Unwinder,
+    /// By the chain as recorded, and by the calls of those that were mended or moved to canonical locations.
+    known: HashMap<Fingerprint, StackId>,
+    hashers: [RandomState; 2],
+    all: Vec<Stack>,
+    calls: Vec<Call>,
+    words: Vec<u64>,
+    /// The calls of the stack that is being added: those before its user part, and the rest.
+    parts: [Vec<Call>; 2],
+}
+
+impl Stacks {
+    /// Makes every [`StackId`] invalid.
+    pub(crate) fn clear(&mut self) {
+        *self = Self {
+            shares_code: self.shares_code,
+            ..Self::default()
+        };
+    }
+
+    pub fn size(&self) -> usize {
+        self.calls.len() + self.known.len()
+    }
+
+    pub(crate) fn get(&self, stack: StackId) -> &Stack {
+        &self.all[stack as usize]
+    }
+
+    #[inline]
+    pub fn fingerprint(&self, value: impl Hash) -> Fingerprint {
+        self.hashers
+            .each_ref()
+            .map(|hasher| hasher.hash_one(&value))
+    }
+
+    /// The sample's stack, if it recorded one.
+    pub fn stack(&mut self, locations: &mut Locations, row: &Row) -> Option<StackId> {
+        let (key, setting) = self.read_stack(locations, row)?;
+        Some(
+            self.known
+                .get(&key)
+                .copied()
+                .unwrap_or_else(|| self.add_stack(locations, key, setting)),
+        )
+    }
+
+    /// The same for many, with their cache misses overlapped.
+    pub fn stacks(&mut self, locations: &mut Locations, rows: &[Row]) -> Vec<Option<StackId>> {
+        /// How many samples ahead a dump is asked for.
+        const LEAD: usize = 2;
+        let recording = locations.recording;
+        if recording
+            .metadata
+            .layouts
+            .all()
+            .iter()
+            .any(Layout::has_stack_dump)
+        {
+            let stack = |(index, row)| {
+                rows.get(index + LEAD)
+                    .and_then(|next| recording.sample(next))
+                    .inspect(Sample::prefetch_dump);
+                self.stack(locations, row)
+            };
+            return rows.iter().enumerate().map(stack).collect();
+        }
+        // Chains are cheap to read again, so all lookups can follow one another.
+        let keys: Vec<_> = rows
+            .iter()
+            .map(|row| Some(self.read_stack(locations, row)?.0))
+            .collect();
+        let known: Vec<_> = keys
+            .iter()
+            .map(|key| self.known.get(key.as_ref()?).copied())
+            .collect();
+        let complete = |((known, key), row): ((Option<_>, Option<_>), _)| {
+            known.or_else(|| {
+                self.known
+                    .get(&key?)
+                    .copied()
+                    .or_else(|| self.stack(locations, row))
+            })
+        };
+        known
+            .into_iter()
+            .zip(keys)
+            .zip(rows)
+            .map(complete)
+            .collect()
+    }
+
+    /// Leaves the chain in `words`, after its setting, and returns its key.
+    fn read_stack(
+        &mut self,
+        locations: &mut Locations,
+        row: &Row,
+    ) -> Option<(Fingerprint, Setting)> {
+        let (recording, user, kernel) = (
+            locations.recording,
+            space_of_user_frames(locations, row),
+            locations.kernel_space(row),
+        );
+        let mut words = std::mem::take(&mut self.words);
+        words.clear();
+        words.extend([0; Setting::WORDS]);
+        let stack = read_chain(locations, &mut self.unwinder, row, user, &mut words).map(|chain| {
+            let is_precise = recording
+                .sample(row)
+                .is_some_and(|sample| sample.is_precise());
+            let setting = Setting {
+                user,
+                kernel,
+                mode: recording.mode(row),
+                ip: recording.ip(row),
+                is_precise,
+                chain,
+            };
+            words[..Setting::WORDS].copy_from_slice(&setting.words());
+            (self.fingerprint(&words[..]), setting)
+        });
+        self.words = words;
+        stack
+    }
+
+    /// Tells whether the chain went on after a null return address.
+    fn locate_calls(
+        &mut self,
+        locations: &mut Locations,
+        setting: Setting,
+        parts: &mut [Vec<Call>; 2],
+    ) -> bool {
+        let words = std::mem::take(&mut self.words);
+        // A chain without a first marker is in the sample's own mode.
+        let (mut space, mut is_user) = (setting.own_space(), setting.mode == Some(CpuMode::User));
+        let (mut is_return, mut has_null) = (false, false);
+        for (index, &word) in words.iter().enumerate().skip(Setting::WORDS) {
+            match word {
+                PERF_CONTEXT_KERNEL => (space, is_user) = (setting.kernel, !parts[1].is_empty()),
+                PERF_CONTEXT_USER | PERF_CONTEXT_USER_DEFERRED => {
+                    (space, is_user) = (setting.user, true)
+                }
+                PERF_CONTEXT_MAX.. => (space, is_user) = (Space::NOWHERE, !parts[1].is_empty()),
+                // A null return address ends a chain of frame pointers.
+                0 if is_return => has_null |= is_user && index + 1 < words.len(),
+                address => {
+                    let location = locations.locate(space, address - u64::from(is_return));
+                    parts[usize::from(is_user)].push(Call {
+                        location,
+                        is_return,
+                    });
+                }
+            }
+            is_return = word < PERF_CONTEXT_MAX;
+        }
+        self.words = words;
+        has_null
+    }
+
+    /// Tells whether the calls may now differ from the chain.
+    fn mend(
+        &mut self,
+        locations: &mut Locations,
+        setting: Setting,
+        [inner, user]: &mut [Vec<Call>; 2],
+    ) -> bool {
+        let is_powerpc = locations.recording.metadata.features.is_powerpc();
+        if is_powerpc {
+            drop_stale_link(locations, inner);
+            drop_stale_link(locations, user);
+        }
+        let Some(ip) = setting.ip else {
+            return is_powerpc;
+        };
+        let leaf = locations.locate(setting.own_space(), ip);
+        if inner.first().or(user.first())
+            == Some(&Call {
+                location: leaf,
+                is_return: false,
+            })
+        {
+            return is_powerpc;
+        }
+        // A sample of unknown mode is in no mapping, though its chain may say more.
+        let first = if inner.is_empty() {
+            user.first_mut()
+        } else {
+            inner.first_mut()
+        };
+        match first.filter(|first| locations.get(first.location).address == ip) {
+            Some(first) => first.location = leaf,
+            None if setting.mode == Some(CpuMode::User) => {
+                // The interrupt came after the program had entered the kernel.
+                inner.clear();
+                put_leaf(locations, leaf, setting.is_precise, user);
+            }
+            None => put_leaf(
+                locations,
+                leaf,
+                setting.is_precise && setting.mode == Some(CpuMode::Kernel),
+                inner,
+            ),
+        }
+        true
+    }
+
+    fn add_stack(
+        &mut self,
+        locations: &mut Locations,
+        key: Fingerprint,
+        setting: Setting,
+    ) -> StackId {
+        let mut parts = std::mem::take(&mut self.parts);
+        let has_null = self.locate_calls(locations, setting, &mut parts);
+        let mut is_changed = self.mend(locations, setting, &mut parts);
+        let start = self.calls.len();
+        let end = start + parts[0].len() + parts[1].len();
+        let by_frame_pointer = if setting.chain.is_by_frame_pointer {
+            start + parts[0].len()
+        } else {
+            end
+        }..end;
+        for call in parts.iter_mut().flat_map(|part| part.drain(..)) {
+            let location = if self.shares_code {
+                locations.canonical(call.location)
+            } else {
+                call.location
+            };
+            is_changed |= location != call.location;
+            self.calls.push(Call { location, ..call });
+        }
+        self.parts = parts;
+        let mut stack = self.all.len() as u32;
+        if is_changed {
+            let content = (
+                &self.calls[start..],
+                setting.chain.end,
+                by_frame_pointer.len(),
+                has_null,
+            );
+            stack = *self.known.entry(self.fingerprint(content)).or_insert(stack);
+        }
+        if stack as usize == self.all.len() {
+            self.all.push(Stack {
+                calls: start..end,
+                end: setting.chain.end,
+                by_frame_pointer,
+                has_null,
+            });
+        } else {
+            self.calls.truncate(start);
+        }
+        self.known.insert(key, stack);
+        stack
+    }
+
+    /// A number that is equal for stacks through the same places in the same binaries, on any thread.
+    pub fn stack_hash(&mut self, locations: &mut Locations, stack: StackId) -> u64 {
+        let mut hasher = FixedState::default().build_hasher();
+        for number in self.calls(stack) {
+            let location = self.call(number).location;
+            let address = locations.get(location).address;
+            match (
+                locations.map(location),
+                locations.dso(location).map(|dso| &dso.kind),
+            ) {
+                (Some(map), Some(DsoKind::Jit(_))) => {
+                    (map.dso, address, locations.symbol(location)).hash(&mut hasher)
+                }
+                (Some(map), _) => (
+                    map.dso,
+                    address
+                        .wrapping_sub(map.range.start)
+                        .wrapping_add(map.page_offset),
+                )
+                    .hash(&mut hasher),
+                (None, _) => address.hash(&mut hasher),
+            }
+        }
+        hasher.finish() & HASH_MASK
+    }
+
+    /// Numbers for [`Self::call`], leaf first.
+    pub fn calls(&self, stack: StackId) -> Range<usize> {
+        self.all[stack as usize].calls.clone()
+    }
+
+    pub(crate) fn call(&self, number: usize) -> Call {
+        self.calls[number]
+    }
+}

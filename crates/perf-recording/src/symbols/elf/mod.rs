@@ -1,0 +1,7 @@
+//! ELF files and their symbols.
+
+pub mod file;
+pub mod packed;
+pub mod plt;
+pub mod sectionless;
+pub mod symbols;

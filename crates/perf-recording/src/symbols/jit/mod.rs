@@ -1,0 +1,5 @@
+//! Code that runtimes generate.
+
+pub mod code;
+pub mod jitdump;
+pub mod layers;

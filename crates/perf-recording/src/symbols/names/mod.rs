@@ -1,0 +1,5 @@
+//! Symbol tables, and readable names.
+
+pub mod demangle;
+pub mod folded;
+pub mod table;

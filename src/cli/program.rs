@@ -1,0 +1,154 @@
+//! From the command line to the exit status.
+
+use std::io::{self, IsTerminal, Write};
+
+use clap::CommandFactory;
+
+use crate::{
+    cli::{
+        options::args::Args,
+        run::{batch, commands, huge_pages::allow_huge_pages, listings, reference, runner::Runner},
+        shell,
+        terminal::{console, signals},
+    },
+    error::{Error, ErrorKind, Result},
+    output::outlet::stdout,
+    scratch,
+    sql::engine::statements::Engine,
+    tables::archiver::{write, write::Archiving},
+};
+
+/// Planning recurses over the statement. Pages of a stack cost nothing until they are touched.
+const STACK_BYTES: usize = 128 << 20;
+
+pub fn main() -> ! {
+    allow_huge_pages(false);
+    let args = Args::read();
+    let worker = std::thread::Builder::new()
+        .stack_size(STACK_BYTES)
+        .spawn(move || exit(run(args)));
+    exit(worker.map_err(Error::from).and_then(|worker| {
+        worker
+            .join()
+            .map_err(|_| Error::new("stopped by an internal fault; please report it"))
+    }))
+}
+
+/// Ends at once: threads that still scan for a finished query need not be waited for.
+fn exit(outcome: Result<()>) -> ! {
+    let status = match outcome.and_then(|()| Ok(stdout().flush()?)) {
+        Ok(()) => 0,
+        Err(error) if error.kind() == ErrorKind::OutputClosed => 0,
+        Err(error) => {
+            console::error(&error);
+            if error.kind() == ErrorKind::Usage {
+                2
+            } else {
+                1
+            }
+        }
+    };
+    scratch::remove_all_and(|| std::process::exit(status));
+    unreachable!("the process has exited")
+}
+
+fn run(args: Args) -> Result<()> {
+    if let Some(shell) = args.completions {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Args::command(), "perf-sql", &mut script);
+        return Ok(stdout().write_all(&script)?);
+    }
+    if args.man {
+        return Ok(clap_mangen::Man::new(Args::command()).render(&mut stdout())?);
+    }
+    let settings = args.settings()?;
+    signals::install(&settings.environment.progress)?;
+    scratch::remove_abandoned(&std::env::temp_dir(), scratch::ScratchKind::Spill);
+    if let Some(threads) = settings.limits.threads {
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .build_global()
+            .map_err(Error::new)?;
+    }
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(settings.limits.threads())
+        .thread_stack_size(STACK_BYTES / 4)
+        .enable_all()
+        .build()?;
+    let runtime = Box::leak(Box::new(runtime));
+    #[cfg(feature = "cluster")]
+    if let Some(service) = args.cluster.service()? {
+        return runtime.block_on(
+            service.serve(settings.limits, settings.environment, |address| {
+                console::say(&format!("listening on {address}"))
+            }),
+        );
+    }
+    // Leaked, since freeing a recording's state takes time that nobody gains from.
+    let runner = Box::leak(Box::new(Runner::new(
+        Engine::new(settings)?,
+        runtime,
+        &args,
+    )));
+    if args.reference {
+        return Ok(stdout().write_all(reference::markdown(&runner.engine)?.as_bytes())?);
+    }
+    if args.list {
+        return listings::queries(runner);
+    }
+    if let Some(name) = &args.show {
+        return listings::query_text(runner, name);
+    }
+
+    let is_interactive = args.steps.is_empty()
+        && args.archive.is_none()
+        && args.output.is_none()
+        && io::stdout().is_terminal()
+        && (io::stdin().is_terminal() || args.reads_recording_from_stdin());
+    let script = if is_interactive {
+        Vec::new()
+    } else {
+        batch::prepare(&args, &runner.engine)?
+    };
+    runner.open(args.recordings())?;
+    if let Some(folder) = &args.archive {
+        add_to_archive(runner, folder)?;
+    }
+    if is_interactive {
+        shell::run(runner)
+    } else {
+        commands::run_tasks(runner, &script, args.output.as_deref())
+    }
+}
+
+fn add_to_archive(runner: &Runner, folder: &std::path::Path) -> Result<()> {
+    let engine = &runner.engine;
+    let meter = console::Meter::start(runner.progress(), "archiving");
+    let outcomes = write::add(
+        folder,
+        &engine.scope.catalog.members,
+        engine.settings.limits.threads(),
+        runner.progress(),
+    )?;
+    drop(meter);
+    engine
+        .scope
+        .catalog
+        .take_warnings()
+        .iter()
+        .for_each(|warning| console::warn(warning));
+    for outcome in outcomes {
+        match outcome {
+            Archiving::Added { name, stored_as } if name == stored_as => {
+                console::note(&format!("archived {name}"))
+            }
+            Archiving::Added { name, stored_as } => {
+                console::note(&format!("archived {name} as {stored_as}"))
+            }
+            Archiving::AlreadyThere { name, stored_as } => {
+                console::note(&format!("{name} is already in the archive, as {stored_as}"))
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,119 @@
+//! Scripts: the statements of -c, -f and -q, or those piped in. The first error stops them.
+
+use std::{
+    io::{self, Read},
+    path::Path,
+};
+
+use perf_recording::format::header;
+
+use super::runner::Task;
+use crate::{
+    cli::options::args::{Args, ScriptStep},
+    error::{Error, Result},
+    names::suggestion,
+    output::Format,
+    sql::{
+        engine::statements::Engine,
+        saved::parameters::Arguments,
+        text::{script, script::Statement},
+    },
+};
+
+/// Reads and checks all that can be before a recording is opened, which may take long.
+pub fn prepare(args: &Args, engine: &Engine) -> Result<Vec<Task>> {
+    let statements = |text: &str, file: Option<&str>| {
+        script::split(text, file).0.into_iter().map(Task::Statement)
+    };
+    let mut tasks = Vec::new();
+    for step in &args.steps {
+        match step {
+            ScriptStep::Sql(text) => tasks.extend(statements(text, None)),
+            ScriptStep::File(path) if path == Path::new("-") => {
+                tasks.extend(statements(&piped_sql(args)?, Some("stdin")))
+            }
+            ScriptStep::File(path) => tasks.extend(statements(
+                &script::read(path)?,
+                Some(&path.to_string_lossy()),
+            )),
+            ScriptStep::Query(name) => tasks.push(Task::Saved(
+                Box::new(engine.scope.library.get(name)?),
+                Arguments::new(),
+            )),
+        }
+    }
+    if args.steps.is_empty() && args.archive.is_none() {
+        tasks.extend(statements(&piped_sql(args)?, Some("stdin")));
+    }
+    if let Some(path) = args
+        .output
+        .as_deref()
+        .filter(|path| *path != Path::new("-"))
+    {
+        Format::of_file(path, args.format)?;
+        if !tasks.iter().any(Task::may_give_rows) {
+            return Err(Error::usage(
+                "-o needs a statement that gives rows; add -c, -f or -q",
+            ));
+        }
+    }
+    check_parameters(&tasks, engine)?;
+    Ok(tasks)
+}
+
+fn piped_sql(args: &Args) -> Result<String> {
+    if args.reads_recording_from_stdin() {
+        return Err(Error::usage(
+            "standard input is the recording, so give the statements with -c, -f or -q",
+        ));
+    }
+    let (mut bytes, mut input) = (Vec::new(), io::stdin().lock());
+    input.by_ref().take(8).read_to_end(&mut bytes)?;
+    if header::byte_order(&bytes).is_ok() {
+        return Err(Error::usage(
+            "standard input is a recording; name it with -, and give the statements with -c, -f or -q",
+        ));
+    }
+    input.read_to_end(&mut bytes)?;
+    script::decode(bytes, "standard input")
+}
+
+/// A parameter that nothing reads is most likely misspelled, and the result would be unfiltered.
+fn check_parameters(tasks: &[Task], engine: &Engine) -> Result<()> {
+    if engine.arguments.is_empty() {
+        return Ok(());
+    }
+    let (mut names, mut texts, mut seen) = (Vec::new(), Vec::new(), Vec::new());
+    for task in tasks {
+        match task {
+            Task::Statement(Statement {
+                text,
+                is_command: true,
+                ..
+            }) if text.starts_with(".read") || text.starts_with("\\i") => {
+                return Ok(());
+            }
+            Task::Statement(statement) => texts.push(statement.text.clone()),
+            Task::Saved(query, _) => texts.push(query.name.clone()),
+        }
+    }
+    texts.extend(engine.arguments.get("table").cloned());
+    while let Some(text) = texts.pop() {
+        names.extend(script::placeholders(&text));
+        for query in script::words(&text).filter_map(|word| engine.scope.library.find(&word)?.ok())
+        {
+            if !seen.contains(&query.name) {
+                names.extend(query.parameter_names());
+                seen.push(query.name);
+                texts.push(query.text);
+            }
+        }
+    }
+    let Some(wrong) = engine.arguments.keys().find(|name| !names.contains(name)) else {
+        return Ok(());
+    };
+    Err(Error::usage(format!(
+        "nothing here has a parameter {wrong}{}",
+        suggestion(wrong, &names)
+    )))
+}

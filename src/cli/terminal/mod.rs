@@ -1,0 +1,5 @@
+//! Messages, the pager and signals.
+
+pub mod console;
+pub mod pager;
+pub mod signals;

@@ -1,0 +1,7 @@
+//! Planning and running statements.
+
+pub mod explain;
+pub mod planning;
+pub mod rows;
+pub mod statements;
+pub mod views;

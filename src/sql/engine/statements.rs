@@ -1,0 +1,310 @@
+//! Running statements over the open recordings, with a user's views and parameters.
+
+use std::{path::PathBuf, sync::Arc};
+
+use datafusion::{
+    arrow::{array::RecordBatch, util::display::array_value_to_string},
+    common::TableReference,
+    execution::SendableRecordBatchStream,
+    logical_expr::{DdlStatement, LogicalPlan, TableType},
+    prelude::DataFrame,
+};
+use perf_recording::{open::context::OpenContext, progress::Progress};
+use tokio::sync::Mutex;
+
+use super::{
+    explain,
+    planning::{Planned, plan},
+    rows::Rows,
+    views::Views,
+};
+use crate::{
+    error::Result,
+    sql::{
+        dialect::{relations::NoteQuery, scope::Scope},
+        functions,
+        resources::{limits::Limits, memory},
+        saved::{
+            library::{Library, SavedQuery},
+            parameters::Arguments,
+        },
+        text::{diagnose::Fault, script::Statement},
+    },
+    tables::catalog::open_tables::OpenTables,
+};
+
+#[derive(Clone, Default)]
+pub struct EngineSettings {
+    pub environment: OpenContext,
+    pub limits: Limits,
+    /// Folders of a user's own saved queries.
+    pub query_folders: Vec<PathBuf>,
+    #[cfg(feature = "cluster")]
+    pub cluster: Option<crate::sql::cluster::Cluster>,
+}
+
+pub struct Outcome {
+    pub rows: Rows,
+    pub destination: Destination,
+}
+
+pub enum Destination {
+    /// The statement gives no rows.
+    Nowhere,
+    Caller,
+    /// COPY sends them to a file, in the format of this extension if one was named.
+    File {
+        path: PathBuf,
+        format: Option<String>,
+    },
+}
+
+pub struct Engine {
+    pub scope: Scope,
+    pub arguments: Arguments,
+    pub settings: EngineSettings,
+    paths: Vec<PathBuf>,
+    /// Locked while a statement is planned, since planning binds the names of files, and may change views and tables.
+    views: Mutex<Views>,
+}
+
+impl Engine {
+    /// An engine without recordings, in which every table is empty.
+    pub fn new(settings: EngineSettings) -> Result<Self> {
+        let library = Library::new(settings.query_folders.clone());
+        let scope = Scope {
+            context: settings.limits.context()?,
+            catalog: OpenTables::new(Vec::new()),
+            library,
+        };
+        let engine = Self {
+            scope,
+            arguments: Arguments::new(),
+            settings,
+            paths: Vec::new(),
+            views: Mutex::default(),
+        };
+        engine.register()?;
+        Ok(engine)
+    }
+
+    fn register(&self) -> Result<()> {
+        functions::register(&self.scope.context, &self.scope.catalog.members);
+        self.scope.catalog.register(&self.scope.context)
+    }
+
+    /// The paths that the open recordings were found by.
+    pub fn paths(&self) -> &[PathBuf] {
+        &self.paths
+    }
+
+    /// Puts `catalog`, which was opened from `paths`, in place of the open recordings. Returns notes for the user.
+    pub async fn attach(
+        &mut self,
+        paths: Vec<PathBuf>,
+        catalog: OpenTables,
+    ) -> Result<Vec<String>> {
+        for table in &self.scope.catalog.tables {
+            self.scope.bind(&table.reference(), None)?;
+        }
+        (self.paths, self.scope.catalog) = (paths, catalog);
+        self.register()?;
+        self.views.get_mut().plan_again(&self.scope).await
+    }
+
+    pub async fn execute(&self, statement: &Statement, progress: Arc<Progress>) -> Result<Outcome> {
+        // A copy of a saved query that is run as a file keeps its parameters' types and defaults.
+        let header = SavedQuery::parse("", "", &statement.text).unwrap_or_default();
+        self.start(statement, &header, self.arguments.clone(), progress)
+            .await
+            .map_err(|fault| fault.explain(statement))
+    }
+
+    pub async fn execute_saved(
+        &self,
+        query: &SavedQuery,
+        given: &Arguments,
+        progress: Arc<Progress>,
+    ) -> Result<Outcome> {
+        query.check(given.keys())?;
+        let (statement, mut arguments) = (query.statement()?, self.arguments.clone());
+        arguments.extend(given.clone());
+        self.start(&statement, query, arguments, progress)
+            .await
+            .map_err(|fault| fault.explain(&statement))
+    }
+
+    /// All rows of one of our own statements.
+    pub async fn collect(&self, sql: &str) -> Result<Vec<RecordBatch>> {
+        self.execute(&sql.into(), Arc::default())
+            .await?
+            .rows
+            .collect()
+            .await
+    }
+
+    async fn start(
+        &self,
+        statement: &Statement,
+        header: &SavedQuery,
+        arguments: Arguments,
+        progress: Arc<Progress>,
+    ) -> Result<Outcome, Fault> {
+        let mut views = self.views.lock().await;
+        let Planned {
+            plan,
+            sources,
+            copy,
+            mut notes,
+            note_queries,
+        } = plan(&self.scope, statement, header, &arguments).await?;
+        for query in note_queries {
+            notes.extend(self.notes_of(query).await?);
+        }
+        let (stream, destination) =
+            if matches!(plan, LogicalPlan::Ddl(_) | LogicalPlan::Statement(_)) {
+                self.define(
+                    &mut views,
+                    plan,
+                    &sources.relations,
+                    (statement, header, arguments),
+                )
+                .await?;
+                (None, Destination::Nowhere)
+            } else {
+                drop(views);
+                let destination = copy.map_or(Destination::Caller, |(path, format)| {
+                    Destination::File { path, format }
+                });
+                (
+                    Some(self.run(plan, &progress, &mut notes).await?),
+                    destination,
+                )
+            };
+        let mut told = foldhash::HashSet::default();
+        notes.retain(|note| told.insert(note.clone()));
+        Ok(Outcome {
+            rows: Rows::new(stream, statement.clone(), sources, notes, progress),
+            destination,
+        })
+    }
+
+    async fn notes_of(&self, (sql, query, arguments): NoteQuery) -> Result<Vec<String>, Fault> {
+        let planned = plan(&self.scope, &sql.as_str().into(), &query, &arguments).await;
+        let plan = planned.map_err(|fault| fault.inside(&query.file))?.plan;
+        let mut notes = Vec::new();
+        for batch in self
+            .scope
+            .context
+            .execute_logical_plan(plan)
+            .await?
+            .collect()
+            .await?
+        {
+            let text = |row| array_value_to_string(batch.columns().first()?, row).ok();
+            notes.extend((0..batch.num_rows()).filter_map(text));
+        }
+        Ok(notes)
+    }
+
+    /// Runs a statement that makes or drops a view or a table, or changes a setting.
+    async fn define(
+        &self,
+        views: &mut Views,
+        plan: LogicalPlan,
+        reads: &[TableReference],
+        made_with: (&Statement, &SavedQuery, Arguments),
+    ) -> Result<(), Fault> {
+        let (changed, view) = match &plan {
+            LogicalPlan::Ddl(DdlStatement::CreateView(view)) => (
+                Some(view.name.clone()),
+                Some(
+                    views
+                        .describe(&self.scope, &view.name, reads, made_with)
+                        .await,
+                ),
+            ),
+            LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) => {
+                (Some(table.name.clone()), None)
+            }
+            LogicalPlan::Ddl(DdlStatement::DropView(view)) => (Some(view.name.clone()), None),
+            LogicalPlan::Ddl(DdlStatement::DropTable(table)) => (Some(table.name.clone()), None),
+            _ => (None, None),
+        };
+        if let Some(name) = changed
+            .as_ref()
+            .filter(|name| self.scope.is_of_recording(name))
+        {
+            return Err(Fault::new(format!(
+                "{name} is a table of the recording; choose another name"
+            )));
+        }
+        self.scope.context.execute_logical_plan(plan).await?;
+        if let Some(name) = changed {
+            // IF EXISTS and IF NOT EXISTS may have left a view as it was.
+            let now = self.scope.context.table_provider(name.clone()).await;
+            if view.is_some() || !now.is_ok_and(|table| table.table_type() == TableType::View) {
+                views.set(&name, view);
+            }
+        }
+        Ok(())
+    }
+
+    #[cfg_attr(not(feature = "cluster"), expect(unused_variables, clippy::ptr_arg))]
+    async fn run(
+        &self,
+        plan: LogicalPlan,
+        progress: &Arc<Progress>,
+        notes: &mut Vec<String>,
+    ) -> Result<SendableRecordBatchStream, Fault> {
+        let is_explanation = matches!(plan, LogicalPlan::Explain(_) | LogicalPlan::Analyze(_));
+        let shown = |rows| {
+            if is_explanation {
+                explain::by_line(rows)
+            } else {
+                rows
+            }
+        };
+        let mut state = self.scope.context.state();
+        state.config_mut().set_extension(Arc::clone(progress));
+        let frame = DataFrame::new(state, plan);
+        #[cfg(feature = "cluster")]
+        if let Some(cluster) = &self.settings.cluster {
+            return Ok(shown(cluster.execute(frame, notes).await?));
+        }
+        Ok(shown(memory::execute(frame, |_| ()).await?))
+    }
+
+    /// For a result without rows: what to record, if the recording lacks what the statement reads.
+    pub async fn explain_emptiness(&self, rows: &Rows) -> Result<Option<String>> {
+        for name in &rows.sources.tables {
+            let Some((table, recipe)) = self
+                .scope
+                .catalog
+                .table(name)
+                .and_then(|table| Some((Arc::clone(table), table.recipe?)))
+            else {
+                continue;
+            };
+            let is_empty = match self.scope.catalog.known_rows(&table) {
+                Some(count) => count == 0,
+                None => self
+                    .collect(&format!("select 1 from {name} limit 1"))
+                    .await?
+                    .iter()
+                    .all(|batch| batch.num_rows() == 0),
+            };
+            if is_empty {
+                let doubt = if self.scope.catalog.is_damaged() {
+                    ", perhaps because it is damaged"
+                } else {
+                    ""
+                };
+                return Ok(Some(format!(
+                    "the recording has no {name}{doubt}; record with {recipe}"
+                )));
+            }
+        }
+        Ok(rows.sources.missing.clone())
+    }
+}

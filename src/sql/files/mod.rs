@@ -1,0 +1,4 @@
+//! CSV and Parquet files as tables.
+
+pub mod delimited;
+pub mod open;

@@ -1,0 +1,8 @@
+//! Rules on the logical plan.
+
+pub mod arithmetic;
+pub mod expressions;
+pub mod guards;
+pub mod planner;
+pub mod rules;
+pub mod tuning;

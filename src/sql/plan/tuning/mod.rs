@@ -1,0 +1,9 @@
+//! Rules that tell each scan the order or the grain that the plan above it wants, and that avoid slow plans.
+
+pub mod distinct_matches;
+pub mod file_order;
+pub mod grouping;
+pub mod needless_sorts;
+pub mod ordering;
+pub mod scans;
+pub mod stand_ins;

@@ -1,0 +1,5 @@
+//! Saved queries and their parameters.
+
+pub mod event_names;
+pub mod library;
+pub mod parameters;

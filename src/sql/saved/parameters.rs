@@ -1,0 +1,480 @@
+//! Parameters. A value becomes tokens of its type before parsing, so its text is never read as SQL.
+
+use std::collections::BTreeMap;
+
+use datafusion::{
+    arrow::{array::StringArray, compute::like},
+    sql::sqlparser::tokenizer::Token,
+};
+
+use super::event_names;
+use crate::{
+    error::{Error, Result},
+    names::suggestion,
+    sql::text::script::tokenize,
+    tables::catalog::{member::Member, open_tables::OpenTables},
+};
+
+/// Values as they were typed, by lower-case name.
+pub type Arguments = BTreeMap<String, String>;
+
+/// Reads `name=value`.
+pub fn assignment(text: &str) -> Result<(String, String)> {
+    let (name, value) = text
+        .split_once('=')
+        .ok_or_else(|| Error::usage(format!("{text} has no value; write name=value")))?;
+    Ok((
+        name.trim().trim_start_matches('$').to_lowercase(),
+        value.into(),
+    ))
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Type {
+    Text,
+    Integer,
+    Number,
+    Boolean,
+    Duration,
+    /// A point on the recording's clock, or a duration from its start.
+    Time,
+    /// The name of a recorded event.
+    Event,
+    /// The same, and by default the one with the most samples.
+    OneEvent,
+    /// The same, and by default one that has stacks.
+    StackEvent,
+    /// A LIKE pattern that at least one open recording matches.
+    Recordings,
+    /// The name of a table or a column.
+    Name,
+    Choice(Vec<String>),
+}
+
+impl Type {
+    const NAMED: [(&str, Self); 11] = [
+        ("text", Self::Text),
+        ("integer", Self::Integer),
+        ("number", Self::Number),
+        ("boolean", Self::Boolean),
+        ("duration", Self::Duration),
+        ("time", Self::Time),
+        ("event", Self::Event),
+        ("one_event", Self::OneEvent),
+        ("stack_event", Self::StackEvent),
+        ("recordings", Self::Recordings),
+        ("name", Self::Name),
+    ];
+
+    pub fn parse(word: &str) -> Result<Self> {
+        if word.contains('|') {
+            return Ok(Self::Choice(word.split('|').map(str::to_owned).collect()));
+        }
+        let known = Self::NAMED
+            .into_iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case(word))
+            .map(|(_, kind)| kind);
+        known.ok_or_else(|| {
+            Error::new(format!(
+                "{word} is not a parameter type; use {}, or choices as in a|b",
+                Self::NAMED.map(|known| known.0).join(", ")
+            ))
+        })
+    }
+
+    pub fn name(&self) -> String {
+        match self {
+            Self::Choice(choices) => choices.join("|"),
+            _ => Self::NAMED
+                .iter()
+                .filter(|(_, kind)| kind == self)
+                .map(|(name, _)| *name)
+                .collect(),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Parameter {
+    pub name: String,
+    pub kind: Type,
+    pub default: Option<String>,
+    pub doc: String,
+}
+
+/// Nanoseconds, from text such as `1.5s` or `200us`.
+pub fn duration(text: &str) -> Option<i64> {
+    let units = [
+        ("ns", 1),
+        ("us", 1_000),
+        ("µs", 1_000),
+        ("ms", 1_000_000),
+        ("s", 1_000_000_000),
+        ("min", 60_000_000_000),
+    ];
+    let (number, unit): (_, i128) = units
+        .into_iter()
+        .find_map(|(name, unit)| Some((text.strip_suffix(name)?.trim(), unit)))?;
+    // Whole digits, since a float cannot hold a clock's seconds to the nanosecond.
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let digits: i128 = format!("{whole}{fraction}").parse().ok()?;
+    (digits.checked_mul(unit)? / 10i128.checked_pow(fraction.len() as u32)?)
+        .try_into()
+        .ok()
+}
+
+fn integer(text: &str) -> Option<i128> {
+    let digits = text.trim().replace('_', "").to_lowercase();
+    match digits.strip_prefix("0x") {
+        Some(hex) => u64::from_str_radix(hex, 16).ok().map(i128::from),
+        None => digits
+            .parse::<i64>()
+            .map(i128::from)
+            .or(digits.parse::<u64>().map(i128::from))
+            .ok(),
+    }
+}
+
+/// Tokens of SQL that we wrote, around numbers that we printed.
+fn fixed(sql: impl std::fmt::Display) -> Vec<Token> {
+    tokenize(&format!("({sql})"))
+        .0
+        .into_iter()
+        .map(|token| token.token)
+        .collect()
+}
+
+fn number(value: impl std::fmt::Display) -> Vec<Token> {
+    let digits = value.to_string();
+    if digits.starts_with('-') {
+        fixed(digits)
+    } else {
+        vec![Token::Number(digits, false)]
+    }
+}
+
+fn text(value: &str) -> Vec<Token> {
+    vec![Token::SingleQuotedString(value.into())]
+}
+
+/// A value without a declared type is what it looks like. Single quotes make it text.
+fn inferred(value: &str) -> Vec<Token> {
+    let has_leading_zero =
+        value.starts_with('0') && value[1..].starts_with(|c: char| c.is_ascii_digit());
+    let is_numeric = value
+        .trim_start_matches('-')
+        .starts_with(|c: char| c.is_ascii_digit())
+        && !has_leading_zero;
+    let whole = || {
+        integer(value)
+            .or(duration(value).map(i128::from))
+            .map(number)
+    };
+    let fraction = || {
+        value
+            .parse::<f64>()
+            .ok()
+            .filter(|parsed| parsed.is_finite() && value.contains('.'))
+            .map(|value| number(format_args!("{value:?}")))
+    };
+    match (
+        value
+            .strip_prefix('\'')
+            .and_then(|rest| rest.strip_suffix('\'')),
+        value.to_lowercase().parse::<bool>(),
+    ) {
+        (Some(quoted), _) => text(quoted),
+        (_, Ok(flag)) => fixed(flag),
+        _ => is_numeric
+            .then(|| whole().or_else(fraction))
+            .flatten()
+            .unwrap_or_else(|| text(value)),
+    }
+}
+
+/// The tokens that stand for each parameter of one statement.
+#[derive(Default)]
+pub struct Bindings {
+    values: BTreeMap<String, Vec<Token>>,
+    typed: Arguments,
+    /// The parameters that stand for an event of each of several PMUs.
+    event_sets: BTreeMap<String, Vec<String>>,
+    /// Choices that were made for the user.
+    pub notes: Vec<String>,
+}
+
+impl Bindings {
+    pub fn new(
+        declared: &[Parameter],
+        arguments: &Arguments,
+        catalog: &OpenTables,
+    ) -> Result<Self> {
+        let mut bindings = Self {
+            values: arguments
+                .iter()
+                .map(|(name, value)| (name.clone(), inferred(value)))
+                .collect(),
+            typed: arguments.clone(),
+            ..Self::default()
+        };
+        for Parameter {
+            name,
+            kind,
+            default,
+            ..
+        } in declared
+        {
+            let value = arguments.get(name).or(default.as_ref());
+            bindings
+                .typed
+                .extend(value.map(|value| (name.clone(), value.clone())));
+            let tokens = match value {
+                // A default event that was not recorded gives an empty result, with advice on what to record.
+                Some(value) if *kind == Type::Event && !arguments.contains_key(name) => {
+                    typed(kind, value, catalog).unwrap_or_else(|_| text(value))
+                }
+                Some(value) => typed(kind, value, catalog).map_err(|expected| {
+                    Error::usage(format!("{name} cannot be {value}: {expected}"))
+                })?,
+                None => bindings.unset(kind, catalog)?,
+            };
+            bindings.values.insert(name.clone(), tokens);
+            if matches!(kind, Type::Event | Type::OneEvent | Type::StackEvent) {
+                let events = value
+                    .and_then(|value| events_named(value, catalog).ok())
+                    .unwrap_or_default();
+                if *kind == Type::StackEvent && !events.is_empty() {
+                    let with_stacks = events_with_stacks(catalog)?;
+                    if let Some(other) = with_stacks
+                        .first()
+                        .filter(|_| !events.iter().any(|event| with_stacks.contains(event)))
+                    {
+                        bindings.notes.push(format!(
+                            "{} was recorded without stacks; {other} has them",
+                            events[0]
+                        ));
+                    }
+                }
+                bindings
+                    .values
+                    .entry(format!("{name}_is_hybrid"))
+                    .or_insert(fixed(events.len() > 1));
+                bindings
+                    .event_sets
+                    .extend((events.len() > 1).then(|| (name.clone(), events)));
+            }
+        }
+        Ok(bindings)
+    }
+
+    fn unset(&mut self, kind: &Type, catalog: &OpenTables) -> Result<Vec<Token>> {
+        if matches!(kind, Type::OneEvent | Type::StackEvent) {
+            let mut sampled = events(catalog);
+            sampled.retain(|(_, samples)| *samples > 0);
+            let wanted = if *kind == Type::StackEvent && sampled.len() > 1 {
+                events_with_stacks(catalog)?
+            } else {
+                Vec::new()
+            };
+            let with_stacks = sampled.iter().find(|(name, _)| wanted.contains(name));
+            if let Some((most, _)) = with_stacks.or(sampled.first()) {
+                let what = if *most == sampled[0].0 {
+                    "samples"
+                } else {
+                    "stacks"
+                };
+                self.notes.extend((sampled.len() > 1).then(|| {
+                    format!("using {most}, the event with the most {what}; choose another with event=NAME")
+                }));
+                return Ok(text(most));
+            }
+        }
+        Ok(fixed(match kind {
+            Type::Integer | Type::Duration | Type::Time => "cast(null as bigint)",
+            Type::Number => "cast(null as double)",
+            Type::Boolean => "cast(null as boolean)",
+            _ => "cast(null as text)",
+        }))
+    }
+
+    /// The names, joined by commas, of a parameter that stands for several events.
+    pub fn event_set(&self, placeholder: &str) -> Option<Vec<Token>> {
+        let events = self
+            .event_sets
+            .get(&placeholder.trim_start_matches('$').to_lowercase())?;
+        Some(
+            events
+                .iter()
+                .map(|event| text(event))
+                .collect::<Vec<_>>()
+                .join(&Token::Comma),
+        )
+    }
+
+    /// The value as it was typed.
+    pub fn typed(&self, placeholder: &str) -> Option<&str> {
+        self.typed
+            .get(&placeholder.trim_start_matches('$').to_lowercase())
+            .map(String::as_str)
+    }
+
+    /// With `as_typed`, the value's text, to be passed on to a saved query.
+    pub fn tokens(&self, placeholder: &str, as_typed: bool) -> Result<Vec<Token>, String> {
+        let name = placeholder.trim_start_matches('$').to_lowercase();
+        let passed_on = || {
+            self.typed
+                .get(&name)
+                .map_or_else(|| vec![Token::make_keyword("NULL")], |value| text(value))
+        };
+        self.values.get(&name).map(|tokens| if as_typed { passed_on() } else { tokens.clone() }).ok_or_else(
+            || {
+                format!(
+                    "{placeholder} has no value; give one with -p {name}=VALUE or .set {name}=VALUE{}",
+                    suggestion(&name, self.values.keys())
+                )
+            },
+        )
+    }
+}
+
+/// The events of all recordings, those with the most samples first.
+fn events(catalog: &OpenTables) -> Vec<(String, u64)> {
+    let mut totals = BTreeMap::<String, u64>::new();
+    for (name, samples) in catalog.members.iter().flat_map(|member| member.events()) {
+        let total = totals.entry(name).or_default();
+        *total = total.saturating_add(samples);
+    }
+    let mut events: Vec<_> = totals.into_iter().collect();
+    events.sort_by_key(|(_, samples)| std::cmp::Reverse(*samples));
+    events
+}
+
+fn events_with_stacks(catalog: &OpenTables) -> Result<Vec<String>> {
+    Ok(catalog
+        .members
+        .iter()
+        .map(Member::events_with_stacks)
+        .collect::<Result<Vec<_>>>()?
+        .concat())
+}
+
+/// The value's tokens, or what was expected.
+fn typed(kind: &Type, value: &str, catalog: &OpenTables) -> Result<Vec<Token>, String> {
+    let lower = value.trim().to_lowercase();
+    let (tokens, expected) = match kind {
+        Type::Text => return Ok(text(value)),
+        Type::Name => {
+            let parts = lower
+                .split('.')
+                .flat_map(|part| [Token::Period, Token::make_word(part, Some('"'))]);
+            return Ok(parts.skip(1).collect());
+        }
+        Type::Choice(choices) => {
+            let chosen = choices
+                .iter()
+                .find(|choice| choice.eq_ignore_ascii_case(&lower));
+            return chosen.map(|choice| text(choice)).ok_or_else(|| {
+                format!(
+                    "it is one of {}{}",
+                    choices.join(", "),
+                    suggestion(value, choices)
+                )
+            });
+        }
+        Type::Recordings => {
+            let names =
+                StringArray::from_iter_values(catalog.members.iter().map(|member| &member.name));
+            if like(&names, &StringArray::new_scalar(value)).is_ok_and(|matches| matches.has_true())
+            {
+                return Ok(text(value));
+            }
+            let example = catalog
+                .members
+                .first()
+                .map(|first| format!(", such as {}", first.name))
+                .unwrap_or_default();
+            return Err(format!(
+                "it matches the whole name of no open recording{example}; % stands for any text"
+            ));
+        }
+        Type::Event | Type::OneEvent | Type::StackEvent => {
+            let events = events_named(value, catalog)?;
+            return Ok(text(if let [only] = &events[..] {
+                only
+            } else {
+                value
+            }));
+        }
+        Type::Integer => (integer(value).map(number), "it is a whole number"),
+        Type::Number => (
+            lower
+                .parse::<f64>()
+                .ok()
+                .filter(|value| value.is_finite())
+                .map(|value| number(format_args!("{value:?}"))),
+            "it is a number",
+        ),
+        Type::Boolean => (
+            lower
+                .parse::<bool>()
+                .ok()
+                .or(integer(value).map(|flag| flag != 0))
+                .map(fixed),
+            "it is true or false",
+        ),
+        Type::Duration => (
+            integer(value)
+                .or(duration(&lower).map(i128::from))
+                .map(number),
+            "it is a duration such as 10ms, or nanoseconds",
+        ),
+        Type::Time => {
+            let on_clock = integer(value).or_else(|| {
+                duration(&format!("{lower}s"))
+                    .filter(|_| !lower.ends_with(char::is_alphabetic))
+                    .map(i128::from)
+            });
+            let from_start = |elapsed: i64| match &catalog.members[..] {
+                [only] if only.start_time().is_some() => {
+                    number(i128::from(only.start_time().unwrap_or(0)) + i128::from(elapsed))
+                }
+                _ => fixed(format_args!("start_time(recording) + {elapsed}")),
+            };
+            (
+                on_clock.map(number).or(duration(&lower).map(from_start)),
+                "it is a time from the start such as 1.5s, or a time on the recording's clock",
+            )
+        }
+    };
+    tokens.ok_or_else(|| expected.into())
+}
+
+/// The full names of an event, which may be given without its PMU and modifiers.
+fn events_named(given: &str, catalog: &OpenTables) -> Result<Vec<String>, String> {
+    let events: Vec<String> = events(catalog).into_iter().map(|(name, _)| name).collect();
+    let found: Vec<_> = event_names::matching(given, &events)
+        .into_iter()
+        .cloned()
+        .collect();
+    if found.is_empty() {
+        return Err(format!(
+            "no such event was recorded (see the table events){}",
+            suggestion(given, &events)
+        ));
+    }
+    Ok(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_duration_keeps_every_digit() {
+        assert_eq!(duration("9007199.254740993s"), Some(9_007_199_254_740_993));
+        assert_eq!(
+            [duration("1.5ms"), duration("2min"), duration("5")],
+            [Some(1_500_000), Some(120_000_000_000), None]
+        );
+    }
+}

@@ -1,0 +1,4 @@
+//! Scripts, and errors that point into them.
+
+pub mod diagnose;
+pub mod script;

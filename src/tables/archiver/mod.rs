@@ -1,0 +1,4 @@
+//! Writing archives.
+
+pub mod access;
+pub mod write;

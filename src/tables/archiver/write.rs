@@ -1,0 +1,357 @@
+//! Adding recordings to an archive. Files are written aside and moved in, and a new manifest makes them count.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, DirBuilder, File},
+    io::Write,
+    os::unix::fs::{DirBuilderExt, MetadataExt},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use datafusion::{
+    arrow::{
+        array::{ArrayRef, RecordBatch, StringArray, UInt64Array},
+        datatypes::{DataType, Schema, SchemaRef},
+    },
+    parquet::{
+        arrow::{ArrowWriter, arrow_writer::ArrowWriterOptions},
+        basic::{Compression, Encoding, ZstdLevel},
+        file::properties::{EnabledStatistics, WriterProperties},
+    },
+};
+use perf_recording::{progress::Progress, resolve::kernel_symbols::kernel_symbols};
+use rayon::prelude::*;
+
+use super::access;
+use crate::{
+    error::{Error, Result, fail},
+    names,
+    scratch::Scratch,
+    tables::{
+        archive::{
+            layout::{GROUP_ROWS, KERNEL_SYMBOLS, is_archive, table_file},
+            manifest,
+            manifest::Entry,
+        },
+        catalog::{
+            member::{Member, Source},
+            open_tables::OpenTables,
+        },
+        schema::{
+            job::{Job, ScanMode},
+            table::{Emit, Table},
+        },
+    },
+};
+
+const STAGING: &str = ".staging";
+
+/// What became of one recording.
+pub enum Archiving {
+    Added { name: String, stored_as: String },
+    AlreadyThere { name: String, stored_as: String },
+}
+
+/// Without Arrow's own metadata, other tools read text as plain strings.
+pub fn parquet_options(schema: &Schema) -> ArrowWriterOptions {
+    let mut properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_max_row_group_row_count(Some(GROUP_ROWS));
+    let rises = |name: &str| {
+        [
+            "time",
+            "elapsed",
+            "sample_id",
+            "file_offset",
+            "sequence",
+            "start_time",
+        ]
+        .contains(&name)
+    };
+    for field in schema
+        .fields()
+        .iter()
+        .filter(|field| rises(field.name()) && *field.data_type() == DataType::Int64)
+    {
+        let column = || field.name().as_str().into();
+        properties = properties
+            .set_column_dictionary_enabled(column(), false)
+            .set_column_encoding(column(), Encoding::DELTA_BINARY_PACKED);
+    }
+    ArrowWriterOptions::new()
+        .with_properties(properties.build())
+        .with_skip_arrow_metadata(true)
+}
+
+/// Adds the members to the archive in `folder`, all or none.
+pub fn add(
+    folder: &Path,
+    members: &[Member],
+    threads: usize,
+    progress: &Arc<Progress>,
+) -> Result<Vec<Archiving>> {
+    let unwritable = |error: std::io::Error| Error::file("write the archive", folder, error);
+    let created = (!folder.exists()).then(|| Scratch::empty_folder(folder));
+    fs::create_dir_all(folder).map_err(unwritable)?;
+    let lock = File::open(folder).map_err(unwritable)?;
+    lock.lock().map_err(unwritable)?;
+    let mut entries = if is_archive(folder) {
+        manifest::load(folder)?
+    } else {
+        start_archive(folder)?
+    };
+    let staging = folder.join(STAGING);
+    discard_unfinished(folder, entries.len() as u64);
+    DirBuilder::new()
+        .mode(0o700)
+        .create(&staging)
+        .map_err(unwritable)?;
+    let _staging = Scratch::new(&staging);
+
+    let digests = members.par_iter().map(|member| match &member.source {
+        Source::Raw(recording) => Ok(recording.digest()?),
+        Source::Archived(archived) => Ok(archived.entry.digest.clone()),
+    });
+    let mut taken = entries.iter().map(|entry| entry.name.clone()).collect();
+    let (first_new, mut outcomes, mut added) = (entries.len(), Vec::new(), Vec::new());
+    for (member, digest) in members.iter().zip(digests.collect::<Result<Vec<_>>>()?) {
+        let name = member.name.clone();
+        if let Some(same) = entries.iter().find(|entry| entry.digest == digest) {
+            outcomes.push(Archiving::AlreadyThere {
+                name,
+                stored_as: same.name.clone(),
+            });
+            continue;
+        }
+        let stored = Member {
+            name: names::claim(&name, '~', &mut taken),
+            slot: entries.len() as u64,
+            source: member.source.clone(),
+        };
+        entries.push(describe(&stored, digest));
+        outcomes.push(Archiving::Added {
+            name,
+            stored_as: stored.name.clone(),
+        });
+        added.push(stored);
+    }
+    let rows = write_members(&staging, &added, threads, progress).map_err(|error| {
+        error.about(format_args!(
+            "cannot write the archive {}",
+            folder.display()
+        ))
+    })?;
+    entries[first_new..]
+        .iter_mut()
+        .zip(rows)
+        .for_each(|(entry, rows)| entry.rows = rows);
+    let allowed = access::allowed_for(&added, staging.metadata().map_err(unwritable)?.gid());
+    if created.is_some() {
+        access::restrict(folder, allowed).map_err(unwritable)?;
+    }
+    commit(folder, &entries, first_new, allowed).map_err(unwritable)?;
+    created.into_iter().for_each(Scratch::keep);
+    Ok(outcomes)
+}
+
+/// A folder becomes an archive only if nothing of a user's is in it.
+fn start_archive(folder: &Path) -> Result<Vec<Entry>> {
+    let is_unfinished = folder.join(STAGING).is_dir();
+    if !is_unfinished
+        && fs::read_dir(folder)
+            .map_err(|error| Error::file("list", folder, error))?
+            .next()
+            .is_some()
+    {
+        fail!(
+            "{} holds other files and is not an archive; name a new or empty folder",
+            folder.display()
+        );
+    }
+    Ok(Vec::new())
+}
+
+/// Removes what a crashed run left: its staging folder, and the files that its unused manifest lists.
+fn discard_unfinished(folder: &Path, first_unlisted: u64) {
+    let staging = folder.join(STAGING);
+    for (slot, entry) in (0..)
+        .zip(manifest::load(&staging).unwrap_or_default())
+        .filter(|(slot, _)| *slot >= first_unlisted)
+    {
+        for table in entry
+            .rows
+            .keys()
+            .filter(|table| !table.contains('/') && !table.starts_with('.'))
+        {
+            _ = fs::remove_file(table_file(folder, table, slot));
+        }
+    }
+    _ = fs::remove_dir_all(staging);
+}
+
+fn describe(member: &Member, digest: String) -> Entry {
+    Entry {
+        name: member.name.clone(),
+        digest,
+        machine: member.machine().map(str::to_owned),
+        start_time: member.start_time(),
+        damage: member.damage(),
+        lost: member.kept_and_lost().1,
+        events: member.events(),
+        rows: BTreeMap::new(),
+        tracepoints: member.tracepoints(),
+    }
+}
+
+/// Plain threads, so that rayon's stay free to load symbols.
+fn write_members(
+    staging: &Path,
+    members: &[Member],
+    threads: usize,
+    progress: &Arc<Progress>,
+) -> Result<Vec<BTreeMap<String, u64>>> {
+    let share = members.len().div_ceil(threads).max(1);
+    let each = threads.div_ceil(members.len().max(1));
+    std::thread::scope(|scope| {
+        let write = |part: &[Member]| {
+            part.iter()
+                .map(|member| write_member(staging, member, each, progress))
+                .collect::<Result<Vec<_>>>()
+        };
+        let parts: Vec<_> = members
+            .chunks(share)
+            .map(|part| scope.spawn(move || write(part)))
+            .collect();
+        let parts = parts.into_iter().map(|part| {
+            part.join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        });
+        Ok(parts.collect::<Result<Vec<_>>>()?.concat())
+    })
+}
+
+fn write_member(
+    staging: &Path,
+    member: &Member,
+    threads: usize,
+    progress: &Arc<Progress>,
+) -> Result<BTreeMap<String, u64>> {
+    let mut rows = BTreeMap::new();
+    for table in &OpenTables::new(vec![member.clone()]).tables {
+        let path = table_file(staging, &table.name, member.slot);
+        let count = write_file(&path, &table.schema, |emit| {
+            member.read(table, &everything(table, threads, progress), emit)
+        })?;
+        rows.insert(table.name.clone(), count);
+    }
+    let path = table_file(staging, KERNEL_SYMBOLS, member.slot);
+    match &member.source {
+        _ if member.tracepoints().is_empty() => {}
+        Source::Raw(recording) => {
+            let symbols = kernel_symbols(recording);
+            let batch = RecordBatch::try_from_iter([
+                (
+                    "start_addr",
+                    Arc::new(UInt64Array::from_iter_values(
+                        symbols.iter().map(|symbol| symbol.0.start),
+                    )) as ArrayRef,
+                ),
+                (
+                    "end_addr",
+                    Arc::new(UInt64Array::from_iter_values(
+                        symbols.iter().map(|symbol| symbol.0.end),
+                    )),
+                ),
+                (
+                    "symbol",
+                    Arc::new(StringArray::from_iter_values(
+                        symbols.iter().map(|symbol| &symbol.1),
+                    )),
+                ),
+            ])?;
+            rows.insert(
+                KERNEL_SYMBOLS.into(),
+                write_file(&path, &batch.schema(), |emit| emit(batch.clone()))?,
+            );
+        }
+        Source::Archived(archived) => {
+            fs::create_dir_all(staging.join(KERNEL_SYMBOLS))?;
+            fs::copy(
+                table_file(&archived.folder, KERNEL_SYMBOLS, archived.slot),
+                path,
+            )?;
+            rows.insert(KERNEL_SYMBOLS.into(), archived.row_count(KERNEL_SYMBOLS));
+        }
+    }
+    if let Source::Raw(recording) = &member.source {
+        recording.release_pages();
+    }
+    member.check_intact().map(|()| rows)
+}
+
+fn write_file(
+    path: &Path,
+    schema: &SchemaRef,
+    produce: impl FnOnce(Emit) -> Result<()>,
+) -> Result<u64> {
+    path.parent().map(fs::create_dir_all).transpose()?;
+    let file = File::create(path)?;
+    let mut writer =
+        ArrowWriter::try_new_with_options(&file, Arc::clone(schema), parquet_options(schema))?;
+    produce(&mut |batch| Ok(writer.write(&batch)?))?;
+    let rows = writer.close()?.file_metadata().num_rows();
+    Ok(rows as u64)
+}
+
+fn commit(folder: &Path, entries: &[Entry], first_new: usize, allowed: u32) -> std::io::Result<()> {
+    let staging = folder.join(STAGING);
+    let draft = staging.join(manifest::FILE_NAME);
+    let mut file = File::create(&draft)?;
+    file.write_all(manifest::render(entries)?.as_bytes())?;
+    let earlier = folder
+        .join(manifest::FILE_NAME)
+        .metadata()
+        .map_or(0o777, |earlier| earlier.mode());
+    access::restrict(&draft, allowed & earlier)?;
+    let (mut folders, mut moved): (Vec<Scratch>, Vec<Scratch>) = Default::default();
+    for (slot, entry) in (0..).zip(entries).skip(first_new) {
+        for table in entry.rows.keys() {
+            let (parent, target): (PathBuf, _) =
+                (folder.join(table), table_file(folder, table, slot));
+            folders.extend((!parent.exists()).then(|| Scratch::empty_folder(&parent)));
+            DirBuilder::new()
+                .recursive(true)
+                .mode(allowed)
+                .create(parent)?;
+            access::restrict(&table_file(&staging, table, slot), allowed)?;
+            moved.push(Scratch::new(&target));
+            fs::rename(table_file(&staging, table, slot), target)?;
+        }
+    }
+    // Everything that the manifest lists must be on disk before the manifest is.
+    // SAFETY: syncfs only reads its argument, which is an open descriptor.
+    if unsafe { libc::syncfs(std::os::fd::AsRawFd::as_raw_fd(&file)) } != 0 {
+        return Err(std::io::Error::last_os_error());
+    }
+    Scratch::keep_all_after(moved.into_iter().chain(folders).collect(), || {
+        fs::rename(draft, folder.join(manifest::FILE_NAME))
+    })?;
+    File::open(folder)?.sync_all()
+}
+
+/// Every column and row, in time order where the table has one.
+fn everything(table: &Table, threads: usize, progress: &Arc<Progress>) -> Job {
+    let projection = (0..table.columns.len()).collect();
+    Job {
+        projection,
+        schema: Arc::clone(&table.schema),
+        filters: Vec::new(),
+        mode: ScanMode::TimeOrder,
+        limit: None,
+        share: (0, 1),
+        threads,
+        progress: Arc::clone(progress),
+    }
+}

@@ -1,0 +1,6 @@
+//! The open recordings, and the tables over them.
+
+pub mod inputs;
+pub mod member;
+pub mod open_tables;
+pub mod provider;

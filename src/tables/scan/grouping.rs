@@ -1,0 +1,251 @@
+//! Grouping rows by their keys inside a scan, so that only one row of each group is named.
+
+use std::{
+    hash::{BuildHasher, Hasher},
+    hint::black_box,
+    ops::Range,
+};
+
+use datafusion::arrow::buffer::BooleanBuffer;
+use perf_recording::recording::row::Row;
+
+/// Rows that each stand for `counts` rows, with the sums of some columns over those.
+#[derive(Default)]
+pub struct Tally {
+    pub rows: Vec<Row>,
+    pub counts: Vec<i64>,
+    pub sums: Vec<Vec<Option<i64>>>,
+}
+
+pub fn retain<T>(items: &mut Vec<T>, passes: &BooleanBuffer) {
+    if passes.count_set_bits() < passes.len() {
+        let mut passes = passes.iter();
+        items.retain(|_| passes.next() == Some(true));
+    }
+}
+
+impl Tally {
+    pub fn empty(summed: usize) -> Self {
+        Self {
+            sums: vec![Vec::new(); summed],
+            ..Self::default()
+        }
+    }
+
+    pub fn take(&mut self) -> Self {
+        std::mem::replace(self, Self::empty(self.sums.len()))
+    }
+
+    pub fn slice(&self, range: Range<usize>) -> Self {
+        let sums = self
+            .sums
+            .iter()
+            .map(|sums| sums[range.clone()].to_vec())
+            .collect();
+        Self {
+            rows: self.rows[range.clone()].to_vec(),
+            counts: self.counts[range].to_vec(),
+            sums,
+        }
+    }
+
+    pub fn retain(&mut self, passes: &BooleanBuffer) {
+        retain(&mut self.rows, passes);
+        retain(&mut self.counts, passes);
+        self.sums.iter_mut().for_each(|sums| retain(sums, passes));
+    }
+
+    /// Adds `row` with the count and sums of `source`'s row at `index`.
+    #[inline]
+    pub fn push_like(&mut self, row: Row, source: &Self, index: usize) {
+        self.rows.push(row);
+        self.counts.push(source.counts[index]);
+        self.sums
+            .iter_mut()
+            .zip(&source.sums)
+            .for_each(|(sums, source)| sums.push(source[index]));
+    }
+}
+
+/// The keys of a batch of rows. Each row has a word for each key, and one that tells which keys are NULL.
+pub struct Keys {
+    width: usize,
+    words: Vec<u64>,
+}
+
+impl Keys {
+    pub const MAX: usize = 64;
+
+    pub fn new(rows: usize, keys: usize) -> Self {
+        Self {
+            width: keys + 1,
+            words: vec![0; rows * (keys + 1)],
+        }
+    }
+
+    #[inline]
+    pub fn set(&mut self, row: usize, key: usize, value: Option<u64>) {
+        match value {
+            Some(value) => self.words[row * self.width + 1 + key] = value,
+            None => self.words[row * self.width] |= 1 << key,
+        }
+    }
+}
+
+/// An open-addressed table from keys to groups.
+pub struct Groups {
+    summed: usize,
+    rows: Vec<Row>,
+    /// For each group, side by side since they are read together: its key, its count, its sums, and which sums are known.
+    words: Vec<u64>,
+    /// The low half of a key's hash, and one more than its group's index. Free slots are 0.
+    slots: Vec<(u32, u32)>,
+    hasher: foldhash::fast::RandomState,
+    rows_added: usize,
+}
+
+impl Groups {
+    pub fn new(summed: usize) -> Self {
+        Self {
+            summed,
+            rows: Vec::new(),
+            words: Vec::new(),
+            slots: vec![(0, 0); 1024],
+            hasher: Default::default(),
+            rows_added: 0,
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    /// Whether grouping has left clearly fewer rows than it was given.
+    pub fn pays(&self) -> bool {
+        self.len() * 4 <= self.rows_added * 3
+    }
+
+    pub fn add(&mut self, tally: &Tally, keys: &Keys) {
+        const FITS_IN_CACHE: usize = 4096;
+        let (width, stride) = (keys.width, keys.width + self.summed + 2);
+        let hash = |key: &[u64]| {
+            let mut hasher = self.hasher.build_hasher();
+            key.iter().for_each(|&word| hasher.write_u64(word));
+            hasher.finish() as u32
+        };
+        let hashes: Vec<u32> = keys.words.chunks_exact(width).map(hash).collect();
+        if self.len() > FITS_IN_CACHE {
+            // Loads that depend on nothing overlap their cache misses, which those of the loop below cannot.
+            let likely = hashes
+                .iter()
+                .map(|&hash| self.slots[hash as usize & (self.slots.len() - 1)].1 as usize);
+            black_box(
+                likely
+                    .map(|group| self.words[(group * stride).saturating_sub(2)])
+                    .fold(0, |all, word| all ^ word),
+            );
+        }
+        self.rows_added += hashes.len();
+        for (index, (key, hash)) in keys.words.chunks_exact(width).zip(hashes).enumerate() {
+            let group = self.find_or_add(key, hash, stride, &tally.rows[index]);
+            let [count, sums @ .., known] =
+                &mut self.words[group * stride + width..][..stride - width]
+            else {
+                continue;
+            };
+            *count += tally.counts[index] as u64;
+            let mut has_wrapped = false;
+            for (place, (sum, added)) in sums.iter_mut().zip(&tally.sums).enumerate() {
+                let (total, wraps) = sum.cast_signed().overflowing_add(added[index].unwrap_or(0));
+                (*sum, has_wrapped) = (total.cast_unsigned(), has_wrapped | wraps);
+                *known |= u64::from(added[index].is_some()) << place;
+            }
+            if has_wrapped {
+                self.split(group, width, tally, index);
+            }
+        }
+    }
+
+    /// Leaves only the row at `index` in its group. What the group held before becomes one that takes no more rows.
+    #[cold]
+    fn split(&mut self, group: usize, width: usize, tally: &Tally, index: usize) {
+        let stride = width + self.summed + 2;
+        let (open, closed) = (group * stride, self.words.len());
+        self.rows.push(self.rows[group]);
+        self.words.extend_from_within(open..open + stride);
+        let figures = [tally.counts[index]]
+            .into_iter()
+            .chain(tally.sums.iter().map(|sums| sums[index].unwrap_or(0)));
+        for (place, figure) in (width..).zip(figures.map(i64::cast_unsigned)) {
+            self.words[closed + place] = self.words[closed + place].wrapping_sub(figure);
+            self.words[open + place] = figure;
+        }
+    }
+
+    #[inline(always)]
+    fn find_or_add(&mut self, key: &[u64], hash: u32, stride: usize, row: &Row) -> usize {
+        let mut slot = hash as usize;
+        loop {
+            slot &= self.slots.len() - 1;
+            let Some(group) = (self.slots[slot].1 as usize).checked_sub(1) else {
+                break;
+            };
+            if self.slots[slot].0 == hash
+                && self.words[group * stride..]
+                    .iter()
+                    .zip(key)
+                    .all(|(a, b)| a == b)
+            {
+                return group;
+            }
+            slot += 1;
+        }
+        self.rows.push(*row);
+        self.words.extend_from_slice(key);
+        self.words.resize(self.len() * stride, 0);
+        self.slots[slot] = (hash, self.len() as u32);
+        if self.len() * 2 > self.slots.len() {
+            self.grow();
+        }
+        self.len() - 1
+    }
+
+    fn grow(&mut self) {
+        let mut slots = vec![(0, 0); self.slots.len() * 4];
+        for &entry in self.slots.iter().filter(|entry| entry.1 != 0) {
+            let mut slot = entry.0 as usize & (slots.len() - 1);
+            while slots[slot].1 != 0 {
+                slot = (slot + 1) & (slots.len() - 1);
+            }
+            slots[slot] = entry;
+        }
+        self.slots = slots;
+    }
+
+    pub fn take(&mut self) -> Tally {
+        let Self {
+            summed,
+            rows,
+            words,
+            ..
+        } = std::mem::replace(self, Self::new(self.summed));
+        let stride = (words.len() / rows.len().max(1)).max(1);
+        let figures = || {
+            words
+                .chunks_exact(stride)
+                .map(|group| &group[stride - summed - 2..])
+        };
+        let sums = |place: usize| {
+            figures()
+                .map(|figures| {
+                    (figures[summed + 1] >> place & 1 == 1).then_some(figures[1 + place] as i64)
+                })
+                .collect()
+        };
+        Tally {
+            counts: figures().map(|figures| figures[0] as i64).collect(),
+            sums: (0..summed).map(sums).collect(),
+            rows,
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Tables whose rows one function lists, from the state of a recording or by pairing its records.
+
+use perf_recording::{progress::Progress, recording::Recording, resolve::resolver::Resolver};
+
+use super::grouping::retain;
+use crate::{
+    error::Result,
+    tables::schema::{
+        column::Column,
+        job::{Job, batch},
+        table::{Emit, Label, RowCount, Table, TableReader},
+    },
+};
+
+const BATCH_ROWS: usize = 8192;
+
+/// How listing a table's rows ends.
+pub type Listing = perf_recording::error::Result<()>;
+pub type Take<'a, T> = &'a mut dyn FnMut(T) -> Listing;
+type List<T> = Box<dyn Fn(&Recording, &Progress, Take<T>) -> Listing + Send + Sync>;
+
+struct Listed<T> {
+    columns: Vec<Column<T>>,
+    list: List<T>,
+    count: Option<fn(&Recording) -> usize>,
+}
+
+impl Table {
+    pub(crate) fn listed<T: 'static>(
+        name: &str,
+        doc: &str,
+        list: fn(&Recording, &Progress, Take<T>) -> Listing,
+        columns: Vec<Column<T>>,
+    ) -> Self {
+        Self::new(name, doc, columns, |columns| Listed {
+            columns,
+            list: Box::new(list),
+            count: None,
+        })
+    }
+
+    /// A table whose rows are the numbers below `count`.
+    pub(crate) fn indexed(
+        name: &str,
+        doc: &str,
+        count: fn(&Recording) -> usize,
+        columns: Vec<Column<usize>>,
+    ) -> Self {
+        let list: List<usize> =
+            Box::new(move |recording, _, emit| (0..count(recording)).try_for_each(emit));
+        Self::new(name, doc, columns, |columns| Listed {
+            columns,
+            list,
+            count: Some(count),
+        })
+    }
+}
+
+impl<T> Listed<T> {
+    fn flush(
+        &self,
+        job: &Job,
+        resolver: &mut Resolver,
+        rows: &mut Vec<T>,
+        emit: Emit,
+    ) -> Result<()> {
+        job.progress.check()?;
+        let mut fill = |columns: &[usize], rows: &[T]| {
+            columns
+                .iter()
+                .map(|&column| (self.columns[column].fill)(resolver, rows))
+                .collect()
+        };
+        for filter in &job.filters {
+            let passes = filter.passes(fill(&filter.columns, rows), rows.len())?;
+            retain(rows, &passes);
+        }
+        emit(batch(&job.schema, fill(&job.projection, rows), rows.len())?)?;
+        rows.clear();
+        Ok(())
+    }
+}
+
+impl<T> TableReader for Listed<T> {
+    fn read(&self, job: &Job, label: Label, recording: &Recording, emit: Emit) -> Result<()> {
+        if !job.owns(label.slot as usize) {
+            return Ok(());
+        }
+        let (mut resolver, mut rows) =
+            (Resolver::new(recording, label.name, label.slot), Vec::new());
+        (self.list)(recording, &job.progress, &mut |row| {
+            rows.push(row);
+            if rows.len() < BATCH_ROWS {
+                Ok(())
+            } else {
+                Ok(self.flush(job, &mut resolver, &mut rows, emit)?)
+            }
+        })?;
+        self.flush(job, &mut resolver, &mut rows, emit)
+    }
+
+    fn row_count(&self, recording: &Recording) -> RowCount {
+        self.count
+            .map_or(RowCount::About(recording.sample_count() / 2 + 1), |count| {
+                RowCount::Exact(count(recording) as u64)
+            })
+    }
+}

@@ -1,0 +1,9 @@
+//! Reading a table's rows from a recording. This knows no table by name.
+
+pub mod builder;
+pub mod grouping;
+pub mod listed;
+pub mod pipeline;
+pub mod row_source;
+pub mod scanned;
+pub mod worker;

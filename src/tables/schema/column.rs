@@ -1,0 +1,375 @@
+//! A column is declared once: its name, type and doc, and how it is filled.
+
+use std::{borrow::Cow, sync::Arc};
+
+use datafusion::{
+    arrow::{
+        array::{
+            ArrayBuilder, ArrayRef, ArrowPrimitiveType, BinaryArray, BooleanArray, ListArray,
+            PrimitiveArray, StringViewBuilder, UInt32Array, new_null_array,
+        },
+        buffer::{BooleanBuffer, NullBuffer, OffsetBuffer},
+        compute::take,
+        datatypes::{
+            DataType, Field, Float64Type, Int64Type, TimeUnit, TimestampNanosecondType, UInt64Type,
+        },
+    },
+    common::ScalarValue,
+};
+use foldhash::HashMap;
+use perf_recording::{
+    resolve::{names::NameId, resolver::Resolver},
+    symbols::binaries::binary::Detail,
+};
+
+use super::key::Key;
+
+/// How a column's values depend on which recordings are open together.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ColumnRole {
+    Plain,
+    /// Made by [`Resolver::global_id`].
+    Id,
+    Label,
+    Slot,
+}
+
+#[derive(Debug, Clone)]
+pub struct ColumnInfo {
+    pub name: Cow<'static, str>,
+    pub doc: Cow<'static, str>,
+    pub data_type: DataType,
+    /// Whether it is a length of time, in nanoseconds.
+    pub is_duration: bool,
+    pub(crate) role: ColumnRole,
+    pub(crate) key: Key,
+    /// Whether filters on it wait until the cheaper ones have run.
+    pub(crate) is_costly: bool,
+    /// Whether it differs among the frames or branches of one sample.
+    pub(crate) is_per_item: bool,
+    /// Whether it is a time, or rises among rows of equal time.
+    pub(crate) is_rising: bool,
+    pub(crate) detail: Option<Detail>,
+    /// Whether it tells where a process had mapped a frame's code.
+    pub(crate) is_frame_address: bool,
+    /// Whether it counts inlined frames, even where a filter leaves them out.
+    pub(crate) counts_inlined: bool,
+}
+
+/// The SQL name of a type.
+pub fn type_name(data_type: &DataType) -> String {
+    match data_type {
+        DataType::Int64 => "BIGINT".into(),
+        DataType::Int32 => "INTEGER".into(),
+        DataType::UInt64 => "BIGINT UNSIGNED".into(),
+        DataType::Float64 => "DOUBLE".into(),
+        DataType::Utf8View | DataType::Utf8 | DataType::LargeUtf8 => "TEXT".into(),
+        DataType::Timestamp(..) => "TIMESTAMP".into(),
+        DataType::List(item) => format!("{}[]", type_name(item.data_type())),
+        other => other.to_string().to_uppercase(),
+    }
+}
+
+type Fill<T> = Box<dyn Fn(&mut Resolver, &[T]) -> ArrayRef + Send + Sync>;
+type Words = Cow<'static, str>;
+
+pub struct Column<T> {
+    pub info: ColumnInfo,
+    pub fill: Fill<T>,
+}
+
+/// Reads one value of a row.
+pub trait Getter<T, V>: Fn(&mut Resolver, &T) -> Option<V> + Send + Sync + 'static {}
+impl<T, V, F: Fn(&mut Resolver, &T) -> Option<V> + Send + Sync + 'static> Getter<T, V> for F {}
+
+#[inline]
+pub fn primitives<P: ArrowPrimitiveType>(
+    values: impl ExactSizeIterator<Item = Option<P::Native>>,
+) -> PrimitiveArray<P> {
+    let (count, mut nulls) = (values.len(), None);
+    let mut note_null = |row: usize| {
+        nulls.get_or_insert_with(|| vec![u8::MAX; count.div_ceil(8)])[row / 8] &= !(1 << (row % 8));
+        P::Native::default()
+    };
+    let values: Vec<_> = values
+        .enumerate()
+        .map(|(row, value)| value.unwrap_or_else(|| note_null(row)))
+        .collect();
+    PrimitiveArray::new(
+        values.into(),
+        nulls.map(|bits| BooleanBuffer::new(bits.into(), 0, count).into()),
+    )
+}
+
+impl<T: 'static> Column<T> {
+    pub fn new(
+        name: impl Into<Words>,
+        doc: impl Into<Words>,
+        data_type: DataType,
+        fill: impl Fn(&mut Resolver, &[T]) -> ArrayRef + Send + Sync + 'static,
+    ) -> Self {
+        let key = if matches!(
+            data_type,
+            DataType::Int64 | DataType::UInt64 | DataType::Boolean
+        ) {
+            Key::Value
+        } else {
+            Key::Row
+        };
+        let info = ColumnInfo {
+            name: name.into(),
+            doc: doc.into(),
+            data_type,
+            is_duration: false,
+            role: ColumnRole::Plain,
+            key,
+            is_costly: false,
+            is_per_item: false,
+            is_rising: false,
+            detail: None,
+            is_frame_address: false,
+            counts_inlined: false,
+        };
+        Self {
+            info,
+            fill: Box::new(fill),
+        }
+    }
+
+    /// A value that does not fit is NULL.
+    pub fn int<V: TryInto<i64>>(
+        name: &'static str,
+        doc: &'static str,
+        get: impl Getter<T, V>,
+    ) -> Self {
+        Self::new(name, doc, DataType::Int64, move |r, rows| {
+            Arc::new(primitives::<Int64Type>(
+                rows.iter().map(|row| get(r, row)?.try_into().ok()),
+            ))
+        })
+    }
+
+    /// A length of time, in nanoseconds.
+    pub fn duration<V: TryInto<i64>>(
+        name: &'static str,
+        doc: &'static str,
+        get: impl Getter<T, V>,
+    ) -> Self {
+        let mut column = Self::int(name, doc, get);
+        column.info.is_duration = true;
+        column
+    }
+
+    /// An id within the recording, made unique among all that are open.
+    pub fn id<V: Into<u64>>(name: &'static str, doc: &'static str, get: impl Getter<T, V>) -> Self {
+        Self::int(name, doc, move |r, row| {
+            get(r, row).map(|id| r.global_id(id))
+        })
+        .in_role(ColumnRole::Id)
+    }
+
+    /// An address or a bit field.
+    pub fn unsigned(name: &'static str, doc: &'static str, get: impl Getter<T, u64>) -> Self {
+        Self::new(name, doc, DataType::UInt64, move |r, rows| {
+            Arc::new(primitives::<UInt64Type>(rows.iter().map(|row| get(r, row))))
+        })
+    }
+
+    pub fn float(name: &'static str, doc: &'static str, get: impl Getter<T, f64>) -> Self {
+        Self::new(name, doc, DataType::Float64, move |r, rows| {
+            Arc::new(primitives::<Float64Type>(
+                rows.iter().map(|row| get(r, row)),
+            ))
+        })
+    }
+
+    /// Nanoseconds since 1970, in UTC.
+    pub fn timestamp(name: &'static str, doc: &'static str, get: impl Getter<T, i64>) -> Self {
+        const UTC: &str = "+00:00";
+        Self::new(
+            name,
+            doc,
+            DataType::Timestamp(TimeUnit::Nanosecond, Some(UTC.into())),
+            move |r, rows| {
+                Arc::new(
+                    primitives::<TimestampNanosecondType>(rows.iter().map(|row| get(r, row)))
+                        .with_timezone(UTC),
+                )
+            },
+        )
+    }
+
+    pub fn flag(name: &'static str, doc: &'static str, get: impl Getter<T, bool>) -> Self {
+        Self::new(name, doc, DataType::Boolean, move |r, rows| {
+            Arc::new(rows.iter().map(|row| get(r, row)).collect::<BooleanArray>())
+        })
+    }
+
+    /// Text that the recording or the resolver holds.
+    pub fn text(
+        name: &'static str,
+        doc: &'static str,
+        get: impl for<'r> Fn(&'r mut Resolver, &'r T) -> Option<&'r str> + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(name, doc, DataType::Utf8View, move |r, rows| {
+            let mut texts = StringViewBuilder::with_capacity(rows.len());
+            rows.iter().for_each(|row| texts.append_option(get(r, row)));
+            Arc::new(texts.finish())
+        })
+    }
+
+    /// Text that is made for each row.
+    pub fn string(name: &'static str, doc: &'static str, get: impl Getter<T, String>) -> Self {
+        let column = Self::new(name, doc, DataType::Utf8View, move |r, rows| {
+            let mut texts = StringViewBuilder::with_capacity(rows.len());
+            rows.iter().for_each(|row| texts.append_option(get(r, row)));
+            Arc::new(texts.finish())
+        });
+        column.costly()
+    }
+
+    /// `push` adds the row's texts, or gives `None` before it adds any. A batch holds each text once.
+    pub fn texts(
+        name: &'static str,
+        doc: &'static str,
+        push: impl Fn(&mut Resolver, &T, &mut Vec<NameId>) -> Option<()> + Send + Sync + 'static,
+    ) -> Self {
+        let item = Arc::new(Field::new_list_field(DataType::Utf8View, true));
+        Self::new(
+            name,
+            doc,
+            DataType::List(Arc::clone(&item)),
+            move |r, rows| {
+                let (mut names, mut lengths) = (Vec::new(), Vec::with_capacity(rows.len()));
+                let add = |row| {
+                    let start = names.len();
+                    let is_known = push(r, row, &mut names).is_some();
+                    lengths.push(names.len() - start);
+                    is_known
+                };
+                let known: NullBuffer = rows.iter().map(add).collect();
+                let texts = spelled(r, &names);
+                Arc::new(ListArray::new(
+                    Arc::clone(&item),
+                    OffsetBuffer::from_lengths(lengths),
+                    texts,
+                    Some(known),
+                ))
+            },
+        )
+    }
+
+    pub fn words(name: &'static str, doc: &'static str, get: impl Getter<T, Vec<u64>>) -> Self {
+        Self::new(
+            name,
+            doc,
+            DataType::new_list(DataType::UInt64, true),
+            move |r, rows| lists::<UInt64Type>(rows.iter().map(|row| get(r, row))),
+        )
+    }
+
+    pub fn ints(name: &'static str, doc: &'static str, get: impl Getter<T, Vec<i64>>) -> Self {
+        Self::new(
+            name,
+            doc,
+            DataType::new_list(DataType::Int64, true),
+            move |r, rows| lists::<Int64Type>(rows.iter().map(|row| get(r, row))),
+        )
+    }
+
+    pub fn bytes(
+        name: &'static str,
+        doc: &'static str,
+        get: impl for<'a> Fn(&Resolver<'a>, &T) -> Option<&'a [u8]> + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(name, doc, DataType::Binary, move |r, rows| {
+            Arc::new(rows.iter().map(|row| get(r, row)).collect::<BinaryArray>())
+        })
+    }
+
+    /// Declares that rows with the same key have the same value, so that it is worked out once for them all.
+    pub fn by(mut self, key: Key) -> Self {
+        self.info.key = key;
+        self.info.is_costly = matches!(
+            key,
+            Key::Location | Key::Stack | Key::Labels | Key::Frame | Key::Data
+        );
+        self
+    }
+
+    /// Declares what it reads of binaries, so that they load while the scan goes on.
+    pub fn reading(mut self, detail: Detail) -> Self {
+        self.info.detail = Some(detail);
+        self
+    }
+
+    pub fn frame_address(mut self) -> Self {
+        self.info.is_frame_address = true;
+        self
+    }
+
+    pub fn counting_inlined(mut self) -> Self {
+        self.info.counts_inlined = true;
+        self.reading(Detail::Sources)
+    }
+
+    pub fn costly(mut self) -> Self {
+        self.info.is_costly = true;
+        self
+    }
+
+    pub fn rising(mut self) -> Self {
+        self.info.is_rising = true;
+        self.by(Key::Row)
+    }
+
+    pub fn per_item(mut self) -> Self {
+        self.info.is_per_item = true;
+        self
+    }
+
+    pub(crate) fn in_role(mut self, role: ColumnRole) -> Self {
+        self.info.role = role;
+        self
+    }
+
+    pub fn named(mut self, name: &'static str) -> Self {
+        self.info.name = name.into();
+        self
+    }
+
+    pub(crate) fn recording() -> Self {
+        Self::new(
+            "recording",
+            "The recording's path, as given",
+            DataType::Utf8View,
+            |r, rows| {
+                let label =
+                    ScalarValue::Utf8View(Some(r.label.into())).to_array_of_size(rows.len());
+                label.unwrap_or_else(|_| new_null_array(&DataType::Utf8View, rows.len()))
+            },
+        )
+        .by(Key::Constant)
+        .in_role(ColumnRole::Label)
+    }
+}
+
+fn spelled(resolver: &Resolver, names: &[NameId]) -> ArrayRef {
+    let (mut distinct, mut indexes) = (StringViewBuilder::new(), HashMap::default());
+    let index = |&name: &NameId| {
+        *indexes.entry(name).or_insert_with(|| {
+            distinct.append_value(resolver.name(name));
+            distinct.len() as u32 - 1
+        })
+    };
+    let indexes = UInt32Array::from_iter_values(names.iter().map(index));
+    take(&distinct.finish(), &indexes, None).expect("each index is that of a text")
+}
+
+pub fn lists<P: ArrowPrimitiveType>(
+    rows: impl Iterator<Item = Option<Vec<P::Native>>>,
+) -> ArrayRef {
+    Arc::new(ListArray::from_iter_primitive::<P, _, _>(
+        rows.map(|items| items.map(|items| items.into_iter().map(Some))),
+    ))
+}

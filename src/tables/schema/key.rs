@@ -1,0 +1,97 @@
+//! What decides a column's value. Rows are compared by these small numbers, and named afterwards.
+
+use perf_recording::{
+    format::sample::Field,
+    recording::row::{Part, Row},
+    resolve::resolver::Resolver,
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Key {
+    /// The same for the whole recording.
+    Constant,
+    Event,
+    /// The record's type, and its event.
+    Kind,
+    Mode,
+    /// The names that the thread and its process had.
+    Names,
+    Cgroup,
+    DataSource,
+    /// Where the ip lies.
+    Location,
+    /// Where the data address lies, in the binary that owns it if there is one.
+    Data,
+    Stack,
+    /// The names of the stack's frames.
+    Labels,
+    /// A function at one address.
+    Frame,
+    /// The column is a number or a flag, and is its own key.
+    Value,
+    /// Next to no rows share a value.
+    Row,
+}
+
+/// Unwinding is costly, so the answer stays in the row.
+fn find_stacks(resolver: &mut Resolver, rows: &mut [Row]) {
+    if rows.iter().all(|row| row.known_stack().is_none()) {
+        for (stack, row) in resolver.stacks(rows).into_iter().zip(rows) {
+            row.set_part(stack.map_or(Part::Whole, Part::WithStack));
+        }
+    }
+}
+
+impl Key {
+    /// Gives `put` each row's index and key.
+    pub fn read(self, r: &mut Resolver, rows: &mut [Row], mut put: impl FnMut(usize, Option<u64>)) {
+        let recording = r.recording;
+        macro_rules! each {
+            (|$row:pat_param| $key:expr) => {
+                for (index, $row) in rows.iter_mut().enumerate() {
+                    put(index, $key);
+                }
+            };
+        }
+        let optional =
+            |index: Option<u32>| index.map_or(0, |index| u64::from(index.wrapping_add(2)));
+        match self {
+            Self::Constant => each!(|_| None),
+            Self::Event => each!(|row| row.event_index().map(|event| event as u64)),
+            Self::Kind => {
+                each!(|row| recording
+                    .record(row)
+                    .map(|record| u64::from(record.kind) << 32
+                        | optional(row.event_index().map(|event| event as u32))))
+            }
+            Self::Mode => each!(|row| recording.mode(row).map(|mode| mode as u64)),
+            Self::Names => {
+                each!(|row| r
+                    .task(row)
+                    .map(|task| optional(task.name) << 32 | optional(task.process_name)))
+            }
+            Self::Cgroup => each!(|row| recording.cgroup_id(row)),
+            Self::DataSource => each!(|row| recording.field(row, Field::DataSource)),
+            Self::Location => each!(|row| r.location(row).map(u64::from)),
+            Self::Data => each!(|row| r.data_owner(row).map(u64::from)),
+            Self::Stack => {
+                find_stacks(r, rows);
+                each!(|row| row.known_stack().map(u64::from))
+            }
+            Self::Labels => {
+                find_stacks(r, rows);
+                each!(|row| row.known_stack().map(|stack| r.namesake(stack).into()))
+            }
+            Self::Frame => each!(|row| {
+                let frame = r.frame(row.frame());
+                let level = if frame.is_inlined {
+                    u64::from(frame.level) + 1
+                } else {
+                    0
+                };
+                Some(u64::from(frame.location) << 32 | level << 1 | u64::from(frame.is_return))
+            }),
+            Self::Value | Self::Row => each!(|row| Some(row.part_id())),
+        }
+    }
+}

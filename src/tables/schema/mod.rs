@@ -1,0 +1,7 @@
+//! What a table is: its columns, their keys, and what a query may ask of it.
+
+pub mod column;
+pub mod job;
+pub mod key;
+pub mod table;
+pub mod tracepoint;
