@@ -37,7 +37,7 @@ struct Registry {
 static REGISTRY: OnceLock<Registry> = OnceLock::new();
 /// The last slot of the list, and the free ones.
 static POOL: Mutex<(Option<&'static Slot>, Vec<&'static Slot>)> = Mutex::new((None, Vec::new()));
-static CUT_SHARED: AtomicUsize = AtomicUsize::new(0);
+static SHARED_CUTS: AtomicUsize = AtomicUsize::new(0);
 
 pub struct Mapping {
     bytes: Mmap,
@@ -55,7 +55,7 @@ impl Mapping {
         Ok(Self { bytes, slot })
     }
 
-    /// For a file whose readers cannot be told apart, such as a binary. It counts for [`is_any_shared_cut`].
+    /// For a file whose readers cannot be told apart, such as a binary. It counts for [`shared_cuts`].
     pub fn shared(file: &File) -> io::Result<Self> {
         Self::new(file).inspect(|mapping| mapping.slot.is_shared.store(true, SeqCst))
     }
@@ -72,9 +72,9 @@ impl Mapping {
     }
 }
 
-/// Whether a mapping from [`Mapping::shared`] is cut and still in use.
-pub fn is_any_shared_cut() -> bool {
-    CUT_SHARED.load(SeqCst) > 0
+/// How many mappings from [`Mapping::shared`] have been cut so far, in the whole process.
+pub fn shared_cuts() -> usize {
+    SHARED_CUTS.load(SeqCst)
 }
 
 impl Deref for Mapping {
@@ -89,10 +89,8 @@ impl Deref for Mapping {
 impl Drop for Mapping {
     fn drop(&mut self) {
         self.slot.end.store(0, SeqCst);
-        let was_shared = self.slot.is_shared.swap(false, SeqCst);
-        if self.slot.is_cut.swap(false, SeqCst) && was_shared {
-            CUT_SHARED.fetch_sub(1, SeqCst);
-        }
+        self.slot.is_shared.store(false, SeqCst);
+        self.slot.is_cut.store(false, SeqCst);
         POOL.lock()
             .unwrap_or_else(PoisonError::into_inner)
             .1
@@ -132,7 +130,7 @@ fn install_handler(first: &'static Slot) {
     }
 }
 
-extern "C" fn on_bus_error(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
+extern "C" fn on_bus_error(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     let Some(registry) = REGISTRY.get() else {
         return;
     };
@@ -146,7 +144,7 @@ extern "C" fn on_bus_error(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_
     let mut slots = std::iter::successors(Some(registry.first), |slot| slot.next.get().copied());
     if is_fault && let Some(slot) = slots.find(holds) {
         if !slot.is_cut.swap(true, SeqCst) && slot.is_shared.load(SeqCst) {
-            CUT_SHARED.fetch_add(1, SeqCst);
+            SHARED_CUTS.fetch_add(1, SeqCst);
         }
         let start = address & !(registry.page_size - 1);
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
@@ -165,10 +163,23 @@ extern "C" fn on_bus_error(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_
             return;
         }
     }
+    let earlier = &registry.earlier_action;
+    if ![libc::SIG_DFL, libc::SIG_IGN].contains(&earlier.sa_sigaction) {
+        type WithInfo = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+        type Plain = extern "C" fn(c_int);
+        // SAFETY: the address is that of an installed handler, and SA_SIGINFO tells which signature it has.
+        return unsafe {
+            if earlier.sa_flags & libc::SA_SIGINFO == 0 {
+                std::mem::transmute::<usize, Plain>(earlier.sa_sigaction)(signal)
+            } else {
+                std::mem::transmute::<usize, WithInfo>(earlier.sa_sigaction)(signal, info, context)
+            }
+        };
+    }
     // SAFETY: this restores an action that sigaction gave us. A fault comes again when this handler returns, and a
     // signal that was sent is sent again.
     unsafe {
-        libc::sigaction(signal, &registry.earlier_action, std::ptr::null_mut());
+        libc::sigaction(signal, earlier, std::ptr::null_mut());
         if !is_fault {
             libc::raise(signal);
         }
@@ -189,8 +200,9 @@ mod tests {
         file.set_len(1).unwrap();
         assert_eq!((mapping[0], mapping.is_cut()), (7, false));
         assert_eq!(std::hint::black_box(mapping[1 << 19]), 0);
-        assert!(mapping.is_cut() && is_any_shared_cut());
+        assert!(mapping.is_cut());
+        assert_eq!(shared_cuts(), 1);
         drop(mapping);
-        assert!(!is_any_shared_cut() && !Mapping::new(&file).unwrap().is_cut());
+        assert!(!Mapping::new(&file).unwrap().is_cut());
     }
 }

@@ -3,7 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use perf_recording::{
-    mapping, open::stamp::Stamp, recording::Recording, resolve::kernel_symbols::kernel_symbol,
+    open::stamp::Stamp, recording::Recording, resolve::kernel_symbols::kernel_symbol,
 };
 
 use crate::{
@@ -120,7 +120,7 @@ impl Member {
                 "{} changed while it was being read; run again once it is complete",
                 self.name
             )
-        } else if mapping::is_any_shared_cut() {
+        } else if self.has_cut_binary() {
             "a binary was cut short while it was being read; open the recordings again".into()
         } else {
             return Ok(());
@@ -130,9 +130,11 @@ impl Member {
 
     /// Whether opening it again would give the same.
     pub fn is_current(&self) -> bool {
-        self.stamps().iter().all(Stamp::is_current)
-            && !self.is_cut()
-            && !mapping::is_any_shared_cut()
+        self.stamps().iter().all(Stamp::is_current) && !self.is_cut() && !self.has_cut_binary()
+    }
+
+    fn has_cut_binary(&self) -> bool {
+        matches!(&self.source, Source::Raw(recording) if recording.environment.symbols.may_be_cut())
     }
 
     fn is_cut(&self) -> bool {

@@ -8,10 +8,13 @@ use std::{
 use foldhash::HashMap;
 
 use super::binary::Binary;
-use crate::symbols::{
-    files::site::Site,
-    kernel::lists::{KernelIdentity, KernelLists, ModuleIdentity},
-    search::{finder::SymbolOptions, provenance::Provenance},
+use crate::{
+    mapping,
+    symbols::{
+        files::site::Site,
+        kernel::lists::{KernelIdentity, KernelLists, ModuleIdentity},
+        search::{finder::SymbolOptions, provenance::Provenance},
+    },
 };
 
 /// What identifies a binary.
@@ -30,8 +33,8 @@ pub enum Origin {
     Module(KernelIdentity, ModuleIdentity),
 }
 
-#[derive(Default)]
 pub struct SymbolStore {
+    cuts_at_start: usize,
     options: Arc<SymbolOptions>,
     binaries: Mutex<HashMap<Origin, Arc<Binary>>>,
     kernel_lists: Mutex<HashMap<KernelIdentity, Arc<KernelLists>>>,
@@ -41,12 +44,25 @@ pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+impl Default for SymbolStore {
+    fn default() -> Self {
+        Self::new(SymbolOptions::default())
+    }
+}
+
 impl SymbolStore {
     pub fn new(options: SymbolOptions) -> Self {
         Self {
             options: Arc::new(options),
-            ..Self::default()
+            cuts_at_start: mapping::shared_cuts(),
+            binaries: Mutex::default(),
+            kernel_lists: Mutex::default(),
         }
+    }
+
+    /// Whether a binary was cut short since this store was made. It may have been one of another store.
+    pub fn may_be_cut(&self) -> bool {
+        mapping::shared_cuts() != self.cuts_at_start
     }
 
     pub fn options(&self) -> &Arc<SymbolOptions> {
