@@ -24,7 +24,10 @@ use crate::sql::plan::{
 pub fn engine(threads: usize) -> SessionStateBuilder {
     let mut config = SessionConfig::new()
         .with_target_partitions(threads)
-        .with_information_schema(true);
+        .with_information_schema(true)
+        // A repartition's reader waits at the end of an unfinished spill file, though its batch may
+        // be in another writer's file, and all threads stall. This finishes a file after one batch.
+        .set_usize("datafusion.execution.max_spill_file_size_bytes", 1);
     let options = config.options_mut();
     options.sql_parser.default_null_ordering = "nulls_last".into();
     options.sql_parser.collect_spans = true;

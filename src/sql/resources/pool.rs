@@ -15,6 +15,8 @@ use datafusion::{
 
 /// With less, an operator cannot hold the few batches that it needs to make progress.
 const LEAST_SHARE: usize = 4 << 20;
+/// A plan has many operators that hold next to nothing. While they leave room, each may take this much.
+const ROOMY_SHARE: usize = 24 << 20;
 
 #[derive(Debug, Default)]
 pub struct Pool {
@@ -84,9 +86,17 @@ impl MemoryPool for Pool {
             // A sort asks batch by batch, for memory that is already in use, and cannot do with fewer than two.
             let is_minimal = reservation.consumer().name().starts_with("ExternalSorter")
                 && reservation.size() <= 2 * additional;
+            // A grouping that holds next to nothing would free nothing by spilling.
+            let is_first_batch = reservation.consumer().name().contains("AggregateStream")
+                && reservation.size() <= additional / 16;
+            let wanted = reservation.size() + additional;
+            let has_room = self.flexible.load(Relaxed) + additional
+                <= half.min(self.limit.saturating_sub(rigid));
             is_minimal
+                || is_first_batch
                 || is_merge(reservation.consumer())
-                || reservation.size() + additional <= share.max(LEAST_SHARE)
+                || wanted <= share.max(LEAST_SHARE)
+                || (has_room && wanted <= ROOMY_SHARE)
         } else {
             rigid + additional <= self.limit - self.flexible.load(Relaxed).min(half)
         };
@@ -111,5 +121,27 @@ impl MemoryPool for Pool {
 impl fmt::Display for Pool {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} bytes", self.limit)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+
+    #[test]
+    fn idle_operators_leave_their_share_to_the_busy_ones() {
+        let pool: Arc<dyn MemoryPool> = Arc::new(Pool::new(256 << 20));
+        let register = |_| {
+            MemoryConsumer::new("Repartition")
+                .with_can_spill(true)
+                .register(&pool)
+        };
+        let operators: Vec<_> = (0..100).map(register).collect();
+        // Half of the limit is theirs, which is room for six.
+        let granted = operators.iter().filter(|it| it.try_grow(20 << 20).is_ok());
+        assert_eq!(granted.count(), 6);
+        assert!(operators[99].try_grow(LEAST_SHARE).is_ok());
     }
 }
