@@ -12,8 +12,8 @@
 -- column: recording: The recording
 select device, operation, count(*) as requests, sum(bytes) as bytes,
        cast(round(avg(duration)) as bigint) as avg_time,
-       cast(round(percentile_cont(duration, 0.5)) as bigint) as p50,
-       cast(round(percentile_cont(duration, 0.99)) as bigint) as p99,
+       cast(round(percentiles(duration, [0.5, 0.99])[1]) as bigint) as p50,
+       cast(round(percentiles(duration, [0.5, 0.99])[2]) as bigint) as p99,
        max(duration) as max_time, recording
 from block_requests
 group by recording, device, operation

@@ -46,11 +46,12 @@
 -- column: line_id: The line in `c2c` and `mem_accesses`
 -- column: recording: The recording
 with lines as (
-  select line_id, cacheline, rank, recording from c2c where $cacheline is null or cacheline = $cacheline
+  select line_id, cacheline as line_address, rank from c2c where $cacheline is null or cacheline = $cacheline
 ),
 users as (
   select line_id, line_offset, coalesce(data_field, data_symbol) as data_field,
-         ip, symbol, dso, source_file, source_line, pid, tid, comm, count(*) as records,
+         ip, symbol, dso, source_file, source_line, pid, tid, comm, recording,
+         min(line_address) as cacheline, min(rank) as rank, count(*) as records,
          count(*) filter (where is_load) as loads,
          count(*) filter (where is_store) as stores,
          count(*) filter (where local_hitm) as local_hitm,
@@ -65,14 +66,12 @@ users as (
          avg(weight) filter (where local_peer) as mean_local_peer,
          avg(weight) filter (where remote_peer) as mean_remote_peer,
          avg(weight) filter (where is_load and not contended) as mean_load,
-         nullif(count(distinct cpu), 0) as cpu_count,
-         ranges(array_agg(distinct cpu)) as cpus,
+         array_agg(distinct cpu) filter (where cpu is not null) as cpu_list,
          ranges(array_agg(distinct node)) as nodes,
          min(data_node) as data_node,
-         nullif(count(distinct phys_addr - line_offset), 0) as physical_lines
-  from mem_accesses
-  where line_id in (select line_id from mem_accesses where contended)
-  group by 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11
+         cardinality(array_agg(distinct signed(phys_addr) - line_offset) filter (where phys_addr is not null)) as physical_lines
+  from lines join mem_accesses using (line_id)
+  group by 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12
 )
 select cacheline, line_offset, data_field, symbol, tid, loads, stores, local_hitm, remote_hitm,
        source_file, source_line, ip, dso, pid, comm, records, local_peer, remote_peer,
@@ -85,7 +84,7 @@ select cacheline, line_offset, data_field, symbol, tid, loads, stores, local_hit
        percent(stores_miss, sum(stores_miss) over line) as percent_stores_miss,
        percent(stores_unknown, sum(stores_unknown) over line) as percent_stores_unknown,
        mean_local_hitm, mean_remote_hitm, mean_local_peer, mean_remote_peer, mean_load,
-       cpu_count, cpus, nodes, data_node, physical_lines, rank, line_id, recording
-from users join lines using (line_id)
+       cardinality(cpu_list) as cpu_count, ranges(cpu_list) as cpus, nodes, data_node, physical_lines, rank, line_id, recording
+from users
 window line as (partition by line_id)
 order by recording, rank, line_offset, local_hitm + remote_hitm + local_peer + remote_peer desc, tid, ip, comm;

@@ -44,8 +44,6 @@ with sampled as (
   select recording, count(*) as records,
          count(*) filter (where is_load) as loads,
          count(*) filter (where is_store) as stores,
-         count(*) filter (where is_load and coalesce(addr, 0) = 0) as loads_no_address,
-         count(*) filter (where is_store and coalesce(addr, 0) = 0) as stores_no_address,
          count(*) filter (where not is_load and not is_store) as neither,
          count(*) filter (where locked) as locked,
          count(*) filter (where blocked_by_data) as blocked_by_data,
@@ -54,6 +52,8 @@ with sampled as (
 ),
 placed as (
   select recording,
+         count(*) filter (where is_load) as placed_loads,
+         count(*) filter (where is_store) as placed_stores,
          count(*) filter (where local_hitm) as local_hitm,
          count(*) filter (where remote_hitm) as remote_hitm,
          count(*) filter (where local_peer) as local_peer,
@@ -87,7 +87,8 @@ placed as (
 )
 select records, loads, stores, local_hitm, remote_hitm, local_peer, remote_peer,
        loads_lfb, loads_l1, loads_l2, loads_llc, loads_remote, local_dram, remote_dram,
-       stores_hit, stores_miss, stores_unknown, loads_no_address, stores_no_address, neither, unmapped,
+       stores_hit, stores_miss, stores_unknown, loads - coalesce(placed_loads, 0) as loads_no_address,
+       stores - coalesce(placed_stores, 0) as stores_no_address, neither, unmapped,
        locked, blocked_by_data, blocked_by_address, loads_miss, loads_io, loads_uncached, dram_shared,
        local_dram + remote_dram + remote_hitm + loads_remote as llc_misses,
        shared_lines, shared_loads, shared_stores, shared_locked, shared_lfb, shared_l1, shared_l2, shared_llc,

@@ -16,9 +16,9 @@
 select event, level, hit, snoop, count(*) as loads,
        percent(count(*), sum(count(*)) over (partition by recording, event)) as percent,
        avg(weight) as latency_mean,
-       percentile_cont(weight, 0.5) as latency_p50,
-       percentile_cont(weight, 0.9) as latency_p90,
-       percentile_cont(weight, 0.99) as latency_p99,
+       percentiles(weight, [0.5, 0.9, 0.99])[1] as latency_p50,
+       percentiles(weight, [0.5, 0.9, 0.99])[2] as latency_p90,
+       percentiles(weight, [0.5, 0.9, 0.99])[3] as latency_p99,
        max(weight) as latency_max,
        recording
 from mem_samples

@@ -13,8 +13,8 @@
 -- column: number: The call's number
 -- column: recording: The recording
 select name, count(*) as calls, count(error) as errors, sum(duration) as total_time,
-       cast(round(percentile_cont(duration, 0.5)) as bigint) as p50,
-       cast(round(percentile_cont(duration, 0.99)) as bigint) as p99,
+       cast(round(percentiles(duration, [0.5, 0.99])[1]) as bigint) as p50,
+       cast(round(percentiles(duration, [0.5, 0.99])[2]) as bigint) as p99,
        max(duration) as max_time, number, recording
 from syscall_spans
 where ($pid is null or pid = $pid) and ($comm is null or comm = $comm)

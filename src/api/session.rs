@@ -88,6 +88,7 @@ impl Session {
     }
 
     /// Starts one statement. One that makes a view or a table has run when this returns, and has no columns.
+    /// To cancel that one, drop the future.
     pub async fn query(&self, sql: &str) -> Result<Rows> {
         rows_of(self.0.execute(&sql.into(), Arc::default()).await?)
     }

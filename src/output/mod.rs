@@ -6,6 +6,7 @@ pub mod export;
 pub mod flame;
 pub mod layout;
 pub mod lines;
+mod long_table;
 pub mod outlet;
 pub mod pprof;
 pub mod stacks;

@@ -10,6 +10,7 @@ use super::{
     cells::{CellStyle, cells, escape, width},
     layout,
     layout::{GAP, ScreenColumn},
+    long_table,
 };
 use crate::error::Result;
 
@@ -330,6 +331,9 @@ fn fitted(text: &str, width: usize) -> String {
 
 impl Writer for TableWriter<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        if let (Some(columns), None) = (&mut self.shown, self.style.width) {
+            return long_table::write_rows(batch, columns, &self.style, self.out);
+        }
         for ((waiting, array), field) in self
             .waiting
             .iter_mut()

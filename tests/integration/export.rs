@@ -200,3 +200,16 @@ fn a_closed_pipe_ends_the_run_quietly() {
     ));
     assert_eq!((&*outcome.out, &*outcome.err), ("value\n0\n", "status 0\n"));
 }
+
+#[test]
+fn the_rows_of_a_long_table_line_up() {
+    let sql = "select value as n, case when value % 2 = 0 then '日本' end as text, 'x' as last from range(10_000, 30_000)";
+    let out = Place::with(&plain(1)).run(&["-c", sql]).ok().out;
+    let row = |value| {
+        format!(
+            "{value}  {}  x",
+            if value % 2 == 0 { "日本" } else { "NULL" }
+        )
+    };
+    assert_same(out.lines().skip(2), (10_000..30_000).map(row), sql);
+}

@@ -104,6 +104,17 @@ async fn queries_run_at_once_and_are_cancelled_apart() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_table_in_the_making_holds_up_no_other_statement() {
+    let place = Place::with(&everything(1));
+    let session = session_on(&place).await;
+    let endless = "create table t as select sum(value) from range(1_000_000_000_000_000)";
+    let mut making = Box::pin(session.query(endless));
+    assert!(futures::poll!(&mut making).is_pending());
+    let rows = session.collect("select 1").await.unwrap();
+    assert_eq!(rows[0].num_rows(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_recording_that_is_cut_fails_the_query_and_not_the_process() {
     let place = Place::with(&everything(1));
     let session = session_on(&place).await;

@@ -16,7 +16,7 @@ fn every_file_is_built_in_and_documents_its_columns() {
         let text = place.run(&["--show", &name]).ok().out;
         let documented = text
             .lines()
-            .filter_map(|line| line.strip_prefix("-- column: ")?.split(':').next());
+            .filter_map(|line| line.strip_prefix("-- column: ")?.split([':', ' ']).next());
         let documented = documented.collect::<Vec<_>>().join(",");
         let output = place.run(&["-q", &name, "--format", "csv"]).ok().out;
         let header = output.lines().next().unwrap();

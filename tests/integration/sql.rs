@@ -421,3 +421,69 @@ fn a_cast_tells_two_calls_apart() {
         &["true,true"],
     );
 }
+
+#[test]
+fn distinct_integers_are_gathered_by_group() {
+    let sql = "select value % 3, array_sort(array_agg(distinct nullif(value % 6, 3)) filter (where value % 3 < 2))
+               from range(100_000) group by 1 order by 1";
+    Place::with(&plain(1)).gives(sql, &["0,\"[null,0]\"", "1,\"[1,4]\"", "2,"]);
+}
+
+#[test]
+fn in_finds_one_match_among_repeated_keys() {
+    // Finding every match would take ten billion steps.
+    let sql = "select count(*) from range(100_000) where value % 2 in (select value % 1 from range(200_000))";
+    Place::with(&plain(1)).gives(sql, &["50000"]);
+}
+
+#[test]
+fn a_scan_under_a_join_leaves_out_only_what_cannot_match() {
+    let (place, flags) = (
+        Place::with(&plain(30_000)),
+        ["--threads", "3", "--chunk-size", "4k"],
+    );
+    let few = "(select value * 1000 as at from range(40) union all select null)";
+    for (join, expected) in [
+        ("join", "30,30"),
+        ("left join", "41,30"),
+        ("right join", "30000,30000"),
+        ("full join", "30011,30000"),
+    ] {
+        let sql = format!("select count(*), count(symbol) from {few} {join} samples on time = at");
+        assert_eq!(place.rows_of(&flags, &sql), [expected], "{join}");
+    }
+    let sql = "with recursive r(at) as (select 1000 union all select time + 9000 from r join samples on time = at) select max(at) from r";
+    assert_eq!(place.rows_of(&flags, sql), ["37000"]);
+}
+
+#[test]
+fn percentiles_interpolate_between_rows() {
+    let sql = "select percentiles(x, [0, 0.5, 0.875, 1]) from (values (10), (10), (null), (20), (40), (10)) t(x)";
+    Place::with(&plain(1)).gives(sql, &["\"[10.0,10.0,30.0,40.0]\""]);
+}
+
+#[test]
+fn our_aggregates_refuse_what_they_would_ignore() {
+    let place = Place::with(&plain(3));
+    for (call, cause) in [
+        ("percentiles(distinct period, [0.5])", "DISTINCT"),
+        (
+            "percentiles(period, [0.5] order by period desc)",
+            "ORDER BY",
+        ),
+        ("percentiles(period, [1.0 / period])", "constant list"),
+        ("percentiles(period, [2])", "from 0 to 1"),
+        ("call_nodes(distinct stack, period, 0)", "DISTINCT"),
+    ] {
+        let out = place.run(&["-c", &format!("select {call} from samples")]);
+        assert!(
+            out.status == Some(1) && out.err.contains(cause),
+            "{call}: {}",
+            out.err
+        );
+    }
+    place.gives(
+        "select percentiles(period, [0.5]) is null from samples where period < 0",
+        &["true"],
+    );
+}

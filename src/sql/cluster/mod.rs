@@ -29,7 +29,11 @@ use self::{
 };
 use crate::{
     error::{Error, Result},
-    sql::{functions, plan::tuning::scans::provider_of, resources::memory},
+    sql::{
+        functions,
+        plan::tuning::{join_keys, scans::provider_of},
+        resources::memory,
+    },
     tables::{catalog::provider::Scan, schema::job::ScanMode},
 };
 
@@ -87,10 +91,12 @@ impl Cluster {
         };
         if let Some(obstacle) = obstacle(frame.logical_plan())? {
             stays(&format!("it uses {obstacle}"));
-            return Ok(memory::execute(frame, |_| ()).await?);
+            return Ok(memory::execute(frame, join_keys::tell_scans).await?);
         }
-        let inspect =
-            |plan: &Arc<dyn ExecutionPlan>| self.reason_to_stay(plan).into_iter().for_each(stays);
+        let inspect = |plan| {
+            self.reason_to_stay(&plan).into_iter().for_each(stays);
+            Ok(plan)
+        };
         Ok(memory::execute(self.spread(frame), inspect).await?)
     }
 

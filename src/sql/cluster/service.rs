@@ -86,6 +86,7 @@ impl Service {
     ) -> Result<()> {
         let context = limits.context()?;
         functions::register(&context, &Arc::default());
+        context.register_udaf(functions::integer_sets::function());
         functions::stand_ins::all()
             .into_iter()
             .for_each(|function| context.register_udf(function));

@@ -65,7 +65,7 @@ impl Scope {
             .is_some()
     }
 
-    /// The plan of a select that reads no file. Nothing else keeps planning waiting.
+    /// The plan of a select that reads no file. Planning waits only to open a file, so one poll is enough.
     pub(crate) fn plan_at_once(&self, sql: &str) -> Option<LogicalPlan> {
         self.context
             .state()

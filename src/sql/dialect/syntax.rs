@@ -98,7 +98,7 @@ pub fn complete(select: &mut Select) {
 
 /// The parser lets the right side of IS [NOT] DISTINCT FROM take in all that follows, AND and OR too.
 ///
-/// An operator that so got a looser one as its last operand moves down to that one's first operand.
+/// This regroups `a IS DISTINCT FROM (b AND c)` as `(a IS DISTINCT FROM b) AND c`.
 fn regroup_distinctions(expr: &mut Expr) {
     use BinaryOperator::{And, Or};
     /// How loosely it binds, and its first operand.

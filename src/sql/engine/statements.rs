@@ -23,6 +23,7 @@ use crate::{
     sql::{
         dialect::{relations::NoteQuery, scope::Scope},
         functions,
+        plan::tuning::join_keys,
         resources::{limits::Limits, memory},
         saved::{
             library::{Library, SavedQuery},
@@ -150,29 +151,22 @@ impl Engine {
         arguments: Arguments,
         progress: Arc<Progress>,
     ) -> Result<Outcome, Fault> {
-        let mut views = self.views.lock().await;
         let Planned {
             plan,
             sources,
             copy,
             mut notes,
             note_queries,
-        } = plan(&self.scope, statement, header, &arguments).await?;
+        } = self.plan(statement, header, &arguments).await?;
         for query in note_queries {
             notes.extend(self.notes_of(query).await?);
         }
         let (stream, destination) =
             if matches!(plan, LogicalPlan::Ddl(_) | LogicalPlan::Statement(_)) {
-                self.define(
-                    &mut views,
-                    plan,
-                    &sources.relations,
-                    (statement, header, arguments),
-                )
-                .await?;
+                self.define(plan, &sources.relations, (statement, header, arguments))
+                    .await?;
                 (None, Destination::Nowhere)
             } else {
-                drop(views);
                 let destination = copy.map_or(Destination::Caller, |(path, format)| {
                     Destination::File { path, format }
                 });
@@ -189,8 +183,19 @@ impl Engine {
         })
     }
 
+    /// Planning binds names for a moment, so statements are planned one at a time. They run side by side.
+    async fn plan(
+        &self,
+        statement: &Statement,
+        header: &SavedQuery,
+        arguments: &Arguments,
+    ) -> Result<Planned, Fault> {
+        let _turn = self.views.lock().await;
+        plan(&self.scope, statement, header, arguments).await
+    }
+
     async fn notes_of(&self, (sql, query, arguments): NoteQuery) -> Result<Vec<String>, Fault> {
-        let planned = plan(&self.scope, &sql.as_str().into(), &query, &arguments).await;
+        let planned = self.plan(&sql.as_str().into(), &query, &arguments).await;
         let plan = planned.map_err(|fault| fault.inside(&query.file))?.plan;
         let mut notes = Vec::new();
         for batch in self
@@ -210,7 +215,6 @@ impl Engine {
     /// Runs a statement that makes or drops a view or a table, or changes a setting.
     async fn define(
         &self,
-        views: &mut Views,
         plan: LogicalPlan,
         reads: &[TableReference],
         made_with: (&Statement, &SavedQuery, Arguments),
@@ -219,7 +223,9 @@ impl Engine {
             LogicalPlan::Ddl(DdlStatement::CreateView(view)) => (
                 Some(view.name.clone()),
                 Some(
-                    views
+                    self.views
+                        .lock()
+                        .await
                         .describe(&self.scope, &view.name, reads, made_with)
                         .await,
                 ),
@@ -244,7 +250,7 @@ impl Engine {
             // IF EXISTS and IF NOT EXISTS may have left a view as it was.
             let now = self.scope.context.table_provider(name.clone()).await;
             if view.is_some() || !now.is_ok_and(|table| table.table_type() == TableType::View) {
-                views.set(&name, view);
+                self.views.lock().await.set(&name, view);
             }
         }
         Ok(())
@@ -272,7 +278,7 @@ impl Engine {
         if let Some(cluster) = &self.settings.cluster {
             return Ok(shown(cluster.execute(frame, notes).await?));
         }
-        Ok(shown(memory::execute(frame, |_| ()).await?))
+        Ok(shown(memory::execute(frame, join_keys::tell_scans).await?))
     }
 
     /// For a result without rows: what to record, if the recording lacks what the statement reads.

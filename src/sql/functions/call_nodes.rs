@@ -1,11 +1,11 @@
 //! The aggregate that merges stacks into a tree of calls.
 
-use std::sync::Arc;
+use std::{cmp::Reverse, sync::Arc};
 
 use datafusion::{
     arrow::{
         array::{
-            Array, ArrayRef, AsArray, Float64Array, Int64Array, ListArray, StringViewArray,
+            Array, ArrayRef, AsArray, Float64Array, Int64Array, Int64Builder, StringViewArray,
             StructArray, UInt32Array,
         },
         compute::take,
@@ -51,7 +51,13 @@ pub fn function() -> AggregateUDF {
         vec![list(Utf8View), Int64, Float64],
         Arc::new(list(Struct(node_fields()))),
         Volatility::Immutable,
-        Arc::new(|_| Ok(Box::new(CallTree::new()))),
+        Arc::new(|call| {
+            if call.is_distinct {
+                let refusal = "call_nodes takes no DISTINCT; select distinct rows in a subquery";
+                return Err(Error::new(refusal).into());
+            }
+            Ok(Box::<DistinctStacks>::default())
+        }),
         Arc::new(vec![
             list(Utf8View),
             list(UInt32),
@@ -62,216 +68,216 @@ pub fn function() -> AggregateUDF {
     )
 }
 
-/// Node 0 is above the roots, and a parent comes before its children.
+/// The stacks so far, stored flat. A node costs ten times as much as a frame, so only those that are shown are built.
 #[derive(Debug, Default)]
-struct CallTree {
+struct DistinctStacks {
     names: HashMap<Box<str>, u32>,
-    name_bytes: usize,
-    /// By its parent and its name, each node.
-    children: HashMap<(u32, u32), u32>,
-    /// By node, the weight of the stacks that end there.
-    own: Vec<i64>,
-    has_weights: bool,
+    /// Each stack's names, root first, and its weight.
+    weights: HashMap<Box<[u32]>, Option<i64>>,
     min_percent: Option<f64>,
 }
 
-fn add_up(sum: &mut i64, more: i64) -> Result<()> {
-    *sum = sum
-        .checked_add(more)
-        .ok_or_else(|| Error::new("a sum does not fit in 64 bits; divide the weights"))?;
-    Ok(())
+/// As for `sum`, NULL counts only if all is NULL.
+fn add_up(sum: Option<i64>, more: Option<i64>) -> Result<Option<i64>> {
+    let (Some(sum), Some(more)) = (sum, more) else {
+        return Ok(sum.or(more));
+    };
+    let too_large = || Error::new("a sum does not fit in 64 bits; divide the weights");
+    Ok(Some(sum.checked_add(more).ok_or_else(too_large)?))
 }
 
-fn one_list(items: impl Array + 'static) -> ScalarValue {
+pub(super) fn one_list(items: impl Array + 'static) -> ScalarValue {
     SingleRowListArrayBuilder::new(Arc::new(items)).build_list_scalar()
 }
 
-impl CallTree {
-    fn new() -> Self {
-        Self {
-            own: vec![0],
-            ..Self::default()
-        }
-    }
-
+impl DistinctStacks {
     fn name(&mut self, name: &str) -> u32 {
         self.names.get(name).copied().unwrap_or_else(|| {
-            self.name_bytes += name.len();
             self.names.insert(name.into(), self.names.len() as u32);
             self.names.len() as u32 - 1
         })
     }
 
-    fn child(&mut self, parent: u32, name: u32) -> u32 {
-        *self.children.entry((parent, name)).or_insert_with(|| {
-            self.own.push(0);
-            self.own.len() as u32 - 1
-        })
+    fn add(&mut self, stack: &[u32], weight: Option<i64>) -> Result<()> {
+        match self.weights.get_mut(stack) {
+            Some(sum) => *sum = add_up(*sum, weight)?,
+            None => _ = self.weights.insert(stack.into(), weight),
+        }
+        Ok(())
     }
 
-    /// The names by their numbers, and by node its parent and its name.
-    fn take_apart(&self) -> (StringViewArray, Vec<(u32, u32)>) {
-        let (mut names, mut links) = (vec![""; self.names.len()], vec![(0, 0); self.own.len()]);
-        self.names
-            .iter()
-            .for_each(|(name, &number)| names[number as usize] = name);
-        self.children
-            .iter()
-            .for_each(|(&link, &node)| links[node as usize] = link);
-        (StringViewArray::from_iter_values(names), links)
+    fn note_min_percent(&mut self, values: &ArrayRef) {
+        self.min_percent = self
+            .min_percent
+            .or_else(|| values.as_primitive::<Float64Type>().iter().flatten().next());
+    }
+
+    fn names_by_number(&self) -> StringViewArray {
+        let mut names = vec![""; self.names.len()];
+        for (name, &number) in &self.names {
+            names[number as usize] = name;
+        }
+        StringViewArray::from_iter_values(names)
     }
 }
 
-impl Accumulator for CallTree {
+/// A node: the sorted stacks that go through it.
+struct Subtree<'a> {
+    stacks: &'a [(&'a [u32], Option<i64>)],
+    depth: usize,
+    total: Option<i64>,
+}
+
+impl<'a> Subtree<'a> {
+    fn new(stacks: &'a [(&'a [u32], Option<i64>)], depth: usize) -> Result<Self> {
+        let total = stacks
+            .iter()
+            .try_fold(None, |sum, stack| add_up(sum, stack.1))?;
+        Ok(Self {
+            stacks,
+            depth,
+            total,
+        })
+    }
+
+    fn name(&self) -> u32 {
+        self.stacks[0].0[self.depth]
+    }
+
+    /// A stack that ends here sorts before those that go on.
+    fn own_weight(&self) -> Option<i64> {
+        let (first, weight) = self.stacks[0];
+        if first.len() == self.depth + 1 {
+            weight
+        } else {
+            self.total.and(Some(0))
+        }
+    }
+}
+
+impl Accumulator for DistinctStacks {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
         let (stacks, weights) = (
             values[0].as_list::<i32>(),
             values[1].as_primitive::<Int64Type>(),
         );
-        self.min_percent = self.min_percent.or_else(|| {
-            values[2]
-                .as_primitive::<Float64Type>()
-                .iter()
-                .flatten()
-                .next()
-        });
+        self.note_min_percent(&values[2]);
         // Within a batch, a name's view is quicker to look up than its text.
-        let (names, mut by_view) = (stacks.values().as_string_view(), HashMap::default());
-        for (row, ends) in stacks
-            .value_offsets()
-            .windows(2)
-            .enumerate()
-            .filter(|(row, _)| stacks.is_valid(*row))
-        {
-            let mut node = 0;
+        let (names, mut by_view, mut stack) = (
+            stacks.values().as_string_view(),
+            HashMap::default(),
+            Vec::new(),
+        );
+        for (row, (ends, weight)) in stacks.value_offsets().windows(2).zip(weights).enumerate() {
+            stack.clear();
             for frame in (ends[0] as usize..ends[1] as usize).rev() {
-                let name = match names.is_valid(frame) {
+                stack.push(match names.is_valid(frame) {
                     true => *by_view
                         .entry(names.views()[frame])
                         .or_insert_with(|| self.name(names.value(frame))),
                     false => self.name("[unknown]"),
-                };
-                node = self.child(node, name);
+                });
             }
-            if weights.is_valid(row) {
-                self.has_weights = true;
-                add_up(&mut self.own[node as usize], weights.value(row))?;
+            if stacks.is_valid(row) {
+                self.add(&stack, weight)?;
             }
         }
         Ok(())
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
-        let (names, links) = self.take_apart();
-        let (parents, numbers): (Vec<_>, Vec<_>) = links.into_iter().unzip();
-        let own = if self.has_weights {
-            self.own.clone()
-        } else {
-            Vec::new()
-        };
-        let [parents, numbers] = [parents, numbers].map(UInt32Array::from).map(one_list);
+        let (mut frames, mut lengths, mut weights) = (Vec::new(), Vec::new(), Vec::new());
+        for (stack, weight) in std::mem::take(&mut self.weights) {
+            frames.extend_from_slice(&stack);
+            lengths.push(stack.len() as u32);
+            weights.push(weight);
+        }
+        let [frames, lengths] = [frames, lengths].map(UInt32Array::from).map(one_list);
         Ok(vec![
-            one_list(names),
-            parents,
-            numbers,
-            one_list(Int64Array::from(own)),
+            one_list(self.names_by_number()),
+            frames,
+            lengths,
+            one_list(Int64Array::from(weights)),
             self.min_percent.into(),
         ])
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
-        self.min_percent = self.min_percent.or_else(|| {
-            states[4]
-                .as_primitive::<Float64Type>()
-                .iter()
-                .flatten()
-                .next()
-        });
+        self.note_min_percent(&states[4]);
         for row in (0..states[0].len()).filter(|&row| states[0].is_valid(row)) {
-            let [names, parents, numbers, own] =
-                [0, 1, 2, 3].map(|part| ListArray::value(states[part].as_list(), row));
+            let [names, frames, lengths, weights] =
+                [0, 1, 2, 3].map(|part| states[part].as_list::<i32>().value(row));
             let names: Vec<_> = names
                 .as_string_view()
                 .iter()
                 .flatten()
                 .map(|name| self.name(name))
                 .collect();
-            let links = parents
+            let mut frames = frames
                 .as_primitive::<UInt32Type>()
                 .values()
                 .iter()
-                .zip(numbers.as_primitive::<UInt32Type>().values());
-            let mut nodes = vec![0];
-            for (&parent, &name) in links.skip(1) {
-                nodes.push(self.child(nodes[parent as usize], names[name as usize]));
-            }
-            self.has_weights |= !own.is_empty();
-            for (node, &weight) in nodes
-                .into_iter()
-                .zip(own.as_primitive::<Int64Type>().values())
+                .map(|&name| names[name as usize]);
+            for (&length, weight) in lengths
+                .as_primitive::<UInt32Type>()
+                .values()
+                .iter()
+                .zip(weights.as_primitive::<Int64Type>())
             {
-                add_up(&mut self.own[node as usize], weight)?;
+                self.add(
+                    &frames.by_ref().take(length as usize).collect::<Vec<_>>(),
+                    weight,
+                )?;
             }
         }
         Ok(())
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        let ((names, links), mut totals) = (self.take_apart(), self.own.clone());
-        for (node, &(parent, _)) in links.iter().enumerate().skip(1).rev() {
-            let total = totals[node];
-            add_up(&mut totals[parent as usize], total)?;
-        }
-        let percent =
-            |node: usize| (totals[0] != 0).then(|| 100.0 * totals[node] as f64 / totals[0] as f64);
-        let least = self.min_percent.filter(|&least| least > 0.0);
-        let mut kept: Vec<usize> = (1..links.len())
-            .filter(|&node| least.is_none() || percent(node) >= least)
+        let names = self.names_by_number();
+        let mut stacks: Vec<_> = self
+            .weights
+            .iter()
+            .map(|(stack, &weight)| (&**stack, weight))
             .collect();
-        kept.sort_unstable_by_key(|&node| {
-            (
-                links[node].0,
-                std::cmp::Reverse(totals[node]),
-                names.value(links[node].1 as usize),
-            )
-        });
+        stacks.sort_unstable();
+        let whole = Subtree::new(&stacks, 0)?.total.filter(|&whole| whole != 0);
+        let percent = |total: Option<i64>| Some(100.0 * total? as f64 / whole? as f64);
+        let least = self.min_percent.filter(|&least| least > 0.0);
 
-        let (mut shown, mut waiting) = (Vec::with_capacity(kept.len() + 1), vec![(0, -1)]);
-        while let Some((node, depth)) = waiting.pop() {
-            shown.push((node, depth));
-            let first = kept.partition_point(|&other| (links[other].0 as usize) < node);
-            let count = kept[first..]
-                .iter()
-                .take_while(|&&other| links[other].0 as usize == node)
-                .count();
-            waiting.extend(
-                kept[first..first + count]
-                    .iter()
-                    .rev()
-                    .map(|&child| (child, depth + 1)),
-            );
+        let (mut depths, mut symbols) = (Vec::new(), Vec::new());
+        let (mut totals, mut own) = (Int64Builder::new(), Int64Builder::new());
+        let (mut waiting, mut below) = (Vec::new(), (&stacks[..], 0));
+        loop {
+            let ((stacks, depth), siblings) = (below, waiting.len());
+            for stacks in stacks
+                .chunk_by(|a, b| a.0.get(depth) == b.0.get(depth))
+                .filter(|stacks| stacks[0].0.len() > depth)
+            {
+                let branch = Subtree::new(stacks, depth)?;
+                if least.is_none() || percent(branch.total) >= least {
+                    waiting.push(branch);
+                }
+            }
+            // The heaviest goes on top.
+            waiting[siblings..].sort_unstable_by_key(|branch| {
+                (branch.total, Reverse(names.value(branch.name() as usize)))
+            });
+            let Some(branch) = waiting.pop() else { break };
+            depths.push(branch.depth as i64);
+            symbols.push(branch.name());
+            totals.append_option(branch.total);
+            own.append_option(branch.own_weight());
+            below = (branch.stacks, branch.depth + 1);
         }
-        let nodes = || shown[1..].iter().map(|&(node, _)| node);
-        let weights = |of: &[i64]| {
-            Arc::new(
-                nodes()
-                    .map(|node| self.has_weights.then_some(of[node]))
-                    .collect::<Int64Array>(),
-            )
-        };
+        let totals = totals.finish();
         let columns: Vec<ArrayRef> = vec![
-            Arc::new(Int64Array::from_iter_values(1..shown.len() as i64)),
-            Arc::new(Int64Array::from_iter_values(
-                shown[1..].iter().map(|&(_, depth)| depth),
-            )),
-            take(
-                &names,
-                &UInt32Array::from_iter_values(nodes().map(|node| links[node].1)),
-                None,
-            )?,
-            weights(&totals),
-            weights(&self.own),
-            Arc::new(nodes().map(percent).collect::<Float64Array>()),
+            Arc::new(Int64Array::from_iter_values(1..=depths.len() as i64)),
+            Arc::new(Int64Array::from(depths)),
+            take(&names, &UInt32Array::from(symbols), None)?,
+            Arc::new(totals.clone()),
+            Arc::new(own.finish()),
+            Arc::new(totals.iter().map(percent).collect::<Float64Array>()),
         ];
         Ok(one_list(StructArray::try_new(
             node_fields(),
@@ -280,11 +286,8 @@ impl Accumulator for CallTree {
         )?))
     }
 
+    /// The stacks are left out of the memory limit. They must all meet in the end, so spilling them would only fail later.
     fn size(&self) -> usize {
         size_of::<Self>()
-            + self.names.capacity() * 25
-            + self.name_bytes
-            + self.children.capacity() * 13
-            + self.own.capacity() * 8
     }
 }

@@ -1,9 +1,11 @@
 //! The functions that perf-sql adds to DataFusion's, each with its doc and an example.
 
 mod call_nodes;
+pub mod integer_sets;
 mod lists;
 mod names;
 pub mod numbers;
+mod percentiles;
 mod sharing;
 pub mod stand_ins;
 mod text;
@@ -110,7 +112,7 @@ fn scalars(members: &Arc<[Member]>) -> impl Iterator<Item = ScalarFunction> {
 pub fn docs() -> Vec<Doc> {
     let mut docs: Vec<_> = scalars(&Arc::default())
         .map(|function| function.doc)
-        .chain([call_nodes::DOC, sharing::DOC])
+        .chain([call_nodes::DOC, percentiles::DOC, sharing::DOC])
         .collect();
     docs.sort_by_key(Doc::name);
     docs
@@ -126,6 +128,7 @@ pub fn reads_recordings(name: &str) -> bool {
 pub fn register(context: &SessionContext, members: &Arc<[Member]>) {
     scalars(members).for_each(|function| context.register_udf(ScalarUDF::from(function)));
     context.register_udaf(call_nodes::function());
+    context.register_udaf(percentiles::function());
     context.register_udaf(sharing::function());
 }
 

@@ -49,12 +49,7 @@ pub fn all() -> Vec<ScalarFunction> {
         }),
         ScalarFunction::new(bar, 2..=3, DataType::Utf8View, bars),
         ScalarFunction::new(fold, 1..=1, DataType::Utf8View, folded),
-        ScalarFunction::new(ranges, 1..=1, DataType::Utf8View, |arguments| {
-            let lists = argument(&arguments[0], &DataType::new_list(DataType::Int64, true))?;
-            texts(lists.as_list::<i32>().iter().map(|list| {
-                spelled_ranges(list?.as_primitive::<Int64Type>().iter().flatten().collect())
-            }))
-        }),
+        ScalarFunction::new(ranges, 1..=1, DataType::Utf8View, spelled_ranges),
     ]
 }
 
@@ -111,21 +106,26 @@ fn folded(arguments: &[ArrayRef]) -> Result<ArrayRef> {
     Ok(Arc::new(lines.finish()))
 }
 
-fn spelled_ranges(mut numbers: Vec<i64>) -> Option<String> {
-    numbers.sort_unstable();
-    numbers.dedup();
-    let spell = |run: &[i64]| {
-        if let [first, .., last] = run {
-            format!("{first}-{last}")
-        } else {
-            run[0].to_string()
+fn spelled_ranges(arguments: &[ArrayRef]) -> Result<ArrayRef> {
+    let lists = argument(&arguments[0], &DataType::new_list(DataType::Int64, true))?;
+    let lists = lists.as_list::<i32>();
+    let values = lists.values().as_primitive::<Int64Type>();
+    let (mut texts, mut numbers, mut text) = (StringViewBuilder::new(), Vec::new(), String::new());
+    for (row, ends) in lists.value_offsets().windows(2).enumerate() {
+        let known = (ends[0] as usize..ends[1] as usize).filter(|&index| values.is_valid(index));
+        numbers.clear();
+        numbers.extend(known.map(|index| values.value(index)));
+        numbers.sort_unstable();
+        numbers.dedup();
+        text.clear();
+        for run in numbers.chunk_by(|a, b| a + 1 == *b) {
+            text += itoa::Buffer::new().format(run[0]);
+            if let [_, .., last] = run {
+                text.extend(["-", itoa::Buffer::new().format(*last)]);
+            }
+            text.push(',');
         }
-    };
-    (!numbers.is_empty()).then(|| {
-        numbers
-            .chunk_by(|a, b| a + 1 == *b)
-            .map(spell)
-            .collect::<Vec<_>>()
-            .join(",")
-    })
+        texts.append_option(text.strip_suffix(',').filter(|_| lists.is_valid(row)));
+    }
+    Ok(Arc::new(texts.finish()))
 }

@@ -67,7 +67,7 @@ impl ExprPlanner for UnsignedArithmetic {
     }
 }
 
-/// The operand's type, which a cast makes it show where it would claim another until the plan is analyzed.
+/// The operand's final type. This adds a cast if the operand would report another type before analysis.
 fn settle_type(operand: &mut Expr, schema: &DFSchema) -> Option<DataType> {
     let claimed = operand.get_type(schema).ok()?;
     // Arithmetic has been here already.

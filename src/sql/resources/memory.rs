@@ -67,11 +67,13 @@ pub fn runtime(limit: usize) -> Result<Arc<RuntimeEnv>> {
         .build_arc()
 }
 
-/// Runs a query. Hash joins are fast but cannot spill, so if memory runs out before the first row,
+/// Runs a query, whose physical plan goes through `finish`.
+///
+/// Hash joins are fast but cannot spill, so if memory runs out before the first row,
 /// the query starts again with merge joins.
 pub async fn execute(
     frame: DataFrame,
-    inspect: impl FnOnce(&Arc<dyn ExecutionPlan>),
+    finish: impl FnOnce(Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>>,
 ) -> Result<SendableRecordBatchStream> {
     let mut has_join = false;
     frame.logical_plan().apply_with_subqueries(|node| {
@@ -83,8 +85,7 @@ pub async fn execute(
         Arc::new(frame.task_ctx()),
         frame.create_physical_plan().await?,
     );
-    inspect(&plan);
-    let mut rows = execute_stream(plan, task)?;
+    let mut rows = execute_stream(finish(plan)?, task)?;
     let Some(spare) = spare else { return Ok(rows) };
     let schema = rows.schema();
     let start = async move {

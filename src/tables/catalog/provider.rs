@@ -72,6 +72,7 @@ impl Provider {
             mode: self.mode.clone(),
             limit,
             share: (0, 1),
+            wanted_values: Vec::new(),
             threads,
             progress: Arc::default(),
         };

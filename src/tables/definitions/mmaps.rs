@@ -14,19 +14,19 @@ use crate::tables::{
 };
 
 /// A mapping or a part of one, and the thread that it belongs to.
-struct Part {
+struct MapPiece {
     map: u32,
     range: Range<u64>,
     thread: Option<u32>,
 }
 
-type C = Column<Part>;
+type C = Column<MapPiece>;
 
-fn map<'a>(r: &Resolver<'a>, part: &Part) -> &'a Map {
+fn map<'a>(r: &Resolver<'a>, part: &MapPiece) -> &'a Map {
     &r.recording.maps.all[part.map as usize]
 }
 
-fn dso<'a>(r: &Resolver<'a>, part: &Part) -> Option<&'a Dso> {
+fn dso<'a>(r: &Resolver<'a>, part: &MapPiece) -> Option<&'a Dso> {
     r.recording.maps.dso_of(part.map)
 }
 
@@ -101,12 +101,12 @@ fn columns() -> Vec<C> {
 }
 
 pub fn table() -> Table {
-    fn list(recording: &Recording, _: &Progress, emit: Take<Part>) -> Listing {
+    fn list(recording: &Recording, _: &Progress, emit: Take<MapPiece>) -> Listing {
         let mut announced = (0..)
             .zip(&recording.maps.all)
             .filter(|(_, map)| map.path.is_some());
         announced.try_for_each(|(index, map)| {
-            emit(Part {
+            emit(MapPiece {
                 map: index,
                 range: map.range.clone(),
                 thread: map.thread,
@@ -126,11 +126,11 @@ pub fn table() -> Table {
 }
 
 pub fn final_table() -> Table {
-    fn list(recording: &Recording, _: &Progress, emit: Take<Part>) -> Listing {
+    fn list(recording: &Recording, _: &Progress, emit: Take<MapPiece>) -> Listing {
         recording.tasks.processes.iter().try_for_each(|process| {
             let mut parts = recording.maps.last_of(process).into_iter();
             parts.try_for_each(|(range, map)| {
-                emit(Part {
+                emit(MapPiece {
                     map,
                     range,
                     thread: Some(process.main_thread),

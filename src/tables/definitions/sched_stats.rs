@@ -13,7 +13,7 @@ use crate::tables::{
     schema::{column::Column, table::Table},
 };
 
-struct Counter {
+struct SchedCounter {
     time: u64,
     cpu: u32,
     domain: Option<u16>,
@@ -21,9 +21,9 @@ struct Counter {
     value: u64,
 }
 
-type C = Column<Counter>;
+type C = Column<SchedCounter>;
 
-fn list(recording: &Recording, _: &Progress, emit: Take<Counter>) -> Listing {
+fn list(recording: &Recording, _: &Progress, emit: Take<SchedCounter>) -> Listing {
     let rows = recording.rows_of(Kinds::of(&[
         PERF_RECORD_SCHEDSTAT_CPU,
         PERF_RECORD_SCHEDSTAT_DOMAIN,
@@ -36,7 +36,7 @@ fn list(recording: &Recording, _: &Progress, emit: Take<Counter>) -> Listing {
     } in rows.filter_map(|row| Snapshot::parse(recording.record(&row)?))
     {
         counters.into_iter().try_for_each(|(name, value)| {
-            emit(Counter {
+            emit(SchedCounter {
                 time,
                 cpu,
                 domain,

@@ -9,7 +9,7 @@ use datafusion::arrow::{
 use foldhash::HashMap;
 use perf_recording::{recording::row::Row, resolve::resolver::Resolver};
 
-use super::grouping::Keys;
+use super::grouping::{Keys, retain};
 use crate::{
     error::Result,
     tables::schema::{column::Column, job::Filter, key::Key},
@@ -29,7 +29,7 @@ impl Builder<'_> {
         let mut distinct = HashMap::<Key, (Vec<Row>, UInt32Array)>::default();
         let build = |&column: &usize| {
             let Column { info, fill } = &self.columns[column];
-            if matches!(info.key, Key::Value | Key::Row | Key::Constant) {
+            if !info.key.is_worth_deduplicating() {
                 return Ok(fill(&mut self.resolver, rows));
             }
             let (firsts, indexes) = distinct
@@ -45,8 +45,56 @@ impl Builder<'_> {
         columns.iter().map(build).collect()
     }
 
-    pub fn passes(&mut self, filter: &Filter, rows: &mut [Row]) -> Result<BooleanBuffer> {
-        filter.passes(self.build(&filter.columns, rows)?, rows.len())
+    /// Keeps only the rows that pass all filters. `retain_others` gets each mask, so that the caller can filter the
+    /// rows' counts and sums too.
+    pub fn filter(
+        &mut self,
+        filters: &[&Filter],
+        rows: &mut Vec<Row>,
+        mut retain_others: impl FnMut(&BooleanBuffer),
+    ) -> Result<()> {
+        let columns = self.columns;
+        let key_of = |filter: &Filter| {
+            let mut keys = filter
+                .columns
+                .iter()
+                .map(|&column| columns[column].info.key);
+            keys.next()
+                .filter(|first| first.is_worth_deduplicating() && keys.all(|key| key == *first))
+        };
+        for run in filters.chunk_by(|a, b| key_of(a).is_some() && key_of(a) == key_of(b)) {
+            let passes = match key_of(run[0]) {
+                Some(key) => self.passes_by_key(key, run, rows)?,
+                None => run[0].passes(self.build(&run[0].columns, rows)?, rows.len())?,
+            };
+            retain(rows, &passes);
+            retain_others(&passes);
+        }
+        Ok(())
+    }
+
+    /// Tests one row of each key. As for whole rows, a filter sees only what those before it have let pass.
+    fn passes_by_key(
+        &mut self,
+        key: Key,
+        filters: &[&Filter],
+        rows: &mut [Row],
+    ) -> Result<BooleanBuffer> {
+        let (mut firsts, indexes) = first_of_each(key, &mut self.resolver, rows);
+        let (mut verdicts, mut left) = (vec![false; firsts.len()], Vec::from_iter(0..firsts.len()));
+        for filter in filters {
+            let values = filter
+                .columns
+                .iter()
+                .map(|&column| (self.columns[column].fill)(&mut self.resolver, &firsts));
+            let passes = filter.passes(values.collect(), firsts.len())?;
+            retain(&mut firsts, &passes);
+            retain(&mut left, &passes);
+        }
+        left.into_iter().for_each(|first| verdicts[first] = true);
+        Ok(BooleanBuffer::collect_bool(rows.len(), |row| {
+            verdicts[indexes.value(row) as usize]
+        }))
     }
 
     pub fn integers(&mut self, column: usize, rows: &[Row]) -> Vec<Option<i64>> {
@@ -89,28 +137,52 @@ impl Builder<'_> {
 
 /// The first row of each key, and for every row the index of its first.
 fn first_of_each(key: Key, resolver: &mut Resolver, rows: &mut [Row]) -> (Vec<Row>, UInt32Array) {
-    let (mut known, mut firsts, mut indexes) = (
-        HashMap::default(),
-        Vec::new(),
-        Vec::with_capacity(rows.len()),
-    );
-    // Most keys have few values, which a small cache finds faster than the map.
-    let mut recent = [None; 256];
+    let (mut firsts, mut indexes) = (Firsts::new(), vec![0; rows.len()]);
     key.read(resolver, rows, |row, value| {
-        let slot =
-            &mut recent[(value.unwrap_or(0).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize];
-        let index = match *slot {
-            Some((cached, index)) if cached == value => index,
-            _ => *known.entry(value).or_insert_with(|| {
-                firsts.push(row);
-                firsts.len() as u32 - 1
-            }),
-        };
-        *slot = Some((value, index));
-        indexes.push(index);
+        indexes[row] = firsts.index_of(value, row)
     });
-    (
-        firsts.into_iter().map(|row| rows[row]).collect(),
-        indexes.into(),
-    )
+    let firsts = firsts.rows.into_iter().map(|row| rows[row]).collect();
+    (firsts, indexes.into())
+}
+
+/// Numbers the values of a key in the order in which they first come.
+struct Firsts {
+    rows: Vec<usize>,
+    known: HashMap<Option<u64>, u32>,
+    /// Most keys have few values, which a small cache finds faster than the map.
+    recent: [Option<(u64, u32)>; 256],
+}
+
+impl Firsts {
+    fn new() -> Self {
+        Self {
+            rows: Vec::new(),
+            known: HashMap::default(),
+            recent: [None; 256],
+        }
+    }
+
+    #[inline(always)]
+    fn index_of(&mut self, value: Option<u64>, row: usize) -> u32 {
+        let Some(word) = value else {
+            return self.look_up(None, row);
+        };
+        let slot = (word.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize;
+        match self.recent[slot] {
+            Some((cached, index)) if cached == word => index,
+            _ => {
+                let index = self.look_up(value, row);
+                self.recent[slot] = Some((word, index));
+                index
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, value: Option<u64>, row: usize) -> u32 {
+        *self.known.entry(value).or_insert_with(|| {
+            self.rows.push(row);
+            self.rows.len() as u32 - 1
+        })
+    }
 }

@@ -19,8 +19,10 @@ pub struct Tally {
 
 pub fn retain<T>(items: &mut Vec<T>, passes: &BooleanBuffer) {
     if passes.count_set_bits() < passes.len() {
-        let mut passes = passes.iter();
-        items.retain(|_| passes.next() == Some(true));
+        for (kept, index) in passes.set_indices().enumerate() {
+            items.swap(kept, index);
+        }
+        items.truncate(passes.count_set_bits());
     }
 }
 
@@ -47,12 +49,6 @@ impl Tally {
             counts: self.counts[range].to_vec(),
             sums,
         }
-    }
-
-    pub fn retain(&mut self, passes: &BooleanBuffer) {
-        retain(&mut self.rows, passes);
-        retain(&mut self.counts, passes);
-        self.sums.iter_mut().for_each(|sums| retain(sums, passes));
     }
 
     /// Adds `row` with the count and sums of `source`'s row at `index`.

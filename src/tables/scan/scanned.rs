@@ -31,7 +31,7 @@ use crate::{
 };
 
 /// A recording of fewer chunks is read by one thread, which then names each address once.
-const FEWEST_DIVIDED: usize = 4;
+const MIN_CHUNKS_FOR_THREADS: usize = 4;
 
 struct Scanned {
     columns: Vec<Column<Row>>,
@@ -99,7 +99,7 @@ impl TableReader for Scanned {
             .iter()
             .filter(|chunk| selection.may_match(chunk))
             .collect();
-        let is_divided = chunks.len() >= FEWEST_DIVIDED;
+        let is_divided = chunks.len() >= MIN_CHUNKS_FOR_THREADS;
         let is_brief = job.filters.is_empty() && job.limit.is_some_and(|limit| limit <= 8192);
         let threads = if is_divided && !is_brief {
             job.threads

@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use datafusion::arrow::{
+    array::{ArrayRef, AsArray, Int64Array, RecordBatch},
+    buffer::BooleanBuffer,
+    datatypes::Int64Type,
+};
 use perf_recording::{recording::row::Row, resolve::resolver::Resolver};
 
 use super::{
@@ -121,7 +125,8 @@ impl<'a> Worker<'a> {
                 None,
             )
         });
-        // Names come in a second round, once for each distinct stack, and symbols load during the first.
+        // Group by stack id first and by the frames' names second, so that each stack is symbolized once.
+        // Symbols load in the background during the first round.
         let unnamed = |key: GroupKey| {
             if key.0 == Key::Labels {
                 (Key::Stack, None)
@@ -162,9 +167,17 @@ impl<'a> Worker<'a> {
     pub fn add(&mut self, mut rows: Vec<Row>, emit: Emit) -> Result<()> {
         // An empty batch tells whether anyone still listens.
         emit(RecordBatch::new_empty(Arc::clone(&self.job.schema)))?;
-        for filter in &self.early {
-            let passes = self.builder.passes(filter, &mut rows)?;
-            retain(&mut rows, &passes);
+        self.builder.filter(&self.early, &mut rows, |_| ())?;
+        for (column, wanted) in &self.job.wanted_values {
+            if let Some(wanted) = wanted.get() {
+                let values =
+                    (self.builder.columns[*column].fill)(&mut self.builder.resolver, &rows);
+                let values = values.as_primitive::<Int64Type>().values();
+                retain(
+                    &mut rows,
+                    &BooleanBuffer::collect_bool(values.len(), |row| wanted.contains(&values[row])),
+                );
+            }
         }
         let sums = self
             .summed
@@ -267,17 +280,17 @@ impl<'a> Worker<'a> {
         Ok(())
     }
 
-    fn emit_batch(&mut self, mut tally: Tally, emit: Emit) -> Result<()> {
+    fn emit_batch(&mut self, tally: Tally, emit: Emit) -> Result<()> {
         self.job.progress.check()?;
-        for filter in &self.late {
-            let passes = self.builder.passes(filter, &mut tally.rows)?;
-            tally.retain(&passes);
-        }
         let Tally {
             mut rows,
-            counts,
-            sums,
+            mut counts,
+            mut sums,
         } = tally;
+        self.builder.filter(&self.late, &mut rows, |passes| {
+            retain(&mut counts, passes);
+            sums.iter_mut().for_each(|sums| retain(sums, passes));
+        })?;
         rows.truncate(self.job.limit.unwrap_or(usize::MAX));
         let sum_of = |column: &usize| self.summed?.iter().position(|summed| summed == column);
         let plain: Vec<usize> = self

@@ -1,6 +1,9 @@
 //! What a query asks of a table: columns, filters, an order, and which share of the work.
 
-use std::{ops::RangeInclusive, sync::Arc};
+use std::{
+    ops::RangeInclusive,
+    sync::{Arc, OnceLock},
+};
 
 use datafusion::{
     arrow::{
@@ -16,6 +19,7 @@ use datafusion::{
     logical_expr::{BinaryExpr, Expr, Operator, col},
     physical_plan::PhysicalExpr,
 };
+use foldhash::HashSet;
 use perf_recording::progress::Progress;
 
 use crate::error::Result;
@@ -117,12 +121,17 @@ pub fn batch(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<
     )?)
 }
 
+/// Set once the other side of the join has been read.
+pub type WantedValues = Arc<OnceLock<HashSet<i64>>>;
+
 #[derive(Debug, Clone)]
 pub struct Job {
     /// The table's columns to give. In [`ScanMode::Grouped`], the row count follows them.
     pub projection: Vec<usize>,
     pub schema: SchemaRef,
     pub filters: Vec<Filter>,
+    /// For some integer columns, the values that a join above can match. Rows with others may be left out.
+    pub wanted_values: Vec<(usize, WantedValues)>,
     pub mode: ScanMode,
     /// No more rows than this are needed from one partition.
     pub limit: Option<usize>,

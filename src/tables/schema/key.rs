@@ -43,6 +43,11 @@ fn find_stacks(resolver: &mut Resolver, rows: &mut [Row]) {
 }
 
 impl Key {
+    /// Whether finding the rows that share it saves work.
+    pub fn is_worth_deduplicating(self) -> bool {
+        !matches!(self, Self::Value | Self::Row | Self::Constant)
+    }
+
     /// Gives `put` each row's index and key.
     pub fn read(self, r: &mut Resolver, rows: &mut [Row], mut put: impl FnMut(usize, Option<u64>)) {
         let recording = r.recording;

@@ -104,6 +104,11 @@ impl Table {
         info.data_type == datafusion::arrow::datatypes::DataType::Int64 && !info.is_per_item
     }
 
+    /// Whether a scan can test this column before it looks at symbols, frames or branches.
+    pub fn is_cheap_integer(&self, column: usize) -> bool {
+        self.is_scanned() && self.can_sum(column) && !self.columns[column].is_costly
+    }
+
     /// Whether the column is one of a scan's own: a tracepoint may have a field with the name of one.
     pub fn is_ordered_by(&self, column: &str) -> bool {
         self.is_scanned()

@@ -161,7 +161,7 @@ fn track<'a>(
         ..Selection::of(switches.with(PERF_RECORD_SAMPLE))
     };
     let mut tracker = Tracker {
-        recording: recording,
+        recording,
         emit,
         tasks: HashMap::default(),
         on_cpu: HashMap::default(),

@@ -229,24 +229,39 @@ impl Recording {
                     trailer.event.map_or(NO_EVENT, |event| event as u16),
                 ));
             } else if let Some((event, sample)) = layouts.sample(record) {
-                let mut row = row(sample.word(Field::Time).unwrap_or(0), event as u16);
-                (row.task, row.mode) = (sample.task(), record.mode());
-                row.is_off_cpu = self.metadata.events[event as usize].is_off_cpu;
-                if let Some(blocked) = self.off_cpu(&row) {
-                    (row.task, row.mode) = (Some((blocked.pid, blocked.tid)), Some(CpuMode::User));
-                }
-                if selection.by_member && sample.layout.has(Field::Read) {
-                    rows.extend(
-                        self.deltas
-                            .members(row)
-                            .filter(|member| selection.wants_event(member.event)),
-                    );
-                } else if selection.wants_event(row.event) {
-                    rows.push(row);
+                let is_off_cpu = self.metadata.events[event as usize].is_off_cpu;
+                let has_members = selection.by_member && sample.layout.has(Field::Read);
+                let (stamp, task) = (sample.word(Field::Time).unwrap_or(0), sample.task());
+                let mode = record.mode();
+                let row = || row(stamp, event as u16).of_task(task, mode, is_off_cpu);
+                if is_off_cpu || has_members {
+                    self.push_unusual(row(), has_members, selection, &mut rows);
+                } else if selection.wants_event(event as u16) {
+                    rows.push(row());
                 }
             }
         }
         rows
+    }
+
+    /// Adds the rows of an off-CPU sample or of a leader's. With this apart, a plain row is built in registers.
+    #[inline(never)]
+    fn push_unusual(
+        &self,
+        mut row: Row,
+        has_members: bool,
+        selection: &Selection,
+        rows: &mut Vec<Row>,
+    ) {
+        if let Some(blocked) = self.off_cpu(&row) {
+            (row.task, row.mode) = (Some((blocked.pid, blocked.tid)), Some(CpuMode::User));
+        }
+        if has_members {
+            let members = self.deltas.members(row);
+            rows.extend(members.filter(|member| selection.wants_event(member.event)));
+        } else if selection.wants_event(row.event) {
+            rows.push(row);
+        }
     }
 
     /// How many of the first `rows` may be read again at once, long after their chunks were.

@@ -74,6 +74,21 @@ impl Row {
     }
 
     #[inline(always)]
+    pub(super) fn of_task(
+        self,
+        task: Option<(i32, i32)>,
+        mode: Option<CpuMode>,
+        is_off_cpu: bool,
+    ) -> Self {
+        Self {
+            task,
+            mode,
+            is_off_cpu,
+            ..self
+        }
+    }
+
+    #[inline(always)]
     pub fn set_part(&mut self, part: Part) {
         (self.part_kind, self.part_number) = match part {
             Part::Whole => (PartKind::Whole, 0),

@@ -4,7 +4,10 @@ use std::hash::BuildHasher;
 
 use foldhash::quality::FixedState;
 
-use super::locations::{LocationId, Locations};
+use super::{
+    locations::{LocationId, Locations},
+    nameless::NamelessMemory,
+};
 use crate::{
     format::{record::CpuMode, sample::Field},
     recording::row::Row,
@@ -22,11 +25,6 @@ pub fn data_address(locations: &Locations, row: &Row) -> Option<u64> {
         .recording
         .field(row, Field::Addr)
         .filter(|&address| address != 0)
-}
-
-#[inline]
-pub fn data_location(locations: &mut Locations, row: &Row) -> Option<LocationId> {
-    locate_data(locations, row, data_address(locations, row)?)
 }
 
 /// The kernel reads user memory too, so the process's maps come first in either mode.
@@ -55,11 +53,28 @@ fn locate_data(locations: &mut Locations, row: &Row, address: u64) -> Option<Loc
 }
 
 /// The location to ask for a symbol. Static data can lie outside the mapping of its binary.
-pub fn data_owner(locations: &mut Locations, row: &Row) -> Option<LocationId> {
-    let (location, address) = (
-        data_location(locations, row)?,
-        data_address(locations, row)?,
+#[inline]
+pub fn data_owner(
+    locations: &mut Locations,
+    nameless: &mut NamelessMemory,
+    row: &Row,
+) -> Option<LocationId> {
+    let address = data_address(locations, row)?;
+    let has_maps = matches!(
+        locations.recording.mode(row),
+        Some(CpuMode::User | CpuMode::Kernel)
     );
+    if has_maps && address >> 63 == 0 {
+        let space = locations.user_space(row).for_data();
+        if let Some(whole) = nameless.location(locations, space, address) {
+            return Some(whole);
+        }
+    }
+    owner_by_address(locations, row, address)
+}
+
+fn owner_by_address(locations: &mut Locations, row: &Row, address: u64) -> Option<LocationId> {
+    let location = locate_data(locations, row, address)?;
     let maps = &locations.recording.maps;
     let space = locations.user_space(row).for_data();
     let owner = match (locations.map(location), locations.dso(location)) {
@@ -80,8 +95,12 @@ pub fn data_owner(locations: &mut Locations, row: &Row) -> Option<LocationId> {
 }
 
 /// The member of a static object that the data address lies in.
-pub fn data_field(locations: &mut Locations, row: &Row) -> Option<String> {
-    let owner = data_owner(locations, row)?;
+pub fn data_field(
+    locations: &mut Locations,
+    nameless: &mut NamelessMemory,
+    row: &Row,
+) -> Option<String> {
+    let owner = data_owner(locations, nameless, row)?;
     locations.function(owner).name?;
     let (binary, address) = locations
         .in_binary(owner)
@@ -91,7 +110,7 @@ pub fn data_field(locations: &mut Locations, row: &Row) -> Option<String> {
 
 /// A number for the byte at the data address: equal for the same memory, whoever maps it where,
 /// and aligned like the address.
-#[inline]
+#[inline(always)]
 pub fn memory_id(locations: &mut Locations, row: &Row) -> Option<u64> {
     let address = data_address(locations, row)?;
     let common = if locations.recording.maps.may_be_common(address) {
@@ -123,6 +142,7 @@ pub fn memory_id(locations: &mut Locations, row: &Row) -> Option<u64> {
 }
 
 /// What identifies the shared object at `address`, and the offset into it. Kinds 0 to 3 are private memory.
+#[inline(never)]
 fn common_memory(
     locations: &mut Locations,
     row: &Row,

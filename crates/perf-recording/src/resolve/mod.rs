@@ -7,6 +7,7 @@ pub mod kernel_symbols;
 pub mod leaf;
 pub mod locations;
 pub mod memory;
+pub mod nameless;
 pub mod names;
 pub mod resolver;
 pub mod stack_end;

@@ -7,6 +7,7 @@ use super::{
     frames::{Frame, Frames},
     locations::{Function, LocationId, Locations, SourcePosition},
     memory,
+    nameless::NamelessMemory,
     names::NameId,
     stack_end::{StackEnd, stack_end},
     stacks::{StackId, Stacks},
@@ -27,6 +28,7 @@ pub struct Resolver<'a> {
     pub locations: Locations<'a>,
     pub stacks: Stacks,
     frames: Frames,
+    nameless: NamelessMemory,
 }
 
 impl<'a> Resolver<'a> {
@@ -38,6 +40,7 @@ impl<'a> Resolver<'a> {
             locations: Locations::new(recording),
             stacks: Stacks::default(),
             frames: Frames::default(),
+            nameless: NamelessMemory::default(),
         }
     }
 
@@ -57,6 +60,7 @@ impl<'a> Resolver<'a> {
             self.locations.clear();
             self.stacks.clear();
             self.frames = Frames::default();
+            self.nameless = NamelessMemory::default();
         }
     }
 
@@ -176,12 +180,12 @@ impl<'a> Resolver<'a> {
 
     #[inline(always)]
     pub fn data_owner(&mut self, row: &Row) -> Option<LocationId> {
-        memory::data_owner(&mut self.locations, row)
+        memory::data_owner(&mut self.locations, &mut self.nameless, row)
     }
 
     #[inline(always)]
     pub fn data_field(&mut self, row: &Row) -> Option<String> {
-        memory::data_field(&mut self.locations, row)
+        memory::data_field(&mut self.locations, &mut self.nameless, row)
     }
 
     #[inline(always)]

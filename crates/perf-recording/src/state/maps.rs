@@ -411,6 +411,11 @@ impl Maps {
             .filter(|&map| self.all[map as usize].dso.is_some())
     }
 
+    /// The addresses around `address` that lie in the same mapping as it, or like it in none, in every space.
+    pub(crate) fn extent(&self, address: u64) -> Range<u64> {
+        self.layers.cell(address)
+    }
+
     pub(crate) fn find_in_kernel(&self, space: Version, address: u64) -> Option<u32> {
         self.find(space, address).or(self
             .kernel

@@ -133,7 +133,7 @@ fn group_in_scan(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
         .map(|(_, column)| column)
         .filter(|column| !keys.contains(column))
         .collect();
-    // A bare count is answered from statistics.
+    // A bare count is answered from statistics, except that of frames, which opening does not count.
     if keys.is_empty()
         && summed.is_empty()
         && scan.filters.is_empty()

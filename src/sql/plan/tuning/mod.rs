@@ -3,6 +3,7 @@
 pub mod distinct_matches;
 pub mod file_order;
 pub mod grouping;
+pub mod join_keys;
 pub mod needless_sorts;
 pub mod ordering;
 pub mod scans;

@@ -20,10 +20,13 @@ use datafusion::{
 };
 
 use super::scans::provider_of;
-use crate::sql::functions::stand_ins::{narrow, pack, unpack, widen};
+use crate::sql::functions::{
+    integer_sets,
+    stand_ins::{narrow, pack, unpack, widen},
+};
 
 /// Aggregates that only compare their values, and return one or all of them.
-const KEEPING: [&str; 7] = [
+const VALUE_RETURNING: [&str; 7] = [
     "min",
     "max",
     "any_value",
@@ -34,13 +37,13 @@ const KEEPING: [&str; 7] = [
 ];
 
 /// How the result of a changed call gets its type again.
-enum WayBack {
+enum ResultConversion {
     Direct,
     Narrow,
     Unpack,
 }
 
-/// The same as a rule for a context of someone else's. It leaves the aggregates over other tables alone.
+/// Runs [`substitute`] as an optimizer rule in an embedder's context. It changes only aggregates over our tables.
 #[derive(Debug)]
 pub struct ExactSums;
 
@@ -93,15 +96,17 @@ pub fn substitute(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     // The calls are the last columns.
     for (call, place) in calls.iter_mut().rev().zip((0..outputs.len()).rev()) {
         let (mut changed, field) = (call.clone().unalias_nested().data, schema.field(place));
-        let Some(way_back) = change(&mut changed, input.schema()) else {
+        let Some(way_back) =
+            as_integer_set(&mut changed, &plan).or_else(|| change(&mut changed, input.schema()))
+        else {
             continue;
         };
         let result = std::mem::take(&mut outputs[place]);
         let like = lit(ScalarValue::try_from(field.data_type())?);
         let result = match way_back {
-            WayBack::Direct => result,
-            WayBack::Narrow => narrow().call(vec![result, like]),
-            WayBack::Unpack => unpack().call(vec![result, like]),
+            ResultConversion::Direct => result,
+            ResultConversion::Narrow => narrow().call(vec![result, like]),
+            ResultConversion::Unpack => unpack().call(vec![result, like]),
         };
         (*call, outputs[place], is_changed) = (
             changed.alias(field.name()),
@@ -123,8 +128,28 @@ pub fn substitute(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     )))
 }
 
+fn as_integer_set(call: &mut Expr, plan: &LogicalPlan) -> Option<ResultConversion> {
+    let (Expr::AggregateFunction(call), LogicalPlan::Aggregate(aggregate)) = (call, plan) else {
+        return None;
+    };
+    let params = &mut call.params;
+    let is_plain = params.distinct && params.order_by.is_empty() && params.null_treatment.is_none();
+    let is_of_integers = params
+        .args
+        .first()?
+        .get_type(aggregate.input.schema())
+        .ok()?
+        == DataType::Int64;
+    let has_keys = !matches!(aggregate.group_expr[..], [] | [Expr::GroupingSet(_)]);
+    if call.func.name() != "array_agg" || !is_plain || !is_of_integers || !has_keys {
+        return None;
+    }
+    (call.func, params.distinct) = (Arc::new(integer_sets::function()), false);
+    Some(ResultConversion::Direct)
+}
+
 /// `None` if the call needs no change.
-fn change(call: &mut Expr, input: &DFSchema) -> Option<WayBack> {
+fn change(call: &mut Expr, input: &DFSchema) -> Option<ResultConversion> {
     let (function, arguments, order, is_distinct) = match call {
         Expr::AggregateFunction(call) => (
             &call.func,
@@ -156,7 +181,7 @@ fn change(call: &mut Expr, input: &DFSchema) -> Option<WayBack> {
         )
     {
         *value = widen().call(vec![std::mem::take(value)]);
-        return Some(WayBack::Narrow);
+        return Some(ResultConversion::Narrow);
     }
     let pack_if_nested = |value: &mut Expr| {
         let is_nested = matches!(
@@ -172,10 +197,12 @@ fn change(call: &mut Expr, input: &DFSchema) -> Option<WayBack> {
         .iter_mut()
         .fold(false, |any, key| pack_if_nested(&mut key.expr) | any);
     match name {
-        "count" if is_distinct && pack_if_nested(value) => Some(WayBack::Direct),
+        "count" if is_distinct && pack_if_nested(value) => Some(ResultConversion::Direct),
         // It keeps whole batches anyway, in which equal names share their bytes.
         "array_agg" if !is_distinct && order.is_empty() => None,
-        _ if KEEPING.contains(&name) && pack_if_nested(value) => Some(WayBack::Unpack),
-        _ => has_packed_order.then_some(WayBack::Direct),
+        _ if VALUE_RETURNING.contains(&name) && pack_if_nested(value) => {
+            Some(ResultConversion::Unpack)
+        }
+        _ => has_packed_order.then_some(ResultConversion::Direct),
     }
 }

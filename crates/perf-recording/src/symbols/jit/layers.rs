@@ -104,6 +104,13 @@ impl Layers {
         parts
     }
 
+    /// The addresses around `address` that have the same top layer as it in every version.
+    pub fn cell(&self, address: u64) -> Range<u64> {
+        let next = self.edges.partition_point(|&edge| edge <= address);
+        let start = self.edges[..next].last().copied().unwrap_or(0);
+        start..self.edges.get(next).copied().unwrap_or(u64::MAX)
+    }
+
     /// The topmost layer at `address`.
     pub fn top(&self, version: Version, address: u64) -> Option<u32> {
         let slot = self
