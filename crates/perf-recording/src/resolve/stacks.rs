@@ -386,7 +386,7 @@ impl Stacks {
         hasher.finish() & HASH_MASK
     }
 
-    /// Numbers for [`Self::call`], leaf first.
+    /// Numbers for `Self::call`, leaf first.
     pub fn calls(&self, stack: StackId) -> Range<usize> {
         self.all[stack as usize].calls.clone()
     }
