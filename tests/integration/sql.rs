@@ -463,6 +463,26 @@ fn percentiles_interpolate_between_rows() {
 }
 
 #[test]
+fn a_choice_that_starts_with_a_literal_can_be_negated() {
+    let place = Place::with(&plain(1));
+    for (negated, expected) in [
+        ("(case when x > 5 then 1 else x end)", "-3"),
+        ("(case when x < 5 then 1 else x end)", "-1"),
+        ("greatest(1, x)", "-3"),
+        ("sum(case when x > 5 then 0 else x / 2.0 end)", "-1.5"),
+        (
+            "(select case when count(*) > 5 then 0 else count(*) end from samples)",
+            "-1",
+        ),
+    ] {
+        place.gives(
+            &format!("select -{negated} from (values (3)) t(x)"),
+            &[expected],
+        );
+    }
+}
+
+#[test]
 fn our_aggregates_refuse_what_they_would_ignore() {
     let place = Place::with(&plain(3));
     for (call, cause) in [

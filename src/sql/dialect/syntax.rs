@@ -1,11 +1,13 @@
 //! Rewrites of expressions after parsing, where DataFusion's own reading would surprise.
 
+use std::ops::ControlFlow;
+
 use datafusion::{
     execution::FunctionRegistry,
     sql::sqlparser::ast::{
         ArrayElemTypeDef, BinaryOperator, CastKind, DataType, ExactNumberInfo, Expr, Function,
         FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr, GroupByWithModifier, Ident,
-        Select, SelectFlavor, SelectItem, TableAlias, UnaryOperator, Value,
+        Select, SelectFlavor, SelectItem, TableAlias, UnaryOperator, Value, visit_expressions,
     },
 };
 use foldhash::HashSet;
@@ -218,6 +220,24 @@ fn narrow_literals<'a>(choices: impl Iterator<Item = &'a mut Expr>) {
     }
 }
 
+/// Whether `expr` may claim the type of a literal from [`narrow_literals`] until the plan is analyzed.
+fn has_narrow_literal(expr: &Expr) -> bool {
+    match expr {
+        Expr::Nested(inner) => has_narrow_literal(inner),
+        Expr::Case { .. } | Expr::Function(_) | Expr::Subquery(_) => {
+            let find = |part: &Expr| match part {
+                Expr::Cast {
+                    data_type: DataType::IntUnsigned(None),
+                    ..
+                } => ControlFlow::Break(()),
+                _ => ControlFlow::Continue(()),
+            };
+            visit_expressions(expr, find).is_break()
+        }
+        _ => false,
+    }
+}
+
 /// 20 whole digits are the type in which addresses and signed numbers meet, and its arithmetic wraps. A user's own
 /// decimals must never come to that, so they get the most digits.
 pub const WHOLE_DECIMAL: DataType = DataType::Decimal(ExactNumberInfo::PrecisionAndScale(38, 0));
@@ -239,6 +259,17 @@ pub fn rewrite(expr: &mut Expr, functions: &dyn FunctionRegistry) {
                 left: operand.clone(),
                 op: BinaryOperator::BitwiseXor,
                 right: all_ones,
+            }));
+        }
+        // The planner refuses to negate what it takes for unsigned, but settles the type for a product.
+        Expr::UnaryOp {
+            op: UnaryOperator::Minus,
+            expr: operand,
+        } if has_narrow_literal(operand) => {
+            *expr = Expr::Nested(Box::new(Expr::BinaryOp {
+                left: operand.clone(),
+                op: BinaryOperator::Multiply,
+                right: Box::new(Expr::value(Value::Number("-1".into(), false))),
             }));
         }
         Expr::Cast { data_type, .. } if is_short_whole_decimal(data_type) => {
