@@ -111,7 +111,7 @@ async fn a_table_in_the_making_holds_up_no_other_statement() {
     let mut making = Box::pin(session.query(endless));
     assert!(futures::poll!(&mut making).is_pending());
     let rows = session.collect("select 1").await.unwrap();
-    assert_eq!(rows[0].num_rows(), 1);
+    assert_eq!(rows.iter().map(|batch| batch.num_rows()).sum::<usize>(), 1);
 }
 
 #[tokio::test(flavor = "multi_thread")]
