@@ -158,11 +158,10 @@ fn data_fields_are_named_wherever_their_types_are() {
 fn diff_finds_a_planted_slowdown_in_a_real_program() {
     let lab = Lab::new();
     lab.sh("cc -O1 -pthread -o tree $PROGRAMS/tree.c; for run in 'a 1' 'b 1' 'slow 12'; do set -- $run; $PERF record -e cpu-clock:u -o $1 ./tree 400 $2; done");
-    // A busy machine shifts a little time between equal runs, which is real but no slowdown.
     let grown = |after| {
         lab.place.rows_of(
             &["a", after],
-            "select symbol from diff where significant and delta > 2",
+            "select symbol from diff where significant and delta > 0",
         )
     };
     assert_eq!(
