@@ -247,30 +247,28 @@ pub fn is_short_whole_decimal(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Decimal(digits) | DataType::Numeric(digits) if matches!(digits, Precision(..=20) | PrecisionAndScale(..=20, 0)))
 }
 
+/// `(operand op -1)`.
+fn with_minus_one(operand: &Expr, op: BinaryOperator) -> Expr {
+    Expr::Nested(Box::new(Expr::BinaryOp {
+        left: Box::new(operand.clone()),
+        op,
+        right: Box::new(Expr::value(Value::Number("-1".into(), false))),
+    }))
+}
+
 pub fn rewrite(expr: &mut Expr, functions: &dyn FunctionRegistry) {
     regroup_distinctions(expr);
     match expr {
         Expr::UnaryOp {
             op: UnaryOperator::BitwiseNot,
             expr: operand,
-        } => {
-            let all_ones = Box::new(Expr::value(Value::Number("-1".into(), false)));
-            *expr = Expr::Nested(Box::new(Expr::BinaryOp {
-                left: operand.clone(),
-                op: BinaryOperator::BitwiseXor,
-                right: all_ones,
-            }));
-        }
+        } => *expr = with_minus_one(operand, BinaryOperator::BitwiseXor),
         // The planner refuses to negate what it takes for unsigned, but settles the type for a product.
         Expr::UnaryOp {
             op: UnaryOperator::Minus,
             expr: operand,
         } if has_narrow_literal(operand) => {
-            *expr = Expr::Nested(Box::new(Expr::BinaryOp {
-                left: operand.clone(),
-                op: BinaryOperator::Multiply,
-                right: Box::new(Expr::value(Value::Number("-1".into(), false))),
-            }));
+            *expr = with_minus_one(operand, BinaryOperator::Multiply)
         }
         Expr::Cast { data_type, .. } if is_short_whole_decimal(data_type) => {
             cast(expr, WHOLE_DECIMAL)

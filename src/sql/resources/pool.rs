@@ -81,8 +81,8 @@ impl MemoryPool for Pool {
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
         let (half, rigid) = (self.limit / 2, self.rigid.load(Relaxed));
         let fits = if is_flexible(reservation.consumer()) {
-            let share = half.min(self.limit.saturating_sub(rigid))
-                / self.flexible_count.load(Relaxed).max(1);
+            let budget = half.min(self.limit.saturating_sub(rigid));
+            let share = budget / self.flexible_count.load(Relaxed).max(1);
             // A sort asks batch by batch, for memory that is already in use, and cannot do with fewer than two.
             let is_minimal = reservation.consumer().name().starts_with("ExternalSorter")
                 && reservation.size() <= 2 * additional;
@@ -90,8 +90,7 @@ impl MemoryPool for Pool {
             let is_first_batch = reservation.consumer().name().contains("AggregateStream")
                 && reservation.size() <= additional / 16;
             let wanted = reservation.size() + additional;
-            let has_room = self.flexible.load(Relaxed) + additional
-                <= half.min(self.limit.saturating_sub(rigid));
+            let has_room = self.flexible.load(Relaxed) + additional <= budget;
             is_minimal
                 || is_first_batch
                 || is_merge(reservation.consumer())
