@@ -1,9 +1,9 @@
 //! Lets a scan group its rows by their keys before it names them.
 //!
 //! The scan then gives one row for many, with their count and the sums of some columns. The aggregate
-//! stays above it and is rewritten to weigh each row, so the scan may group as much or as little as pays.
+//! stays above it, and above any joins, and is rewritten to weigh each row, so the scan may group as much or as little as pays.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use datafusion::{
     arrow::datatypes::{DataType, FieldRef},
@@ -11,23 +11,13 @@ use datafusion::{
     error::Result,
     functions_aggregate::sum::sum_udaf,
     logical_expr::{
-        Aggregate, Expr, ExprSchemable, LogicalPlan, Projection, TableScan, TableScanBuilder,
-        expr::AggregateFunction, lit, when,
+        Aggregate, Expr, ExprSchemable, LogicalPlan, Projection, expr::AggregateFunction, lit, when,
     },
     optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule},
 };
 
-use super::scans::{in_mode, provider_of};
-use crate::{
-    sql::{
-        functions::stand_ins::{narrow, widen},
-        plan::expressions::through,
-    },
-    tables::{
-        catalog::provider::{Provider, ROW_COUNT},
-        schema::job::ScanMode,
-    },
-};
+use super::weights::{Weighted, weighted};
+use crate::sql::functions::stand_ins::{narrow, widen};
 
 /// Aggregates whose answer a repeated row does not change.
 const BLIND_TO_REPEATS: [&str; 9] = [
@@ -85,88 +75,35 @@ impl OptimizerRule for GroupInScan {
 }
 
 fn group_in_scan(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
-    let Some((scan, provider, mut groups)) = over_scan(aggregate) else {
+    let unaliased = |expr: &Expr| expr.clone().unalias_nested().data;
+    let groups: Vec<_> = aggregate.group_expr.iter().map(unaliased).collect();
+    let as_call = |call: &Expr| match unaliased(call) {
+        Expr::AggregateFunction(call) => Some(call),
+        _ => None,
+    };
+    let calls: Option<Vec<_>> = aggregate.aggr_expr.iter().map(as_call).collect();
+    let is_unusual = |expr: &Expr| expr.is_volatile() || matches!(expr, Expr::GroupingSet(_));
+    let Some(calls) = calls.filter(|calls| {
+        groups.len() + calls.len() == aggregate.schema.fields().len()
+            && !groups.iter().chain(&aggregate.aggr_expr).any(is_unusual)
+    }) else {
         return Ok(None);
     };
-    let calls = groups.split_off(aggregate.group_expr.len());
-    let as_call = |call: Expr| {
-        if let Expr::AggregateFunction(call) = call.unalias() {
-            Some(call)
-        } else {
-            None
-        }
-    };
-    let Some(calls) = calls.into_iter().map(as_call).collect::<Option<Vec<_>>>() else {
+    let summands = summands(&groups, &calls, aggregate.input.schema());
+    let Some(Weighted {
+        plan: input,
+        rows,
+        is_summed,
+    }) = weighted(&aggregate.input, summands)
+    else {
         return Ok(None);
     };
-
-    let index = |column: &Column| provider.table.schema.index_of(&column.name).ok();
-    // The place of the argument that the call only adds up, and its column.
-    let summand = |call: &AggregateFunction| {
-        let (_, place) = ADDING
-            .into_iter()
-            .find(|(name, _)| *name == call.func.name() && !call.params.distinct)?;
-        let column = index(call.params.args.get(place)?.try_as_col()?)?;
-        provider.table.can_sum(column).then_some((place, column))
-    };
-    let inputs = calls.iter().flat_map(|call| {
-        let added = summand(call).map(|(place, _)| place);
-        let others = call
-            .params
-            .args
-            .iter()
-            .enumerate()
-            .filter(move |(place, _)| Some(*place) != added);
-        others
-            .map(|(_, argument)| argument)
-            .chain(call.params.filter.as_deref())
-    });
-    let keys: BTreeSet<usize> = groups
-        .iter()
-        .chain(inputs)
-        .flat_map(Expr::column_refs)
-        .filter_map(index)
-        .collect();
-    let summed: BTreeSet<usize> = calls
-        .iter()
-        .filter_map(summand)
-        .map(|(_, column)| column)
-        .filter(|column| !keys.contains(column))
-        .collect();
-    // A bare count is answered from statistics, except that of frames, which opening does not count.
-    if keys.is_empty()
-        && summed.is_empty()
-        && scan.filters.is_empty()
-        && provider.table.name != "frames"
-    {
-        return Ok(None);
-    }
-
-    let projection = keys
-        .union(&summed)
-        .copied()
-        .chain([provider.table.columns.len()])
-        .collect();
-    let source = in_mode(
-        scan,
-        provider.clone(),
-        ScanMode::Grouped {
-            summed: summed.iter().copied().collect(),
-        },
-    )
-    .source;
-    let grouped = TableScanBuilder::new(scan.table_name.clone(), source)
-        .with_projection(Some(projection))
-        .with_filters(scan.filters.clone())
-        .build()?;
-    let rows = Expr::Column(Column::new(Some(scan.table_name.clone()), ROW_COUNT));
-    let weigh = |call: &AggregateFunction| match summand(call)
-        .is_some_and(|(_, column)| summed.contains(&column))
-    {
+    let weigh = |(call, is_summed): (&AggregateFunction, bool)| match is_summed {
         true => Some(call.clone()),
-        false => weighed(call.clone(), &rows, &grouped.projected_schema),
+        false => weighed(call.clone(), &rows.clone().into(), input.schema()),
     };
-    let Some(weighed) = calls.iter().map(weigh).collect::<Option<Vec<_>>>() else {
+    let weighed: Option<Vec<_>> = calls.iter().zip(is_summed).map(weigh).collect();
+    let Some(weighed) = weighed else {
         return Ok(None);
     };
 
@@ -181,11 +118,7 @@ fn group_in_scan(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
         .into_iter()
         .enumerate()
         .map(|(place, call)| Expr::AggregateFunction(call).alias(name(group_count + place)));
-    let inner = Aggregate::try_new(
-        Arc::new(LogicalPlan::TableScan(grouped)),
-        groups,
-        weighed.collect(),
-    )?;
+    let inner = Aggregate::try_new(Arc::new(input), groups, weighed.collect())?;
     let restore = |(place, (qualifier, field)): (usize, (Option<&TableReference>, &FieldRef))| {
         let mut value = Expr::Column(Column::new_unqualified(name(place)));
         if inner.schema.field(place).data_type().is_decimal()
@@ -214,35 +147,33 @@ fn group_in_scan(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
     )?)))
 }
 
-/// The scan right under the aggregate, and the groups and aggregates in terms of its columns.
-fn over_scan(aggregate: &Aggregate) -> Option<(&TableScan, Provider, Vec<Expr>)> {
-    let mut exprs: Vec<Expr> = aggregate
-        .group_expr
-        .iter()
-        .chain(&aggregate.aggr_expr)
-        .map(|expr| expr.clone().unalias_nested().data)
-        .collect();
-    if exprs
-        .iter()
-        .any(|expr| expr.is_volatile() || matches!(expr, Expr::GroupingSet(_)))
-        || exprs.len() != aggregate.schema.fields().len()
-    {
-        return None;
-    }
-    let mut node = &*aggregate.input;
-    while matches!(
-        node,
-        LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_)
-    ) {
-        (exprs, node) = (through(node, exprs)?, node.inputs()[0]);
-    }
-    let LogicalPlan::TableScan(scan) = node else {
-        return None;
+/// For each call, the column that it adds up, if the aggregate does nothing else with that column.
+fn summands(groups: &[Expr], calls: &[AggregateFunction], input: &DFSchema) -> Vec<Option<Column>> {
+    let added_place = |call: &AggregateFunction| {
+        let (_, place) = ADDING
+            .into_iter()
+            .find(|(name, _)| *name == call.func.name() && !call.params.distinct)?;
+        call.params.args.get(place)?.try_as_col().map(|_| place)
     };
-    let provider = provider_of(scan).filter(|provider| {
-        provider.table.is_scanned() && provider.mode == ScanMode::Parallel && scan.fetch.is_none()
-    })?;
-    Some((scan, provider, exprs))
+    let other_arguments = calls.iter().flat_map(|call| {
+        let added = added_place(call);
+        let arguments = call.params.args.iter().enumerate();
+        arguments
+            .filter_map(move |(place, argument)| (Some(place) != added).then_some(argument))
+            .chain(call.params.filter.as_deref())
+            .chain(call.params.order_by.iter().map(|key| &key.expr))
+    });
+    let keys: Vec<_> = groups
+        .iter()
+        .chain(other_arguments)
+        .flat_map(Expr::column_refs)
+        .map(|key| input.maybe_index_of_column(key))
+        .collect();
+    let summand = |call: &AggregateFunction| {
+        let column = call.params.args[added_place(call)?].try_as_col()?;
+        (!keys.contains(&input.maybe_index_of_column(column))).then(|| column.clone())
+    };
+    calls.iter().map(summand).collect()
 }
 
 /// The call that gives the same answer when each row stands for `rows` of them.
@@ -256,9 +187,15 @@ fn weighed(
         _ if !params.order_by.is_empty() => return None,
         (name, _) if params.distinct || BLIND_TO_REPEATS.contains(&name) => return Some(call),
         ("count", [Expr::Literal(value, _)]) if !value.is_null() => rows.clone(),
-        ("count", [counted]) => when(counted.clone().is_not_null(), rows.clone())
-            .end()
-            .ok()?,
+        ("count", [counted]) => {
+            let is_counted = counted.clone().is_not_null();
+            params.filter = Some(Box::new(match params.filter.take() {
+                // With AND, the value would be worked out, and might fail, for rows that the filter leaves out.
+                Some(filter) => when(*filter, is_counted).end().ok()?,
+                None => is_counted,
+            }));
+            rows.clone()
+        }
         ("sum", [summed]) => match summed.get_type(schema).ok()? {
             DataType::Int64 => {
                 widen().call(vec![summed.clone()]) * widen().call(vec![rows.clone()])

@@ -87,7 +87,7 @@ fn with_key_filter(plan: &Plan, mut column: usize, keys: &WantedValues) -> Optio
     if let Some(source) = plan.downcast_ref::<DataSourceExec>() {
         let mut scan = source.data_source().downcast_ref::<Scan>()?.clone();
         let column = *scan.job.projection.get(column)?;
-        let fits = scan.job.mode == ScanMode::Parallel
+        let fits = matches!(scan.job.mode, ScanMode::Parallel | ScanMode::Grouped { .. })
             && scan.job.limit.is_none()
             && scan.table.is_cheap_integer(column);
         scan.job.wanted_values.push((column, Arc::clone(keys)));

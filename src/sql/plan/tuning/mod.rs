@@ -8,3 +8,4 @@ pub mod needless_sorts;
 pub mod ordering;
 pub mod scans;
 pub mod stand_ins;
+pub mod weights;

@@ -20,9 +20,12 @@ use datafusion::{
 };
 
 use super::scans::provider_of;
-use crate::sql::functions::{
-    integer_sets,
-    stand_ins::{narrow, pack, unpack, widen},
+use crate::{
+    sql::functions::{
+        integer_sets,
+        stand_ins::{narrow, pack, unpack, widen},
+    },
+    tables::catalog::provider::ROW_COUNT,
 };
 
 /// Aggregates that only compare their values, and return one or all of them.
@@ -174,7 +177,11 @@ fn change(call: &mut Expr, input: &DFSchema) -> Option<ResultConversion> {
         _ => return None,
     };
     let (name, value) = (function.name(), arguments.first_mut()?);
+    let is_count = value
+        .try_as_col()
+        .is_some_and(|column| column.name == ROW_COUNT);
     if name == "sum"
+        && !is_count
         && matches!(
             value.get_type(input).ok()?,
             DataType::Int64 | DataType::UInt64
