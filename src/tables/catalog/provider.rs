@@ -20,9 +20,10 @@ use datafusion::{
     },
     physical_plan::{
         DisplayFormatType, ExecutionPlan, Partitioning, PhysicalExpr,
-        stream::RecordBatchReceiverStreamBuilder,
+        stream::{RecordBatchReceiverStreamBuilder, RecordBatchStreamAdapter},
     },
 };
+use futures::{StreamExt, stream};
 
 use super::member::{Member, Source};
 use crate::{
@@ -214,13 +215,10 @@ impl Scan {
         }
         Ok(())
     }
-}
 
-impl DataSource for Scan {
-    fn open(&self, partition: usize, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+    fn start(self, partition: usize) -> SendableRecordBatchStream {
         let mut stream = RecordBatchReceiverStreamBuilder::new(Arc::clone(&self.job.schema), 2);
-        let (mut scan, sender) = (self.clone(), stream.tx());
-        scan.job.progress = task.session_config().get_extension().unwrap_or_default();
+        let sender = stream.tx();
         stream.spawn_blocking(move || {
             let mut send = |batch: RecordBatch| {
                 let is_heard = if batch.num_rows() == 0 {
@@ -234,13 +232,27 @@ impl DataSource for Scan {
                     Err(Error::limit_reached())
                 }
             };
-            match scan.run(partition, &mut send) {
+            match self.run(partition, &mut send) {
                 Ok(()) => Ok(()),
                 Err(error) if error.kind() == ErrorKind::LimitReached => Ok(()),
                 Err(error) => Err(error.into()),
             }
         });
-        Ok(stream.build())
+        stream.build()
+    }
+}
+
+impl DataSource for Scan {
+    fn open(&self, partition: usize, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let mut scan = self.clone();
+        scan.job.progress = task.session_config().get_extension().unwrap_or_default();
+        if scan.job.wanted_values.is_empty() {
+            return Ok(scan.start(partition));
+        }
+        // A join first asks for rows when it has read its other side, and only then are the values known.
+        let batches = stream::once(async move { scan.start(partition) }).flatten();
+        let schema = Arc::clone(&self.job.schema);
+        Ok(Box::pin(RecordBatchStreamAdapter::new(schema, batches)))
     }
 
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
