@@ -67,21 +67,24 @@ impl Frames {
                 location,
                 is_return,
             } = self.unless_planted(locations, stacks.call(number));
-            let mut names = self
-                .functions_at(locations, location, with_inlined)
-                .enumerate()
-                .peekable();
-            while let Some((level, name)) = names.next() {
-                self.all.push(Frame {
-                    location,
-                    is_return,
-                    name,
-                    depth: (self.all.len() - start) as u32,
-                    call_depth,
-                    level: level as u16,
-                    is_inlined: names.peek().is_some(),
-                    is_repeated: false,
+            let mut level = 0u16;
+            self.functions_at(locations, location, with_inlined)
+                .for_each(|name| {
+                    self.all.push(Frame {
+                        location,
+                        is_return,
+                        name,
+                        depth: (self.all.len() - start) as u32,
+                        call_depth,
+                        level,
+                        is_inlined: true,
+                        is_repeated: false,
+                    });
+                    level = level.wrapping_add(1);
                 });
+            // The last function at a location is the real one.
+            if let Some(host) = self.all[start..].last_mut() {
+                host.is_inlined = false;
             }
         }
         self.mark_repeats(locations, start);
