@@ -67,7 +67,8 @@ impl AggregateUDFImpl for IntegerSet {
 enum Set {
     #[default]
     Empty,
-    One(Option<i64>),
+    Null,
+    One(i64),
     Many(Box<HashSet<Option<i64>>>),
 }
 
@@ -90,9 +91,15 @@ impl Sets {
     #[inline]
     fn add(&mut self, group: usize, value: Option<i64>) {
         match &mut self.by_group[group] {
-            Set::One(known) if *known == value => {}
-            Set::One(known) => {
-                let both = Box::new(HashSet::from_iter([*known, value]));
+            Set::One(known) if Some(*known) == value => {}
+            Set::Null if value.is_none() => {}
+            single @ (Set::One(_) | Set::Null) => {
+                let known = if let Set::One(known) = single {
+                    Some(*known)
+                } else {
+                    None
+                };
+                let both = Box::new(HashSet::from_iter([known, value]));
                 self.hash_set_bytes += bytes_of(&both);
                 self.by_group[group] = Set::Many(both);
             }
@@ -101,7 +108,7 @@ impl Sets {
                 known.insert(value);
                 self.hash_set_bytes += bytes_of(known);
             }
-            empty => *empty = Set::One(value),
+            empty => *empty = value.map_or(Set::Null, Set::One),
         }
     }
 }
@@ -150,7 +157,8 @@ impl GroupsAccumulator for Sets {
         for set in emit_to.take_needed(&mut self.by_group) {
             match set {
                 Set::Empty => lists.append_null(),
-                Set::One(value) => lists.append_value([value]),
+                Set::Null => lists.append_value([None]),
+                Set::One(value) => lists.append_value([Some(value)]),
                 Set::Many(values) => {
                     self.hash_set_bytes -= bytes_of(&values);
                     let mut values = Vec::from_iter(*values);
