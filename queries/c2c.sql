@@ -31,12 +31,8 @@
 -- column: rank: Its place in the ranking, from 1
 -- column: line_id: The line in `c2c_detail` and `mem_accesses`
 -- column: recording: The recording
-with contended as (
-  select line_id, recording, min(data_symbol) as data_symbol, min(data_node) as data_node
-  from mem_accesses where contended group by 1, 2
-),
-lines as (
-  select line_id, min(cacheline) as cacheline, count(*) as records,
+with lines as (
+  select line_id, recording, min(cacheline) as cacheline, count(*) as records,
          count(*) filter (where is_load) as loads,
          count(*) filter (where is_store) as stores,
          count(*) filter (where local_hitm) as local_hitm,
@@ -54,10 +50,11 @@ lines as (
          count(*) filter (where store_result = 'miss') as stores_miss,
          count(*) filter (where store_result = 'unknown') as stores_unknown,
          sharing(thread_id, line_offset, is_store) as sharing,
-         min(c.recording) as recording, min(c.data_symbol) as data_symbol, min(c.data_node) as data_node,
+         min(data_symbol) filter (where contended) as data_symbol,
+         min(data_node) filter (where contended) as data_node,
          nullif(count(distinct phys_addr - line_offset), 0) as physical_lines
-  from contended c join mem_accesses using (line_id)
-  group by line_id
+  from mem_accesses where near_contention is not false
+  group by line_id, recording having bool_or(contended)
 ),
 scored as (
   select *, case coalesce($by, case when arch = 'aarch64' then 'peer' end)

@@ -45,13 +45,9 @@
 -- column: rank: The line's place in `c2c`
 -- column: line_id: The line in `c2c` and `mem_accesses`
 -- column: recording: The recording
-with lines as (
-  select line_id, cacheline as line_address, rank from c2c where $cacheline is null or cacheline = $cacheline
-),
-users as (
+with users as (
   select line_id, line_offset, coalesce(data_field, data_symbol) as data_field,
-         ip, symbol, dso, source_file, source_line, pid, tid, comm, recording,
-         min(line_address) as cacheline, min(rank) as rank, count(*) as records,
+         ip, symbol, dso, source_file, source_line, pid, tid, comm, count(*) as records,
          count(*) filter (where is_load) as loads,
          count(*) filter (where is_store) as stores,
          count(*) filter (where local_hitm) as local_hitm,
@@ -70,21 +66,26 @@ users as (
          ranges(array_agg(distinct node)) as nodes,
          min(data_node) as data_node,
          cardinality(array_agg(distinct signed(phys_addr) - line_offset) filter (where phys_addr is not null)) as physical_lines
-  from lines join mem_accesses using (line_id)
-  group by 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12
+  from mem_accesses
+  where near_contention is not false
+    -- A line lies at the same offset in its page wherever it is mapped.
+    and ($cacheline is null or cacheline % 4096 = unsigned($cacheline) % 4096)
+  group by 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11
 )
-select cacheline, line_offset, data_field, symbol, tid, loads, stores, local_hitm, remote_hitm,
-       source_file, source_line, ip, dso, pid, comm, records, local_peer, remote_peer,
-       stores_hit, stores_miss, stores_unknown,
-       percent(local_hitm, sum(local_hitm) over line) as percent_local_hitm,
-       percent(remote_hitm, sum(remote_hitm) over line) as percent_remote_hitm,
-       percent(local_peer, sum(local_peer) over line) as percent_local_peer,
-       percent(remote_peer, sum(remote_peer) over line) as percent_remote_peer,
-       percent(stores_hit, sum(stores_hit) over line) as percent_stores_hit,
-       percent(stores_miss, sum(stores_miss) over line) as percent_stores_miss,
-       percent(stores_unknown, sum(stores_unknown) over line) as percent_stores_unknown,
+select cacheline, line_offset, data_field, symbol, tid, u.loads, u.stores, u.local_hitm, u.remote_hitm,
+       source_file, source_line, ip, dso, pid, comm, u.records, u.local_peer, u.remote_peer,
+       u.stores_hit, u.stores_miss, u.stores_unknown,
+       percent(u.local_hitm, line.local_hitm) as percent_local_hitm,
+       percent(u.remote_hitm, line.remote_hitm) as percent_remote_hitm,
+       percent(u.local_peer, line.local_peer) as percent_local_peer,
+       percent(u.remote_peer, line.remote_peer) as percent_remote_peer,
+       percent(u.stores_hit, line.stores_hit) as percent_stores_hit,
+       percent(u.stores_miss, line.stores_miss) as percent_stores_miss,
+       percent(u.stores_unknown, line.stores_unknown) as percent_stores_unknown,
        mean_local_hitm, mean_remote_hitm, mean_local_peer, mean_remote_peer, mean_load,
-       cardinality(cpu_list) as cpu_count, ranges(cpu_list) as cpus, nodes, data_node, physical_lines, rank, line_id, recording
-from users
-window line as (partition by line_id)
-order by recording, rank, line_offset, local_hitm + remote_hitm + local_peer + remote_peer desc, tid, ip, comm;
+       cardinality(cpu_list) as cpu_count, ranges(cpu_list) as cpus, nodes, u.data_node, u.physical_lines,
+       rank, line_id, recording
+from (select *, row_number() over (order by recording, rank) as place from c2c) line
+join users u using (line_id)
+where $cacheline is null or cacheline = $cacheline
+order by place, line_offset, local_hitm + remote_hitm + local_peer + remote_peer desc, tid, ip, comm;

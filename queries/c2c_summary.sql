@@ -51,7 +51,8 @@ with sampled as (
   from mem_samples group by 1
 ),
 placed as (
-  select recording,
+  -- A recording without addresses has no row here, so below its `zero` is NULL, for unknown.
+  select recording, 0 as zero,
          count(*) filter (where is_load) as placed_loads,
          count(*) filter (where is_store) as placed_stores,
          count(*) filter (where local_hitm) as local_hitm,
@@ -72,18 +73,26 @@ placed as (
          count(*) filter (where is_load and not hit) as loads_miss,
          count(*) filter (where served_by = 'IO') as loads_io,
          count(*) filter (where served_by = 'uncached') as loads_uncached,
-         count(*) filter (where served_by in ('RAM', 'remote RAM') and snoop = 'hit') as dram_shared,
-         count(distinct shared_id) as shared_lines,
-         count(shared_id) filter (where is_load) as shared_loads,
-         count(shared_id) filter (where is_store) as shared_stores,
-         count(shared_id) filter (where locked) as shared_locked,
-         count(shared_id) filter (where served_by = 'LFB') as shared_lfb,
-         count(shared_id) filter (where served_by = 'L1') as shared_l1,
-         count(shared_id) filter (where served_by = 'L2') as shared_l2,
-         count(shared_id) filter (where served_by = 'L3' or local_hitm) as shared_llc
-  from mem_accesses
-  left join (select distinct line_id as shared_id from mem_accesses where contended) on shared_id = line_id
-  group by 1
+         count(*) filter (where served_by in ('RAM', 'remote RAM') and snoop = 'hit') as dram_shared
+  from mem_accesses group by 1
+),
+lines as (
+  select recording,
+         count(*) filter (where is_load) as loads,
+         count(*) filter (where is_store) as stores,
+         count(*) filter (where locked) as locked,
+         count(*) filter (where served_by = 'LFB') as lfb,
+         count(*) filter (where served_by = 'L1') as l1,
+         count(*) filter (where served_by = 'L2') as l2,
+         count(*) filter (where served_by = 'L3' or local_hitm) as llc
+  from mem_accesses where near_contention is not false
+  group by recording, line_id having bool_or(contended)
+),
+shared as (
+  select recording, count(*) as shared_lines, sum(loads) as shared_loads, sum(stores) as shared_stores,
+         sum(locked) as shared_locked, sum(lfb) as shared_lfb, sum(l1) as shared_l1, sum(l2) as shared_l2,
+         sum(llc) as shared_llc
+  from lines group by 1
 )
 select records, loads, stores, local_hitm, remote_hitm, local_peer, remote_peer,
        loads_lfb, loads_l1, loads_l2, loads_llc, loads_remote, local_dram, remote_dram,
@@ -91,7 +100,10 @@ select records, loads, stores, local_hitm, remote_hitm, local_peer, remote_peer,
        stores - coalesce(placed_stores, 0) as stores_no_address, neither, unmapped,
        locked, blocked_by_data, blocked_by_address, loads_miss, loads_io, loads_uncached, dram_shared,
        local_dram + remote_dram + remote_hitm + loads_remote as llc_misses,
-       shared_lines, shared_loads, shared_stores, shared_locked, shared_lfb, shared_l1, shared_l2, shared_llc,
+       coalesce(shared_lines, zero) as shared_lines, coalesce(shared_loads, zero) as shared_loads,
+       coalesce(shared_stores, zero) as shared_stores, coalesce(shared_locked, zero) as shared_locked,
+       coalesce(shared_lfb, zero) as shared_lfb, coalesce(shared_l1, zero) as shared_l1,
+       coalesce(shared_l2, zero) as shared_l2, coalesce(shared_llc, zero) as shared_llc,
        recording
-from sampled left join placed using (recording)
+from sampled left join placed using (recording) left join shared using (recording)
 order by recording;

@@ -6,10 +6,10 @@
 -- column: cacheline: Its address in this process
 -- column: line_offset: Bytes from its start
 -- column: ...: The other columns of `mem_samples`
-select case when $line_size is null then line_id else (line_id + line_offset) & -width end as line_id,
-       case when $line_size is null then cacheline else addr & -width end as cacheline,
-       case when $line_size is null then line_offset else signed(addr) & (width - 1) end as line_offset,
-       * exclude (line_id, cacheline, line_offset, line_size, width)
-from (select *, cast($line_size as bigint) as width from mem_samples)
+select case when $line_size is null then line_id else (line_id + line_offset) & -cast($line_size as bigint) end as line_id,
+       case when $line_size is null then cacheline else addr & -cast($line_size as bigint) end as cacheline,
+       case when $line_size is null then line_offset else signed(addr) & (cast($line_size as bigint) - 1) end as line_offset,
+       * exclude (line_id, cacheline, line_offset, line_size)
+from mem_samples
 where addr <> 0 and (is_load or is_store)
 order by time, sample_id;

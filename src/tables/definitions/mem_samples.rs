@@ -69,6 +69,7 @@ pub fn table() -> Table {
         flag("remote_peer", "Whether a peer cache of another node served a load", DataSource::remote_peer),
         flag("blocked_by_data", "Whether a load could not be forwarded from a store", DataSource::blocked_by_data),
         flag("blocked_by_address", "Whether a load waited for the address of a store", DataSource::blocked_by_address),
+        C::flag("near_contention", "Whether any load was contended in the same 256 aligned bytes: a quick first filter for contended lines", |r, row| r.is_near_contention(row)),
     ]);
     Table::scanned("mem_samples", "A sample with a data source", rows, columns)
         .recorded_by("perf mem record, or perf c2c record")

@@ -125,8 +125,14 @@ impl TableReader for Scanned {
             })
         });
         progress.expect(chunks.iter().map(|chunk| chunk.byte_count()).sum());
+        let batch_size = match job.mode {
+            ScanMode::Grouped { .. } => Chunk::RECORDS_IN_CACHE,
+            _ => usize::MAX,
+        };
         let process = |worker: &mut Worker, chunk: &Chunk, emit: Emit| {
-            worker.add(recording.rows(chunk, &selection), emit)?;
+            for rows in recording.row_batches(chunk, &selection, batch_size) {
+                worker.add(rows, emit)?;
+            }
             Ok(progress.advance(chunk.byte_count())?)
         };
         if job.mode == ScanMode::FileOrder {

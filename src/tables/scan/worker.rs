@@ -95,7 +95,9 @@ impl<'a> Worker<'a> {
                 .map(info)
                 .any(|info| info.is_costly || info.is_per_item)
         };
-        let (late, early): (Vec<_>, Vec<_>) = job.filters.iter().partition(is_late);
+        let (late, mut early): (Vec<_>, Vec<_>) = job.filters.iter().partition(is_late);
+        // A bare flag costs least. It cannot fail, so it may pass the filters that guard it.
+        early.sort_by_key(|filter| !filter.is_bare_flag());
         let summed = if let ScanMode::Grouped { summed } = &job.mode {
             Some(&summed[..])
         } else {
@@ -167,7 +169,6 @@ impl<'a> Worker<'a> {
     pub fn add(&mut self, mut rows: Vec<Row>, emit: Emit) -> Result<()> {
         // An empty batch tells whether anyone still listens.
         emit(RecordBatch::new_empty(Arc::clone(&self.job.schema)))?;
-        self.builder.filter(&self.early, &mut rows, |_| ())?;
         for (column, wanted) in &self.job.wanted_values {
             if let Some(wanted) = wanted.get() {
                 let values =
@@ -179,6 +180,7 @@ impl<'a> Worker<'a> {
                 );
             }
         }
+        self.builder.filter(&self.early, &mut rows, |_| ())?;
         let sums = self
             .summed
             .unwrap_or_default()

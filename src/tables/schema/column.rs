@@ -82,23 +82,27 @@ pub struct Column<T> {
 pub trait Getter<T, V>: Fn(&mut Resolver, &T) -> Option<V> + Send + Sync + 'static {}
 impl<T, V, F: Fn(&mut Resolver, &T) -> Option<V> + Send + Sync + 'static> Getter<T, V> for F {}
 
+/// Marks one of `count` rows as NULL, and gives the value to store for it.
+#[inline]
+fn note_null<V: Default>(known: &mut Option<Vec<u8>>, count: usize, row: usize) -> V {
+    known.get_or_insert_with(|| vec![u8::MAX; count.div_ceil(8)])[row / 8] &= !(1 << (row % 8));
+    V::default()
+}
+
+fn null_buffer(known: Option<Vec<u8>>, count: usize) -> Option<NullBuffer> {
+    known.map(|bits| BooleanBuffer::new(bits.into(), 0, count).into())
+}
+
 #[inline]
 pub fn primitives<P: ArrowPrimitiveType>(
     values: impl ExactSizeIterator<Item = Option<P::Native>>,
 ) -> PrimitiveArray<P> {
     let (count, mut nulls) = (values.len(), None);
-    let mut note_null = |row: usize| {
-        nulls.get_or_insert_with(|| vec![u8::MAX; count.div_ceil(8)])[row / 8] &= !(1 << (row % 8));
-        P::Native::default()
-    };
     let values: Vec<_> = values
         .enumerate()
-        .map(|(row, value)| value.unwrap_or_else(|| note_null(row)))
+        .map(|(row, value)| value.unwrap_or_else(|| note_null(&mut nulls, count, row)))
         .collect();
-    PrimitiveArray::new(
-        values.into(),
-        nulls.map(|bits| BooleanBuffer::new(bits.into(), 0, count).into()),
-    )
+    PrimitiveArray::new(values.into(), null_buffer(nulls, count))
 }
 
 impl<T: 'static> Column<T> {
@@ -201,7 +205,11 @@ impl<T: 'static> Column<T> {
 
     pub fn flag(name: &'static str, doc: &'static str, get: impl Getter<T, bool>) -> Self {
         Self::new(name, doc, DataType::Boolean, move |r, rows| {
-            Arc::new(rows.iter().map(|row| get(r, row)).collect::<BooleanArray>())
+            let mut nulls = None;
+            let values = BooleanBuffer::collect_bool(rows.len(), |row| {
+                get(r, &rows[row]).unwrap_or_else(|| note_null(&mut nulls, rows.len(), row))
+            });
+            Arc::new(BooleanArray::new(values, null_buffer(nulls, rows.len())))
         })
     }
 

@@ -87,6 +87,13 @@ impl Filter {
         })
     }
 
+    pub fn is_bare_flag(&self) -> bool {
+        match &self.expr {
+            Expr::IsNotFalse(flag) => flag.try_as_col().is_some(),
+            flag => flag.try_as_col().is_some(),
+        }
+    }
+
     pub fn is_only_on(&self, column: &str) -> bool {
         self.schema.fields().len() == 1 && self.schema.field(0).name() == column
     }

@@ -62,6 +62,9 @@ pub struct Chunk {
 }
 
 impl Chunk {
+    /// This many records and their rows stay in a core's own cache from one pass over them to the next.
+    pub const RECORDS_IN_CACHE: usize = 1536;
+
     /// The least and greatest time.
     pub fn span(&self) -> Option<(u64, u64)> {
         self.span

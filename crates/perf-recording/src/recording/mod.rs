@@ -12,7 +12,7 @@ use std::{
     sync::{Mutex, OnceLock, PoisonError},
 };
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use self::{
     deferred::Deferred,
@@ -65,6 +65,7 @@ pub struct Recording {
     file_clock: FileClock,
     deltas: Deltas,
     deferred: OnceLock<Deferred>,
+    pub(crate) contended_blocks: OnceLock<HashSet<u64>>,
     /// By event, whether the CPU measures its retire latency.
     timed_events: OnceLock<Vec<bool>>,
     /// Warnings that queries raised, and whether each has been handed out.
@@ -125,6 +126,7 @@ impl Recording {
             environment: environment.clone(),
             deltas: Deltas::default(),
             deferred: OnceLock::new(),
+            contended_blocks: OnceLock::new(),
             timed_events: OnceLock::new(),
             warnings: Mutex::default(),
             metadata,
@@ -203,13 +205,39 @@ impl Recording {
 
     /// The selected rows of `chunk`, in file order.
     pub fn rows(&self, chunk: &Chunk, selection: &Selection) -> Vec<Row> {
+        self.row_batches(chunk, selection, usize::MAX)
+            .next()
+            .unwrap_or_default()
+    }
+
+    /// The same, from at most `size` records at a time.
+    pub fn row_batches(
+        &self,
+        chunk: &Chunk,
+        selection: &Selection,
+        size: usize,
+    ) -> impl Iterator<Item = Vec<Row>> {
+        let segment = &self.data.segments[usize::from(chunk.segment)];
+        let mut records = chunk.records(&segment.bytes, self.metadata.endian);
+        let size = size.min(chunk.record_count as usize).max(1);
+        self.data.touch(chunk.range.len());
+        (0..(chunk.record_count as usize).div_ceil(size))
+            .map(move |_| self.selected(chunk, records.by_ref(), size, selection))
+    }
+
+    fn selected<'a>(
+        &self,
+        chunk: &Chunk,
+        records: impl Iterator<Item = (usize, Record<'a>)>,
+        count: usize,
+        selection: &Selection,
+    ) -> Vec<Row> {
         let (segment, layouts) = (
             &self.data.segments[usize::from(chunk.segment)],
             &self.metadata.layouts,
         );
-        let mut rows = Vec::with_capacity(chunk.record_count as usize);
-        self.data.touch(chunk.range.len());
-        for (at, record) in chunk.records(&segment.bytes, self.metadata.endian) {
+        let mut rows = Vec::with_capacity(count);
+        for (at, record) in records.take(count) {
             if !selection.kinds.contains(record.kind) {
                 continue;
             }

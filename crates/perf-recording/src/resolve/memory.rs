@@ -118,7 +118,9 @@ pub fn memory_id(locations: &mut Locations, row: &Row) -> Option<u64> {
     } else {
         None
     };
-    let (identity, offset) = common.unwrap_or_else(|| {
+    let (identity, offset) = if let Some(common) = common {
+        common
+    } else {
         let is_guest = matches!(
             locations.recording.mode(row),
             Some(CpuMode::GuestKernel | CpuMode::GuestUser)
@@ -137,7 +139,7 @@ pub fn memory_id(locations: &mut Locations, row: &Row) -> Option<u64> {
             ),
             address,
         )
-    });
+    };
     Some((FixedState::default().hash_one(identity) & !(PAGE - 1)).wrapping_add(offset) & HASH_MASK)
 }
 

@@ -3,6 +3,7 @@
 use std::{ops::Range, rc::Rc};
 
 use super::{
+    contention,
     describe::describe,
     frames::{Frame, Frames},
     locations::{Function, LocationId, Locations, SourcePosition},
@@ -191,6 +192,11 @@ impl<'a> Resolver<'a> {
     #[inline(always)]
     pub fn memory_id(&mut self, row: &Row) -> Option<u64> {
         memory::memory_id(&mut self.locations, row)
+    }
+
+    #[inline(always)]
+    pub fn is_near_contention(&mut self, row: &Row) -> Option<bool> {
+        contention::is_near_contention(&mut self.locations, row)
     }
 
     #[inline(always)]
