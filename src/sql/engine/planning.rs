@@ -15,10 +15,9 @@ use crate::{
     error::Error,
     sql::{
         dialect::{
-            relations::{NoteQuery, Rewriter},
-            scope::Scope,
-            sources::Sources,
-            tokens,
+            names::{scope::Scope, sources::Sources},
+            parse::tokens,
+            walk::relations::{NoteQuery, Rewriter},
         },
         files::open::open_file,
         plan::guards::definitions::guard_definition,

@@ -18,7 +18,7 @@ use perf_recording::progress::Progress;
 use crate::{
     error::Result,
     sql::{
-        dialect::sources::Sources,
+        dialect::names::sources::Sources,
         text::{diagnose::Fault, script::Statement},
     },
     units,

@@ -21,7 +21,7 @@ use super::{
 use crate::{
     error::Result,
     sql::{
-        dialect::{relations::NoteQuery, scope::Scope},
+        dialect::{names::scope::Scope, walk::relations::NoteQuery},
         functions,
         plan::tuning::join_keys,
         resources::{limits::Limits, memory},

@@ -13,7 +13,7 @@ use super::planning::plan;
 use crate::{
     error::Result,
     sql::{
-        dialect::scope::Scope,
+        dialect::names::scope::Scope,
         saved::{library::SavedQuery, parameters::Arguments},
         text::{diagnose::Fault, script::Statement},
     },

@@ -8,8 +8,7 @@ use datafusion::{
     },
 };
 
-use super::syntax::normalized;
-use crate::sql::saved::library::SavedQuery;
+use crate::sql::{dialect::expressions::syntax::normalized, saved::library::SavedQuery};
 
 #[derive(Default)]
 pub struct Sources {

@@ -12,17 +12,14 @@ use datafusion::{
     },
 };
 
-use super::{
-    arguments,
-    columns::Relations,
-    scope::Scope,
-    sources::Sources,
-    syntax::{alias, normalized},
-    tokens, using,
-};
 use crate::{
     names::suggestion,
     sql::{
+        dialect::{
+            expressions::syntax::{alias, normalized},
+            names::{arguments, columns::Relations, scope::Scope, sources::Sources, using},
+            parse::tokens,
+        },
         saved::{
             library::SavedQuery,
             parameters::{Arguments, Bindings},

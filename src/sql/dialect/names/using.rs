@@ -12,11 +12,14 @@ use datafusion::sql::sqlparser::ast::{
 };
 use foldhash::HashSet;
 
-use super::{
-    columns::{Relations, excluded, name_of, qualifier_of, shown_sides},
-    syntax::{alias, normalized},
+use super::columns::{Relations, excluded, name_of, qualifier_of, shown_sides};
+use crate::{
+    names::claim,
+    sql::{
+        dialect::expressions::syntax::{alias, normalized},
+        text::diagnose::Fault,
+    },
 };
-use crate::{names::claim, sql::text::diagnose::Fault};
 
 /// A column that `*` stands for.
 #[derive(Clone)]

@@ -18,11 +18,14 @@ use datafusion::sql::sqlparser::ast::{
     self, Expr, OrderBy, Query, Select, SetExpr, TableFactor, VisitorMut,
 };
 
-use super::{
-    casts, columns::Relations, refusals, relations::Rewriter, sources::compared_events, syntax,
-    using, windows,
+use super::relations::Rewriter;
+use crate::sql::{
+    dialect::{
+        expressions::{casts, refusals, syntax, windows},
+        names::{columns::Relations, sources::compared_events, using},
+    },
+    text::diagnose::Fault,
 };
-use crate::sql::text::diagnose::Fault;
 
 fn flow(outcome: Result<(), Fault>) -> ControlFlow<Fault> {
     outcome.map_or_else(ControlFlow::Break, ControlFlow::Continue)

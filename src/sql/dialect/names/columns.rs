@@ -7,7 +7,8 @@ use datafusion::sql::sqlparser::ast::{
 };
 use foldhash::HashMap;
 
-use super::{scope::Scope, syntax::normalized};
+use super::scope::Scope;
+use crate::sql::dialect::expressions::syntax::normalized;
 
 /// What the names after FROM stand for. A relation that cannot be planned has no columns.
 #[derive(Clone)]

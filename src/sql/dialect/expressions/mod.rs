@@ -1,0 +1,6 @@
+//! Rewrites and refusals that need to know no relation.
+
+pub mod casts;
+pub mod refusals;
+pub mod syntax;
+pub mod windows;
