@@ -45,11 +45,11 @@ def settled(statements, duck, plain_duck, tallies):
     for statement in statements:
         tally = tallies[statement.family]
         tally["generated"] += 1
-        expected = duck.answer(statement.sql)
+        expected = duck.answer(statement.duck_sql)
         if isinstance(expected, Failure):
             tally["refused by DuckDB"] += 1
             continue
-        again = plain_duck.answer(statement.sql)
+        again = plain_duck.answer(statement.duck_sql)
         if isinstance(again, Failure) or row_difference(
             expected, again, statement.is_ordered
         ):
@@ -89,12 +89,10 @@ def report(tallies):
     return not starved and not total["faults"]
 
 
-def main():
-    arguments = parse_arguments()
-    perf_sql = PerfSql(arguments.perf_sql, arguments.recording)
-    with tempfile.TemporaryDirectory() as folder:
-        perf_sql.export(folder)
-        duck, plain_duck = DuckDb(folder), DuckDb(folder, is_optimizing=False)
+def run(arguments, folder):
+    perf_sql = PerfSql(arguments.perf_sql, arguments.recording, folder)
+    perf_sql.export()
+    duck, plain_duck = DuckDb(folder), DuckDb(folder, is_optimizing=False)
     tables = tables_with_rows(duck.ask)
     if "samples" not in tables:
         raise SystemExit(f"{arguments.recording} has no samples")
@@ -102,6 +100,12 @@ def main():
     tallies = defaultdict(Counter)
     compare(list(settled(statements, duck, plain_duck, tallies)), perf_sql, tallies)
     return 0 if report(tallies) else 1
+
+
+def main():
+    arguments = parse_arguments()
+    with tempfile.TemporaryDirectory() as folder:
+        return run(arguments, folder)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
 """Runs statements in perf-sql and in DuckDB."""
 
 import json
+import os
 import re
+import shutil
 import subprocess
 from dataclasses import dataclass
 
@@ -21,8 +23,11 @@ class Failure:
 
 
 class PerfSql:
-    def __init__(self, program, recording):
-        self.command = [program, recording, "--format", "jsonl"]
+    def __init__(self, program, recording, folder):
+        """It runs in `folder`, where statements find the exported tables."""
+        paths = [shutil.which(program) or program, recording]
+        self.command = [*map(os.path.abspath, paths), "--format", "jsonl"]
+        self.folder = folder
 
     def run(self, script, options):
         """What the script printed, and the Failure that stopped it, if any."""
@@ -30,6 +35,7 @@ class PerfSql:
             done = subprocess.run(
                 self.command + options,
                 input=script.encode(),
+                cwd=self.folder,
                 capture_output=True,
                 timeout=BATCH_SECONDS,
                 check=False,
@@ -46,11 +52,12 @@ class PerfSql:
         message = " ".join((error[0] if error else said).split())
         return done.stdout, Failure(f"exit status {done.returncode}, {message}")
 
-    def export(self, folder):
+    def export(self):
         script = "".join(
             f"copy (select {', '.join(columns.split())} from {table}) "
-            f"to '{folder}/{table}.parquet';\n"
+            f"to '{table}.{extension}';\n"
             for table, columns in COLUMNS.items()
+            for extension in ("parquet", "csv")
         )
         # One thread, so that the copy is in file order even if parallel scans are not.
         _, failure = self.run(script, ["--threads", "1"])
@@ -90,8 +97,10 @@ class DuckDb:
         self.connection = duckdb.connect(config={"threads": 1})
         self.ask("set integer_division = true")
         self.ask("set default_null_order = 'nulls_last'")
+        self.ask("set lambda_syntax = 'ENABLE_SINGLE_ARROW'")
+        self.ask(f"set file_search_path = '{folder}'")
         for table in COLUMNS:
-            self.ask(f"create table {table} as from '{folder}/{table}.parquet'")
+            self.ask(f"create table {table} as from '{table}.parquet'")
         if not is_optimizing:
             self.ask("pragma disable_optimizer")
 

@@ -36,11 +36,12 @@ class Rows:
 class Statement:
     family: str
     sql: str
+    duck_sql: str
     is_ordered: bool
 
 
 class Draft:
-    """The dice, the names and the WITH clause of one statement."""
+    """The dice, the names, the macros and the WITH clause of one statement."""
 
     def __init__(self, seed, tables, nestable):
         self.random = random.Random(seed)
@@ -48,6 +49,8 @@ class Draft:
         self.nestable = nestable
         self.nesting = 0
         self.ctes = []
+        self.macros = []
+        self.duck_spellings = {}
         self.names_given = 0
 
     def one(self, *choices):
@@ -70,6 +73,17 @@ class Draft:
         self.names_given += 1
         return f"{prefix}{self.names_given}"
 
+    def only_ours(self, call, in_duckdb):
+        """A call that DuckDB must be asked in other words."""
+        self.duck_spellings[call] = in_duckdb
+        return call
+
+    def for_duckdb(self, sql):
+        # The later calls may contain the earlier ones.
+        for call, in_duckdb in reversed(self.duck_spellings.items()):
+            sql = sql.replace(call, in_duckdb)
+        return sql
+
 
 def commas(parts):
     return ", ".join(map(str, parts))
@@ -77,6 +91,10 @@ def commas(parts):
 
 def unique(terms):
     return list({term.sql: term for term in terms}.values())
+
+
+def with_clause(ctes):
+    return f"with {commas(ctes)} " if ctes else ""
 
 
 def select(terms, rest, is_distinct=False):

@@ -3,16 +3,26 @@
 from expressions import limit, total_order
 from families import (
     addresses,
+    asof,
     conditions,
     file_order,
     grouping,
+    lambdas,
     lists,
+    macros,
     ordinary,
+    picks,
+    pivots,
+    ranges,
+    shorthands,
     subqueries,
+    texts,
+    unnest_joins,
     using,
+    weights,
     windows,
 )
-from model import Draft, Rows, Statement, commas
+from model import Draft, Rows, Statement, with_clause
 from sources import derived
 
 # Their results may feed any other family.
@@ -29,6 +39,10 @@ NESTABLE = {
     "lateral": subqueries.lateral,
     "using": using.using,
     "windows": windows.windows,
+    "unnest_joins": unnest_joins.unnest_joins,
+    "asof": asof.asof,
+    "ranges": ranges.ranges,
+    "shorthands": shorthands.shorthands,
 }
 FAMILIES = NESTABLE | {
     "unnest": lists.unnest,
@@ -37,6 +51,12 @@ FAMILIES = NESTABLE | {
     "sums": grouping.sums,
     "file_order": file_order.windows_in_file_order,
     "scan_order": file_order.scan_order,
+    "lambdas": lambdas.lambdas,
+    "weights": weights.weights,
+    "pivots": pivots.pivots,
+    "macros": macros.macros,
+    "picks": picks.picks,
+    "texts": texts.texts,
 }
 
 
@@ -56,8 +76,8 @@ def statement(tables, seed, family):
     if not is_ordered and draft.odds(65 if family == "grouping_sets" else 30):
         # A limit could hide the sum that overflows.
         query, is_ordered = sorted_rows(draft, query, may_limit=family != "sums"), True
-    with_clause = f"with {commas(draft.ctes)} " if draft.ctes else ""
-    return Statement(family, f"{with_clause}{query}", is_ordered)
+    sql = "; ".join([*draft.macros, f"{with_clause(draft.ctes)}{query}"])
+    return Statement(family, sql, draft.for_duckdb(sql), is_ordered)
 
 
 def generate(tables, seed, count, only=None):
