@@ -5,10 +5,15 @@ pub mod integer_sets;
 mod lists;
 mod names;
 pub mod numbers;
+mod patterns;
 mod percentiles;
+mod printf;
+mod ranks;
 mod sharing;
+mod stacks;
 pub mod stand_ins;
 mod text;
+pub mod times;
 
 use std::{
     fmt,
@@ -19,7 +24,7 @@ use std::{
 
 use datafusion::{
     arrow::{
-        array::ArrayRef,
+        array::{ArrayRef, AsArray, StringViewArray},
         compute::{CastOptions, cast_with_options},
         datatypes::{DataType, Field, FieldRef},
     },
@@ -44,6 +49,15 @@ pub struct Doc {
 }
 
 impl Doc {
+    /// For a function that only our own rewrites call.
+    const fn internal(usage: &'static str) -> Self {
+        Self {
+            usage,
+            text: "",
+            example: "",
+        }
+    }
+
     pub fn name(&self) -> &'static str {
         self.usage.split('(').next().unwrap_or_default()
     }
@@ -55,8 +69,9 @@ type Evaluate = Arc<dyn Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync>;
 struct ScalarFunction {
     doc: Doc,
     signature: Signature,
-    /// `Null` stands for the type of the last argument.
+    /// `Null` stands for the type of an argument: the one at `model`, or else the last.
     result: DataType,
+    model: Option<usize>,
     body: Evaluate,
 }
 
@@ -75,7 +90,15 @@ impl ScalarFunction {
             doc,
             signature,
             result,
+            model: None,
             body: Arc::new(body),
+        }
+    }
+
+    fn typed_like(self, argument: usize) -> Self {
+        Self {
+            model: Some(argument),
+            ..self
         }
     }
 }
@@ -95,6 +118,12 @@ fn argument(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
     )?)
 }
 
+fn texts_of(array: &ArrayRef) -> Result<StringViewArray> {
+    Ok(argument(array, &DataType::Utf8View)?
+        .as_string_view()
+        .clone())
+}
+
 pub fn list_as_text() -> Error {
     Error::new(
         "a list stands where text is expected; use fold(list), list[1] or array_has(list, 'name')",
@@ -106,6 +135,10 @@ fn scalars(members: &Arc<[Member]>) -> impl Iterator<Item = ScalarFunction> {
         .into_iter()
         .chain(text::all())
         .chain(lists::all())
+        .chain(patterns::all())
+        .chain([printf::function()])
+        .chain(stacks::all())
+        .chain(times::all())
         .chain(names::all(members))
 }
 
@@ -113,9 +146,16 @@ pub fn docs() -> Vec<Doc> {
     let mut docs: Vec<_> = scalars(&Arc::default())
         .map(|function| function.doc)
         .chain([call_nodes::DOC, percentiles::DOC, sharing::DOC])
+        .chain(ranks::DOCS)
+        .filter(|doc| !is_internal(doc.name()))
         .collect();
     docs.sort_by_key(Doc::name);
     docs
+}
+
+/// Whether the function is registered only for rewrites of the syntax tree to call.
+pub fn is_internal(name: &str) -> bool {
+    ["glob_pattern", "continuous_quantiles"].contains(&name)
 }
 
 /// Whether the function's answers come from the open recordings.
@@ -130,6 +170,9 @@ pub fn register(context: &SessionContext, members: &Arc<[Member]>) {
     context.register_udaf(call_nodes::function());
     context.register_udaf(percentiles::function());
     context.register_udaf(sharing::function());
+    ranks::functions()
+        .into_iter()
+        .for_each(|function| context.register_udaf(function));
 }
 
 impl ScalarUDFImpl for ScalarFunction {
@@ -142,8 +185,9 @@ impl ScalarUDFImpl for ScalarFunction {
     }
 
     fn return_type(&self, arguments: &[DataType]) -> datafusion::error::Result<DataType> {
-        Ok(arguments
-            .last()
+        Ok(self
+            .model
+            .map_or(arguments.last(), |model| arguments.get(model))
             .filter(|_| self.result.is_null())
             .unwrap_or(&self.result)
             .clone())

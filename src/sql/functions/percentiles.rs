@@ -10,7 +10,7 @@ use datafusion::{
     common::ScalarValue,
     error::Result,
     logical_expr::{Accumulator, AggregateUDF, Volatility, create_udaf, function::AccumulatorArgs},
-    physical_expr::utils::collect_columns,
+    physical_expr::{PhysicalExpr, utils::collect_columns},
 };
 use foldhash::HashMap;
 
@@ -36,6 +36,17 @@ pub fn function() -> AggregateUDF {
     )
 }
 
+/// The one value of an argument that reads no column.
+pub fn constant(argument: &Arc<dyn PhysicalExpr>) -> Result<Option<ArrayRef>> {
+    if !collect_columns(argument).is_empty() {
+        return Ok(None);
+    }
+    let one_row = RecordBatchOptions::new().with_row_count(Some(1));
+    let no_columns =
+        RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &one_row)?;
+    argument.evaluate(&no_columns)?.into_array(1).map(Some)
+}
+
 #[derive(Debug)]
 struct Occurrences {
     counts: HashMap<i64, i64>,
@@ -47,18 +58,7 @@ impl Occurrences {
         if call.is_distinct || !call.order_bys.is_empty() {
             fail!("percentiles takes neither DISTINCT nor ORDER BY; use percentile_cont");
         }
-        let no_columns = RecordBatch::try_new_with_options(
-            Arc::new(Schema::empty()),
-            Vec::new(),
-            &RecordBatchOptions::new().with_row_count(Some(1)),
-        )?;
-        let constant = collect_columns(&call.exprs[1])
-            .is_empty()
-            .then(|| call.exprs[1].evaluate(&no_columns));
-        let lists = constant
-            .transpose()?
-            .map(|value| value.into_array(1))
-            .transpose()?;
+        let lists = constant(&call.exprs[1])?;
         let fractions = lists.and_then(|lists| {
             let list = lists.as_list_opt::<i32>()?.iter().next()??;
             let valid = |fraction: Option<f64>| fraction.filter(|it| (0.0..=1.0).contains(it));

@@ -6,7 +6,7 @@ use datafusion::{
     arrow::{
         array::{
             Array, ArrayRef, AsArray, Decimal128Array, LargeBinaryArray, ListArray, StringArray,
-            UInt32Array,
+            StringViewArray, UInt32Array,
         },
         compute::{SortOptions, max, take},
         datatypes::{DataType, Decimal128Type, Int64Type, UInt64Type},
@@ -16,7 +16,7 @@ use datafusion::{
     logical_expr::{Expr, ScalarUDF, lit},
 };
 
-use super::{Doc, ScalarFunction, argument};
+use super::{Doc, ScalarFunction, argument, texts_of};
 use crate::error::{Error, Result, fail};
 
 /// Has room for any 64-bit integer.
@@ -28,21 +28,11 @@ fn function(
     body: impl Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync + 'static,
 ) -> ScalarUDF {
     let arguments = usage.split(',').count();
-    ScalarFunction::new(
-        Doc {
-            usage,
-            text: "",
-            example: "",
-        },
-        arguments..=arguments,
-        result,
-        body,
-    )
-    .into()
+    ScalarFunction::new(Doc::internal(usage), arguments..=arguments, result, body).into()
 }
 
 #[cfg(feature = "cluster")]
-pub fn all() -> [ScalarUDF; 8] {
+pub fn all() -> [ScalarUDF; 9] {
     [
         widen(),
         narrow(),
@@ -52,6 +42,7 @@ pub fn all() -> [ScalarUDF; 8] {
         maybe_null(),
         only(),
         similar_pattern(),
+        slice_text(),
     ]
 }
 
@@ -140,6 +131,33 @@ fn as_regex(pattern: &str, escape: Option<char>) -> String {
     regex + ")$"
 }
 
+/// The characters from one place to another, both included. Places count from 1, or from -1 at the end.
+pub fn slice_text() -> ScalarUDF {
+    function(
+        "slice_text(text, from, to)",
+        DataType::Utf8View,
+        |arguments| {
+            let [from, to] = [1, 2].map(|place| argument(&arguments[place], &DataType::Int64));
+            let (texts, from, to) = (texts_of(&arguments[0])?, from?, to?);
+            let ends = from
+                .as_primitive::<Int64Type>()
+                .iter()
+                .zip(to.as_primitive::<Int64Type>());
+            let slices = texts.iter().zip(ends).map(|(text, (from, to))| {
+                let length = text?.chars().count() as i64;
+                let place = |given: i64| if given < 0 { length + given + 1 } else { given };
+                let characters = text?.chars().take(place(to?).max(0) as usize);
+                Some(
+                    characters
+                        .skip(place(from?).max(1) as usize - 1)
+                        .collect::<String>(),
+                )
+            });
+            Ok(Arc::new(slices.collect::<StringViewArray>()))
+        },
+    )
+}
+
 pub fn widen() -> ScalarUDF {
     function("widen(integer)", WIDE, |arguments| {
         let wide: Decimal128Array = match arguments[0].as_primitive_opt::<UInt64Type>() {
@@ -172,13 +190,13 @@ pub fn narrow() -> ScalarUDF {
 }
 
 /// Its bytes compare as the values do.
-fn converter(nested: &DataType) -> Result<RowConverter> {
+pub fn converter(data_type: &DataType) -> Result<RowConverter> {
     let order = SortOptions {
         descending: false,
         nulls_first: false,
     };
     Ok(RowConverter::new(vec![SortField::new_with_options(
-        nested.clone(),
+        data_type.clone(),
         order,
     )])?)
 }
