@@ -11,25 +11,36 @@ pub fn claim(name: &str, separator: char, taken: &mut HashSet<String>) -> String
         .unwrap_or_default()
 }
 
-/// The candidate that `wrong` most likely stands for, if any is close.
+/// The candidate that `wrong` most likely stands for, if it is a slip of the fingers or a part of one.
 pub fn nearest<S: AsRef<str>>(wrong: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
     let wrong = wrong.to_lowercase();
-    let likeness = |name: &str| {
-        let name = name.to_lowercase();
-        let edits = strsim::normalized_damerau_levenshtein(&wrong, &name);
-        if wrong.len() > 2 && name.contains(&wrong) {
-            0.6 + edits * 0.4
-        } else {
-            edits
-        }
-    };
     let scored = candidates
         .into_iter()
-        .map(|name| (likeness(name.as_ref()), name));
+        .filter_map(|name| Some((distance(&wrong, &name.as_ref().to_lowercase())?, name)));
     scored
-        .filter(|(score, _)| *score >= 0.5)
-        .min_by(|a, b| b.0.total_cmp(&a.0))
+        .min_by_key(|(distance, _)| *distance)
         .map(|(_, name)| name)
+}
+
+/// `None` if nobody who wrote `wrong` meant `name`.
+fn distance(wrong: &str, name: &str) -> Option<usize> {
+    let edits = strsim::damerau_levenshtein(wrong, name);
+    let sorted = |text: &str| {
+        let mut letters: Vec<_> = text.chars().collect();
+        letters.sort_unstable();
+        letters.dedup();
+        letters
+    };
+    let is_slip = match wrong.chars().count().min(name.chars().count()) {
+        // One other letter makes a short name another word.
+        ..=3 => edits <= 1 && (sorted(wrong) == sorted(name) || wrong.len().max(name.len()) > 3),
+        4..=6 => edits <= 1,
+        7..=11 => edits <= 2,
+        _ => edits <= 3,
+    };
+    let starts_word = |(at, _): (usize, &str)| !name[..at].ends_with(char::is_alphanumeric);
+    let is_part = wrong.len() > 2 && name.match_indices(wrong).any(starts_word);
+    (is_slip || is_part).then_some(edits)
 }
 
 /// `; did you mean NAME?`, or nothing when no candidate is close.

@@ -7,7 +7,10 @@ use datafusion::{
 };
 use unicode_width::UnicodeWidthStr;
 
-use super::script::{Statement, tokenize};
+use super::{
+    script::{Statement, tokenize},
+    wording::in_sql_words,
+};
 use crate::{
     error::{Error, ErrorKind},
     names::suggestion,
@@ -26,7 +29,7 @@ const WINDOW_FUNCTIONS: [&str; 8] = [
     "lead",
 ];
 /// What shows in DataFusion's message, a word to point at, and our message.
-const UNSUPPORTED: [(&str, &str, &str); 3] = [
+const UNSUPPORTED: [(&str, &str, &str); 4] = [
     (
         "Unsupported LIMIT",
         "limit",
@@ -34,8 +37,13 @@ const UNSUPPORTED: [(&str, &str, &str); 3] = [
     ),
     (
         "OuterReferenceColumn(",
+        "select",
+        "this cannot refer to an outer table; use a join",
+    ),
+    (
+        "Unnest should be rewritten",
         "unnest",
-        "this cannot refer to an outer table; put unnest in the select list, or use the table frames",
+        "unnest cannot stand here; put it after FROM, as in FROM samples, unnest(stack) t(frame)",
     ),
     (
         "WindowFunction(",
@@ -252,11 +260,8 @@ fn reworded(message: &str) -> Fault {
     {
         (format!("{name} needs a window; add OVER (…)"), Some(name))
     } else if let Some(name) = quoted("Invalid function '") {
-        let nearest = quoted("Did you mean '")
-            .map(|nearest| suggestion(&name, [nearest]))
-            .unwrap_or_default();
         (
-            format!("there is no function {name} (.functions lists them){nearest}"),
+            format!("{name} cannot stand here, or not without OVER (…)"),
             Some(name),
         )
     } else if let Some(call) = quoted("name and argument types '") {
@@ -264,6 +269,19 @@ fn reworded(message: &str) -> Fault {
         (
             format!("{name} cannot take ({arguments}; check its arguments, or cast them"),
             Some(name.into()),
+        )
+    } else if message.contains("regex parse error") {
+        let cause = message
+            .rsplit("error: ")
+            .next()
+            .unwrap_or_default()
+            .trim_end_matches([')', '\n', '~']);
+        (
+            format!(
+                "a pattern is no regular expression: {}",
+                cause.lines().next().unwrap_or_default()
+            ),
+            None,
         )
     } else if message.contains("ecursion limit") || message.contains("RecursionLimit") {
         (
@@ -287,29 +305,7 @@ fn reworded(message: &str) -> Fault {
     let location = location
         .split_once(", Column: ")
         .and_then(|(line, column)| Some(Location::new(line.parse().ok()?, column.parse().ok()?)));
-    let types = [
-        ("Array overflow", " overflow"),
-        ("Utf8View", "TEXT"),
-        ("LargeUtf8", "TEXT"),
-        ("Utf8", "TEXT"),
-        ("UInt64", "BIGINT UNSIGNED"),
-        ("UInt32", "INTEGER"),
-        ("Int64", "BIGINT"),
-        ("Int32", "INTEGER"),
-        ("Float64", "DOUBLE"),
-        ("Boolean", "BOOLEAN"),
-        ("Error during planning: ", ""),
-        ("Execution error: ", ""),
-        ("Arrow error: ", ""),
-        ("Internal error: ", ""),
-        ("logical ", ""),
-        ("Physical plan", "SQL here"),
-    ];
-    let message = types
-        .iter()
-        .fold(message.to_owned(), |message, (inner, plain)| {
-            message.replace(inner, plain)
-        });
+    let message = in_sql_words(message);
     Fault {
         span: location
             .filter(|at| at.line > 0)

@@ -2,3 +2,4 @@
 
 pub mod diagnose;
 pub mod script;
+mod wording;
