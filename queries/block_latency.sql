@@ -1,6 +1,7 @@
 -- How long block devices took, by device and operation.
 --
 -- record: perf record -a -e block:block_rq_issue -e block:block_rq_complete
+-- filters: time pid tid comm cpu
 -- column: device: The device, as MAJOR:MINOR
 -- column: operation: The kernel's letters, as in `R` or `WS`
 -- column: requests: Requests issued

@@ -2,6 +2,7 @@
 --
 -- record: perf record -b
 -- param: symbol text: only branches in this function
+-- filters: all
 -- column: event: The event
 -- column: from_symbol: The function of the branch
 -- column: from_ip: The branch instruction
@@ -19,7 +20,7 @@ select event, from_symbol, from_ip, to_symbol, count(*) as branches,
        sum(period) filter (where mispredicted) as miss_period,
        from_address, from_dso, recording
 from branches
-where mispredicted is not null and ($symbol is null or from_symbol = $symbol)
+where mispredicted is not null and ($symbol is null or from_symbol = $symbol) and $filters
 group by recording, event, from_dso, from_symbol, from_ip, from_address, to_symbol
 having misses > 0
 order by recording, event, miss_period desc, misses desc, from_ip, from_dso, to_symbol;

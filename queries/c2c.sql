@@ -3,6 +3,7 @@
 -- record: perf c2c record
 -- param: by total|local|remote|peer: rank by all, local or remote HITMs, or by peer snoops; by default peer on Arm, else total
 -- param: line_size 32|64|128|256: bytes in a line, by default the recording's; 128 allows for adjacent-line prefetch
+-- filters: all
 -- column: cacheline: The line's address; the lowest, if it is mapped at several
 -- column: records: Samples that touched it
 -- column: loads: Those that read

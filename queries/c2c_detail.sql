@@ -4,6 +4,7 @@
 -- param: cacheline integer: only the line at this address
 -- param: by total|local|remote|peer: rank by all, local or remote HITMs, or by peer snoops; by default peer on Arm, else total
 -- param: line_size 32|64|128|256: bytes in a line, by default the recording's; 128 allows for adjacent-line prefetch
+-- filters: all
 -- column: cacheline: The line's address, as in `c2c`
 -- column: line_offset: Bytes from its start
 -- column: data_field: The member of a static object, or else the object

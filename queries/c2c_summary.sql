@@ -2,6 +2,7 @@
 --
 -- record: perf c2c record
 -- param: line_size 32|64|128|256: bytes in a line, by default the recording's; 128 allows for adjacent-line prefetch
+-- filters: all
 -- column: records: Samples with a data source
 -- column: loads: Those that read
 -- column: stores: Those that wrote
@@ -48,7 +49,7 @@ with sampled as (
          count(*) filter (where locked) as locked,
          count(*) filter (where blocked_by_data) as blocked_by_data,
          count(*) filter (where blocked_by_address) as blocked_by_address
-  from mem_samples group by 1
+  from mem_samples where $filters group by 1
 ),
 placed as (
   -- A recording without addresses has no row here, so below its `zero` is NULL, for unknown.

@@ -3,7 +3,7 @@
 -- record: perf record -g
 -- needs: frames
 -- param: symbol text: only this function; by default all
--- param: event event: only this event
+-- filters: all
 -- column: event: The event
 -- column: symbol: The calling function
 -- column: callee: What it calls; NULL for samples in the function itself
@@ -14,7 +14,7 @@
 with stacks as (
   select recording, event, distinct_pairs(array_reverse(stack)) as calls, count(*) as samples, sum(period) as period
   from samples
-  where ($symbol is null or array_has(stack, $symbol)) and ($event is null or event = $event)
+  where ($symbol is null or array_has(stack, $symbol)) and $filters
   group by 1, 2, 3
 ),
 calls as (

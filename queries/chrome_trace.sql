@@ -2,6 +2,7 @@
 --
 -- record: perf sched record, or perf record -e 'raw_syscalls:*' --switch-events --sample-cpu
 -- param: recording text: only this recording; by default the first
+-- filters: time=start_time pid tid comm cpu
 -- column: name: The thread or the system call
 -- column: cat: `sched`, `syscall`, or `__metadata` for the name of a track
 -- column: ph: `X` for a stretch of time, `M` for a name
@@ -14,7 +15,7 @@ with slices as (
   select *, 0x40000001 + coalesce(cpu, 0x10000 + tid) as track,
          coalesce('CPU ' || cpu, 'running ' || tid) as track_name
   from sched_slices
-  where duration is not null and tid <> 0
+  where duration is not null and tid <> 0 and $filters
 ),
 entries as (
   select recording, coalesce(comm, ':' || tid) as name, 'sched' as cat, start_time, duration,
@@ -23,7 +24,7 @@ entries as (
   union all
   select recording, coalesce(name, 'syscall ' || number), 'syscall', start_time, duration, pid, tid,
          'returned ' || coalesce(error, cast(result as text))
-  from syscall_spans where duration is not null
+  from syscall_spans where duration is not null and $filters
   union all
   select distinct recording, 'thread_name', '__metadata', 0, 0, 0x40000000, track, track_name from slices
   union all
@@ -32,7 +33,7 @@ entries as (
   select recording, unnest(case when pid = tid then ['thread_name', 'process_name'] else ['thread_name'] end),
          '__metadata', 0, 0, pid, tid, comm
   from threads
-  where comm is not null and thread_id in (select thread_id from syscall_spans)
+  where comm is not null and thread_id in (select thread_id from syscall_spans where $filters)
 )
 select name, cat, case cat when '__metadata' then 'M' else 'X' end as ph,
        start_time / 1e3 as ts, duration / 1e3 as dur, pid, tid, named_struct('name', note) as args

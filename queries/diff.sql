@@ -8,6 +8,7 @@
 -- param: after text: a LIKE pattern for those after it; by default all others
 -- param: min_delta number = 1: the least change in share, in points, that counts as significant
 -- param: match_dso boolean = true: false matches functions even if their file has a new name
+-- filters: all
 -- column: event: The event
 -- column: symbol: The function
 -- column: dso: Its file
@@ -15,8 +16,8 @@
 -- column: after_percent: Its share after
 -- column: delta: The second less the first
 -- column: significant: Whether the change in share is more than sampling noise explains
--- column: before_period: Its period before, for each recording on average
--- column: after_period: Its period after
+-- column: before_period period: Its period before, for each recording on average
+-- column: after_period period: Its period after
 -- column: period_change: The growth of that period, in percent
 -- column: before_samples: Its samples before
 -- column: after_samples: Its samples after
@@ -29,7 +30,8 @@ with functions as (
          coalesce(sum(period) filter (where not is_after) / max(runs) filter (where not is_after), 0) as before_period,
          coalesce(sum(period) filter (where is_after) / max(runs) filter (where is_after), 0) as after_period
   from (
-    select recording, event, symbol, dso, count(*) as samples, sum(period) as period from samples group by 1, 2, 3, 4
+    select recording, event, symbol, dso, count(*) as samples, sum(period) as period
+    from samples where $filters group by 1, 2, 3, 4
   )
   join diff_sides using (recording)
   group by 1, 2, 3

@@ -7,6 +7,7 @@
 -- needs: counterpart to compare with
 -- param: before text: a LIKE pattern for the recordings before the change; by default the first
 -- param: after text: a LIKE pattern for those after it; by default all others
+-- filters: all
 -- column: event: The event
 -- column: symbol: The function, without suffixes
 -- column: dso: Its file; of several that match, the busiest after the change, or else before
@@ -24,6 +25,7 @@ with named as (
     select recording, event, symbol, dso, sum(period) as period,
            sum(cast(period as double) * period) as sampling_variance
     from samples
+    where $filters
     group by 1, 2, 3, 4
   )
   join diff_sides using (recording)

@@ -4,6 +4,7 @@
 -- needs: samples of these events
 -- param: numerator event = instructions: the event above the line
 -- param: denominator event = cycles: the event below the line
+-- filters: time pid tid comm cpu
 -- column: symbol: The function
 -- column: dso: Its file
 -- column: numerator: The period of the first event
@@ -19,7 +20,7 @@ from (
          sum(period) filter (where event = $numerator) as numerator,
          sum(period) filter (where event = $denominator) as denominator
   from samples
-  where event in ($numerator, $denominator)
+  where event in ($numerator, $denominator) and $filters
   group by 1, 2, 3, 4
 )
 order by recording, denominator desc, numerator desc, symbol, dso, pmu;

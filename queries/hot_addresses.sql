@@ -2,7 +2,7 @@
 --
 -- record: perf record
 -- param: symbol text: only this function
--- param: event event: only this event
+-- filters: all
 -- column: event: The event
 -- column: symbol: The function
 -- column: symbol_offset: Bytes from its start
@@ -18,7 +18,6 @@ select event, symbol, symbol_offset, dso_address, count(*) as samples, sum(perio
        percent(sum(period), sum(sum(period)) over (partition by recording, event, symbol, dso)) as percent,
        source_line, source_file, dso, recording
 from samples
-where ($symbol is null or symbol = $symbol)
-  and ($event is null or event = $event)
+where ($symbol is null or symbol = $symbol) and $filters
 group by recording, event, dso, symbol, symbol_offset, dso_address, source_file, source_line
 order by recording, event, period desc, samples desc, symbol, dso, symbol_offset, dso_address;

@@ -2,7 +2,7 @@
 --
 -- record: perf record
 -- param: symbol text: only this function
--- param: event event: only this event
+-- filters: all
 -- column: event: The event
 -- column: source_file: The file; NULL if unknown
 -- column: source_line: The line
@@ -16,7 +16,6 @@ select event, source_file, source_line, symbol, count(*) as samples, sum(period)
        percent(sum(period), sum(sum(period)) over (partition by recording, event)) as percent,
        dso, recording
 from samples
-where ($symbol is null or symbol = $symbol)
-  and ($event is null or event = $event)
+where ($symbol is null or symbol = $symbol) and $filters
 group by recording, event, source_file, source_line, symbol, dso
 order by recording, event, period desc, samples desc, source_file, source_line, symbol, dso;

@@ -1,9 +1,7 @@
 -- Where each event's samples fell, by function. Unknown symbols are grouped by their file.
 --
 -- record: perf record
--- param: event event: only this event
--- param: pid integer: only this process
--- param: comm text: only threads of this name
+-- filters: all
 -- column: event: The event
 -- column: symbol: The function; NULL if unknown
 -- column: dso: Its file
@@ -15,8 +13,6 @@ select event, symbol, dso, count(*) as samples, sum(period) as period,
        percent(sum(period), sum(sum(period)) over (partition by recording, event)) as percent,
        recording
 from samples
-where ($event is null or event = $event)
-  and ($pid is null or pid = $pid)
-  and ($comm is null or comm = $comm)
+where $filters
 group by recording, event, symbol, dso
 order by recording, event, period desc, samples desc, symbol, dso;

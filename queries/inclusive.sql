@@ -1,13 +1,12 @@
 -- Each function's own period, and its period with all that it calls. Recursion counts once.
 --
 -- record: perf record -g
--- param: event event: only this event
--- param: comm text: only threads of this name
 -- param: inline boolean = false: whether inlined functions get rows of their own
+-- filters: all
 -- column: event: The event
 -- column: symbol: The function; NULL if unknown
 -- column: dso: Its file
--- column: self_period: The period of samples in the function itself
+-- column: self_period period: The period of samples in the function itself
 -- column: total_period: The period of samples with it anywhere on the stack
 -- column: self_percent: The first as a share of the event's period
 -- column: total_percent: The second as a share of the event's period
@@ -19,9 +18,7 @@ with functions as (
          sum(period) filter (where not repeated) as total_period,
          count(*) filter (where not repeated) as samples
   from frames
-  where ($inline or not inlined)
-    and ($event is null or event = $event)
-    and ($comm is null or comm = $comm)
+  where ($inline or not inlined) and $filters
   group by 1, 2, 3, 4
 )
 select event, symbol, dso, coalesce(self_period, total_period * 0) as self_period, total_period,

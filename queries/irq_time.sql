@@ -5,6 +5,7 @@
 -- tracepoint: irq.irq_handler_exit: irq bigint
 -- tracepoint: irq.softirq_entry: vec bigint
 -- tracepoint: irq.softirq_exit: vec bigint
+-- filters: time cpu
 -- column: kind: `irq` or `softirq`
 -- column: number: The interrupt's number, or the softirq's
 -- column: name: Its name
@@ -39,6 +40,6 @@ paired as (
 select kind, number, name, count(*) as count, sum(duration) as total_time,
        cast(round(avg(duration)) as bigint) as avg_time, max(duration) as max_time, recording
 from paired
-where not is_end
+where not is_end and $filters
 group by recording, kind, number, name
 order by recording, total_time desc, kind, number, name;

@@ -1,7 +1,7 @@
 -- Each process's mappings as they last were, inherited ones too, like `perf report --mmaps`.
 --
 -- record: perf record, with -d for data mappings
--- param: pid integer: only this process
+-- filters: pid=m.pid comm
 -- column: pid: The process
 -- column: comm: Its last name
 -- column: start_addr: The first address
@@ -12,5 +12,5 @@
 -- column: recording: The recording
 select m.pid, t.comm, start_addr, end_addr, prot, page_offset, path, m.recording
 from final_maps m join threads t using (thread_id)
-where $pid is null or m.pid = $pid
+where $filters
 order by tree_order, start_addr;

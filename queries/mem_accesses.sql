@@ -2,6 +2,7 @@
 --
 -- record: perf c2c record
 -- param: line_size 32|64|128|256: bytes in a line, by default the recording's; 128 allows for adjacent-line prefetch
+-- filters: all
 -- column: line_id: The line: equal for the same memory
 -- column: cacheline: Its address in this process
 -- column: line_offset: Bytes from its start
@@ -11,5 +12,5 @@ select case when $line_size is null then line_id else (line_id + line_offset) & 
        case when $line_size is null then line_offset else signed(addr) & (cast($line_size as bigint) - 1) end as line_offset,
        * exclude (line_id, cacheline, line_offset, line_size)
 from mem_samples
-where addr <> 0 and (is_load or is_store)
+where addr <> 0 and (is_load or is_store) and $filters
 order by time, sample_id;

@@ -1,6 +1,7 @@
 -- Where loads were served, with their latencies in cycles.
 --
 -- record: perf mem record
+-- filters: all
 -- column: event: The event
 -- column: level: The level; NULL if the CPU names none
 -- column: hit: Whether that level had the data
@@ -22,6 +23,6 @@ select event, level, hit, snoop, count(*) as loads,
        max(weight) as latency_max,
        recording
 from mem_samples
-where is_load
+where is_load and $filters
 group by recording, event, level, hit, snoop
 order by recording, event, loads desc, level, hit, snoop;

@@ -2,6 +2,7 @@
 --
 -- record: perf record -d -c 1 -e page-faults
 -- needs: page faults
+-- filters: all
 -- column: event: The event
 -- column: comm: The thread's name
 -- column: symbol: The function
@@ -14,6 +15,6 @@ select event, comm, symbol, dso, sum(period) as faults,
        percent(sum(period), sum(sum(period)) over (partition by recording, event)) as percent,
        nullif(count(distinct addr >> 12), 0) as pages, recording
 from samples
-where event ~ '^((page|minor|major)-faults|faults|exceptions:page_fault)'
+where event ~ '^((page|minor|major)-faults|faults|exceptions:page_fault)' and $filters
 group by recording, event, comm, symbol, dso
 order by recording, event, faults desc, comm, symbol, dso;

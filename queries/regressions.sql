@@ -10,12 +10,13 @@
 -- param: after text: a LIKE pattern for those after it; by default all others
 -- param: confidence number = 99: the confidence of the intervals, in percent; at least 90
 -- param: noise_percent number = 25: by how much two runs of the same program may differ, beyond sampling noise
+-- filters: all
 -- column: event: The event
 -- column: is_total: Whether the row is the event's total
 -- column: symbol: The function, without the compiler's suffixes; NULL for the total and for unknown code
 -- column: dso: Its file, as named after the change if it ran there; NULL for the total
--- column: before_period: Its period in a run before, on average; NULL if that side did not record the event
--- column: after_period: Its period in a run after
+-- column: before_period period: Its period in a run before, on average; NULL if that side did not record the event
+-- column: after_period period: Its period in a run after
 -- column: change_percent: The growth, in percent of `before_period`; NULL if that is 0
 -- column: low_percent: The least growth that fits the runs
 -- column: high_percent: The greatest

@@ -1,6 +1,7 @@
 -- How long each thread ran, and how long it waited for a CPU, like `perf sched latency -p`.
 --
 -- record: perf sched record
+-- filters: time=coalesce(start_time,end_time) pid tid comm cpu
 -- column: tid: The thread
 -- column: comm: Its last name
 -- column: runtime duration: Nanoseconds on a CPU: as the scheduler charged them, or else the sum of its slices
@@ -19,6 +20,6 @@ select tid, last_value(comm order by coalesce(end_time, start_time) nulls first)
        first_value(start_time order by delay desc, start_time) filter (where delay is not null) as max_delay_end,
        count(*) as slices, thread_id, recording
 from sched_slices
-where tid <> 0
+where tid <> 0 and $filters
 group by recording, thread_id, tid
 order by recording, avg_delay desc, tid, thread_id;

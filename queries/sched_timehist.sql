@@ -1,8 +1,7 @@
 -- Each time a thread left a CPU, with its wait, delay and run time, like `perf sched timehist`.
 --
 -- record: perf sched record
--- param: tid integer: only this thread
--- param: cpu integer: only this CPU
+-- filters: time=end_time pid tid comm cpu
 -- column: time: When it left the CPU
 -- column: cpu: The CPU
 -- column: tid: The thread; 0 is idle
@@ -15,5 +14,5 @@
 -- column: recording: The recording
 select end_time as time, cpu, tid, comm, wait, delay, duration, end_state, waker_tid, recording
 from sched_slices
-where end_time is not null and ($tid is null or tid = $tid) and ($cpu is null or cpu = $cpu)
+where end_time is not null and $filters
 order by recording, time, cpu, tid;

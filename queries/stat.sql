@@ -1,6 +1,7 @@
 -- The totals of a counting run, like `perf stat report`.
 --
 -- record: perf stat record
+-- filters: pid tid cpu event
 -- column: event: The event
 -- column: count: Its count over all intervals, CPUs and threads, scaled for multiplexing
 -- column: value: The count in its unit
@@ -13,5 +14,6 @@ select event, sum(scaled) as count, sum(scaled) * coalesce(scale, 1) as value, u
        percent(sum(running), sum(enabled)) as running_percent,
        count(distinct time) as intervals, max(time) as duration, recording
 from counters join events using (recording, event)
+where $filters
 group by recording, event_index, event, scale, unit
 order by recording, event_index;

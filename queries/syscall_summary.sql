@@ -1,8 +1,7 @@
 -- Calls, errors and time for each system call, like `perf trace -s`.
 --
 -- record: perf record -e 'raw_syscalls:*'
--- param: pid integer: only this process
--- param: comm text: only threads of this name
+-- filters: time=start_time pid tid comm cpu
 -- column: name: The system call
 -- column: calls: How often it was called, unfinished calls too
 -- column: errors: How often it failed
@@ -17,6 +16,6 @@ select name, count(*) as calls, count(error) as errors, sum(duration) as total_t
        cast(round(percentiles(duration, [0.5, 0.99])[2]) as bigint) as p99,
        max(duration) as max_time, number, recording
 from syscall_spans
-where ($pid is null or pid = $pid) and ($comm is null or comm = $comm)
+where $filters
 group by recording, number, name
 order by recording, total_time desc, calls desc, number;

@@ -1,7 +1,7 @@
 -- Each task's samples and period by event, the same for its whole subtree, and its exact count.
 --
 -- record: perf record -s
--- param: event event: only this event
+-- filters: all
 -- column: pid: The process
 -- column: tid: The thread
 -- column: comm: Its last name
@@ -9,16 +9,20 @@
 -- column: samples: Its own samples
 -- column: period: The sum of their periods
 -- column: subtree_samples: The samples of it and all its descendants
--- column: subtree_period: The sum of their periods
+-- column: subtree_period period: The sum of their periods
 -- column: exact: The count from READ records; NULL where there is none
 -- column: tree: The name, indented by depth up to 64 levels
 -- column: thread_id: Its row of `threads`
 -- column: recording: The recording
 with sampled as (
-  select thread_id, event, count(*) as samples, sum(period) as period from samples group by 1, 2
+  select thread_id, event, count(*) as samples, sum(period) as period
+  from samples where $filters(time, cpu) group by 1, 2
 ),
 counted as (
-  select recording, thread_id, event, sum(value) as exact from counters where source = 'READ' group by 1, 2, 3
+  -- An exact count is that of a task's whole life.
+  select recording, thread_id, event, sum(value) as exact from counters
+  where source = 'READ' and coalesce($since, $until, $cpu) is null
+  group by 1, 2, 3
 ),
 used as (
   select recording, event from events where samples > 0 union select recording, event from counted
@@ -56,4 +60,5 @@ select pid, tid, comm, event,
        repeat('  ', least(depth, 64)) || coalesce(comm, ':' || tid) as tree,
        thread_id, recording
 from totals join threads using (thread_id)
+where $filters(pid, tid, comm)
 order by recording, event, tree_order;

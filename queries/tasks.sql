@@ -1,6 +1,7 @@
 -- The task tree with each task's samples and deferred callchains. Parents come before their children.
 --
 -- record: perf record, with --call-graph fp,defer for the deferred counters
+-- filters: all
 -- column: pid: The process
 -- column: tid: The thread; each life of a reused tid has its own row
 -- column: ppid: The parent process
@@ -18,10 +19,11 @@ with sampled as (
   select thread_id, count(*) as samples,
          count(*) filter (where deferred) as waiting,
          count(*) filter (where deferred_matched) as matched
-  from samples group by 1
+  from samples where $filters(time, cpu, event) group by 1
 ),
 delivered as (
-  select thread_id, count(*) as stacks from records where type = 'CALLCHAIN_DEFERRED' group by 1
+  select thread_id, count(*) as stacks from records
+  where type = 'CALLCHAIN_DEFERRED' and $filters(time, cpu) group by 1
 )
 select pid, tid, ppid, depth, comm,
        coalesce(samples, 0) as samples,
@@ -34,4 +36,5 @@ select pid, tid, ppid, depth, comm,
 from threads t
 left join sampled s on s.thread_id = t.thread_id
 left join delivered d on d.thread_id = t.thread_id
+where $filters(pid, tid, comm)
 order by tree_order;

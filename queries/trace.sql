@@ -1,13 +1,8 @@
 -- Samples and task events in time order. Start-up records come first, and equal times keep file order.
 --
 -- record: perf record, with --switch-events and --sample-cpu for more
--- param: since time: from this time on, as in 1.5s from the start
--- param: until time: before this time
--- param: pid integer: only this process
--- param: tid integer: only this thread
--- param: cpu integer: only this CPU
--- param: comm text: only threads of this name
 -- param: event text: only this event, or a record type such as FORK
+-- filters: time pid tid comm cpu
 -- column: time: The time. Start-up records take the first time and closing ones the last
 -- column: cpu: The CPU
 -- column: pid: The process
@@ -19,12 +14,7 @@
 -- column: recording: The recording
 select time, cpu, pid, tid, comm, event, detail, time_known, recording
 from trace_records
-where ($since is null or time >= $since)
-  and ($until is null or time < $until)
-  and ($pid is null or pid = $pid)
-  and ($tid is null or tid = $tid)
-  and ($cpu is null or cpu = $cpu)
-  and ($comm is null or comm = $comm)
+where $filters
   and ($event is null or lower($event) in (
     lower(event), split_part(lower(event), ':', 1),
     -- The `cycles` of `cpu_core/cycles/P`.

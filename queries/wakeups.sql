@@ -1,6 +1,7 @@
 -- Who wakes whom. An interrupt's wakeup counts for the thread that it interrupted.
 --
 -- record: perf sched record
+-- filters: time=start_time pid tid comm cpu
 -- column: waker_tid: The thread that was running; 0 is idle
 -- column: waker_comm: Its last name
 -- column: tid: The thread that it woke
@@ -11,7 +12,7 @@
 -- column: recording: The recording
 select waker_tid, waker.comm as waker_comm, s.tid, woken.comm, count(*) as wakeups,
        cast(round(avg(delay)) as bigint) as avg_delay, max(delay) as max_delay, s.recording
-from sched_slices s
+from (select * from sched_slices where $filters) s
 left join threads waker on waker.thread_id = s.waker_thread_id
 left join threads woken on woken.thread_id = s.thread_id
 where waker_tid is not null

@@ -174,7 +174,7 @@ async fn lengths_of_time_carry_their_unit() {
         ),
         (
             "select max(elapsed) as last, array_agg(elapsed), array_agg(struct(elapsed)) from samples",
-            &["last"],
+            &["last", "array_agg(elapsed)"],
         ),
         (
             "select elapsed, lag(elapsed) over () from samples union all select tid, pid from samples",

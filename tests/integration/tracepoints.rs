@@ -345,3 +345,46 @@ fn a_wait_that_lasts_to_the_end_counts_where_its_end_would_have_been_seen() {
     assert!(hang(&|writer| _ = (idle(writer), one_cpu(writer))).is_empty());
     assert!(hang(&|writer| _ = (arrival(writer), writer.exit(90, APP, 1))).is_empty());
 }
+
+#[test]
+fn enums_and_flags_are_read_and_compared_by_name() {
+    let mut writer = with_demo(&[]);
+    let switch = add_sched_switch(&mut writer);
+    let print = r#""%s %s", __print_symbolic(REC->kind, { 0, "READ" }, { 1, "WRITE" }), __print_flags(REC->flags, "|", { 1, "SYNC" }, { 2, "META" })"#;
+    let request = writer.tracepoint("disk:request", &[("int kind", 4), ("int flags", 4)], print);
+    for (time, [kind, flags]) in (1000..).zip([[0, 1], [1, 3], [7, 2]]) {
+        writer.hit(request, time, APP, writer.bytes().halves(&[kind, flags]));
+        writer.hit(
+            switch,
+            time,
+            APP,
+            switch_payload(&writer, 10, time - 1000, 11),
+        );
+    }
+    let place = Place::with(&writer);
+    place.run(&["--archive", "kept"]).ok();
+    for input in ["perf.data", "kept"] {
+        let rows = |sql| place.rows_of(&[input], sql);
+        assert_eq!(
+            rows("select kind_name, flags_name from disk.request"),
+            ["READ,SYNC", "WRITE,SYNC|META", ",META"]
+        );
+        assert_eq!(
+            rows(
+                "select flags from disk.request r where r.kind in ('WRITE') and flags like '%META%'"
+            ),
+            ["3"]
+        );
+        assert_eq!(
+            rows("select time, prev_state from sched.sched_switch where prev_state = 'D'"),
+            ["1002,2"]
+        );
+        assert_eq!(
+            rows("select prev_state_name from sched.sched_switch where prev_state = '0'"),
+            ["R"]
+        );
+    }
+    place
+        .run(&["-c", "from disk.request where kind = 'write'"])
+        .fails(1, "kind has no value 'write'; it has READ, WRITE");
+}

@@ -15,7 +15,7 @@ use crate::{
     output::Format,
     sql::{
         engine::statements::Engine,
-        saved::parameters::Arguments,
+        saved::{library::SavedQuery, parameters::Arguments},
         text::{script, script::Statement},
     },
 };
@@ -99,6 +99,9 @@ fn check_parameters(tasks: &[Task], engine: &Engine) -> Result<()> {
     }
     texts.extend(engine.arguments.get("table").cloned());
     while let Some(text) = texts.pop() {
+        // A copy of a saved query declares parameters in its comment.
+        let header = SavedQuery::parse("", "", &text);
+        names.extend(header.iter().flat_map(SavedQuery::parameter_names));
         names.extend(script::placeholders(&text));
         for query in script::words(&text).filter_map(|word| engine.scope.library.find(&word)?.ok())
         {

@@ -206,8 +206,7 @@ pub fn schema(runner: &mut Runner, name: &str) -> Result<()> {
             recipe(query.record.as_deref())
         );
         let parameters: Vec<_> = query
-            .parameters
-            .iter()
+            .all_parameters()
             .map(|parameter| [signature(parameter), parameter.doc.clone()])
             .collect();
         extra = if parameters.is_empty() {
@@ -287,6 +286,12 @@ pub fn functions(runner: &mut Runner, word: Option<&String>) -> Result<()> {
                     .values()
                     .map(|function| function.documentation()),
             )
+            .chain(
+                state
+                    .higher_order_functions()
+                    .values()
+                    .map(|function| function.documentation()),
+            )
             .flatten();
         rows.extend(docs.map(|doc| {
             [
@@ -336,6 +341,12 @@ pub fn queries(runner: &mut Runner) -> Result<()> {
                 .parameters
                 .iter()
                 .map(signature)
+                .chain(
+                    query
+                        .filters
+                        .iter()
+                        .map(|shared| shared.parameter.name.clone()),
+                )
                 .collect::<Vec<_>>()
                 .join(" "),
         ],

@@ -83,6 +83,15 @@ pub fn markdown(engine: &Engine) -> Result<String> {
                 .record
                 .map(|record| format!("\nRecord with: {record}\n")),
         );
+        let filters: Vec<_> = query
+            .filters
+            .iter()
+            .map(|shared| format!("`{}`", shared.parameter.name))
+            .collect();
+        page.extend(
+            (!filters.is_empty())
+                .then(|| format!("\n[Filters](sql.md#filters): {}\n", filters.join(", "))),
+        );
         let parameters = query.parameters.into_iter().map(|it| {
             [
                 format!("`{}`", it.name),

@@ -31,7 +31,10 @@ use crate::{
     error::{Error, Result},
     sql::{
         functions,
-        plan::tuning::{join_keys, scans::provider_of},
+        plan::{
+            joins::ranges::is_swept,
+            tuning::{local, scans::provider_of},
+        },
         resources::memory,
     },
     tables::{catalog::provider::Scan, schema::job::ScanMode},
@@ -89,9 +92,9 @@ impl Cluster {
                 "this statement runs here and not on the workers, since {reason}"
             ))
         };
-        if let Some(obstacle) = obstacle(frame.logical_plan())? {
+        if let Some(obstacle) = obstacle(&frame.clone().into_optimized_plan()?)? {
             stays(&format!("it uses {obstacle}"));
-            return Ok(memory::execute(frame, join_keys::tell_scans).await?);
+            return Ok(memory::execute(frame, local::finish).await?);
         }
         let inspect = |plan| {
             self.reason_to_stay(&plan).into_iter().for_each(stays);
@@ -147,6 +150,7 @@ fn obstacle(plan: &LogicalPlan) -> Result<Option<String>> {
                 found = Some(scan.table_name.to_string())
             }
             LogicalPlan::RecursiveQuery(_) => found = Some("recursion".into()),
+            _ if is_swept(node) => found = Some("a join by order, as ASOF and ranges need".into()),
             _ => {}
         }
         node.apply_expressions(|expr| {

@@ -1,10 +1,13 @@
 //! From a statement's text to its logical plan.
 
-use std::path::{Path, PathBuf};
+use std::{path::PathBuf, sync::Arc};
 
 use datafusion::{
+    arrow::{array::RecordBatch, compute::concat_batches},
     common::TableReference,
     logical_expr::LogicalPlan,
+    physical_plan::common::collect,
+    prelude::DataFrame,
     sql::{
         parser::{CopyToSource, Statement as Parsed},
         sqlparser::ast,
@@ -17,9 +20,9 @@ use crate::{
         dialect::{
             names::{scope::Scope, sources::Sources},
             parse::tokens,
-            walk::relations::{NoteQuery, Rewriter},
+            walk::relations::{Answers, NoteQuery, Rewriter},
         },
-        files::open::open_file,
+        files::open::{FileTable, open_file},
         plan::guards::definitions::guard_definition,
         saved::{
             event_names,
@@ -30,16 +33,18 @@ use crate::{
     },
 };
 
+#[derive(Default)]
 pub struct Planned {
-    pub plan: LogicalPlan,
+    /// `None` if the statement has done its work already.
+    pub plan: Option<LogicalPlan>,
     pub sources: Sources,
     pub copy: Option<CopyTarget>,
     pub notes: Vec<String>,
     pub note_queries: Vec<NoteQuery>,
 }
 
-fn name_of(file: &Path) -> TableReference {
-    TableReference::bare(file.to_string_lossy())
+fn name_of(file: &FileTable) -> TableReference {
+    TableReference::bare(file.name())
 }
 
 pub(crate) async fn plan(
@@ -59,27 +64,42 @@ pub(crate) async fn plan(
 
 async fn plan_opening(
     scope: &Scope,
-    opened: &mut Vec<PathBuf>,
+    opened: &mut Vec<FileTable>,
     statement: &Statement,
     header: &SavedQuery,
     arguments: &Arguments,
 ) -> Result<Planned, Fault> {
-    let bindings = Bindings::new(&header.parameters, arguments, &scope.catalog)?;
+    let mut bindings = Bindings::new(
+        &header.parameters,
+        &header.filters,
+        arguments,
+        &scope.catalog,
+    )?;
+    bindings.macro_names = scope.macros().names();
     let (written, copy) = without_copy(tokens::parse(&statement.text, &bindings, true)?)?;
+    if let Parsed::Statement(statement) = &written
+        && Arc::make_mut(&mut scope.macros()).change(statement)?
+    {
+        return Ok(Planned::default());
+    }
+    let mut answers = Answers::default();
     loop {
         let (mut parsed, mut rewriter) = (
             written.clone(),
-            Rewriter::new(scope, arguments.clone(), header),
+            Rewriter::new(scope, arguments.clone(), header, &answers),
         );
         let outcome = rewrite(&mut parsed, &mut rewriter);
         let Rewriter {
             files,
+            question,
             notes,
             note_queries,
             mut sources,
             ..
         } = rewriter;
-        if files.is_empty() {
+        if let Some(question) = question.filter(|_| files.is_empty()) {
+            answers.insert(question.to_string(), answer(scope, question).await?);
+        } else if files.is_empty() {
             outcome?;
             let mut notes = [bindings.notes, notes].concat();
             // In `trace_records`, `event` may be a record's type.
@@ -110,7 +130,7 @@ async fn plan_opening(
             let plan = scope.context.state().statement_to_plan(parsed).await?;
             let plan = guard_definition(plan, scope.context.copied_config().options())?;
             return Ok(Planned {
-                plan,
+                plan: Some(plan),
                 sources,
                 copy,
                 notes,
@@ -126,6 +146,16 @@ async fn plan_opening(
             opened.push(file);
         }
     }
+}
+
+async fn answer(scope: &Scope, question: Box<ast::Query>) -> Result<RecordBatch, Fault> {
+    let (state, select) = (scope.context.state(), ast::Statement::Query(question));
+    let plan = state
+        .statement_to_plan(Parsed::Statement(Box::new(select)))
+        .await?;
+    let rows = DataFrame::new(state, plan).execute_stream().await?;
+    let schema = rows.schema();
+    Ok(concat_batches(&schema, &collect(rows).await?).map_err(Error::from)?)
 }
 
 fn rewrite(mut parsed: &mut Parsed, rewriter: &mut Rewriter) -> Result<(), Fault> {

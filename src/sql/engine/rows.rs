@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::{
     arrow::{
         array::{RecordBatch, RecordBatchOptions},
-        datatypes::{Schema, SchemaRef},
+        datatypes::{DataType, Schema, SchemaRef},
     },
     execution::SendableRecordBatchStream,
 };
@@ -65,8 +65,11 @@ impl Rows {
         let planned = stream.as_ref().map(|stream| stream.schema());
         let fields = planned.iter().flat_map(|schema| schema.fields());
         let fields = fields.map(|field| {
-            units::with_unit((**field).clone(), sources.durations.contains(field.name()))
-                .with_nullable(true)
+            let kind = field.data_type();
+            let is_number = kind.is_numeric()
+                || matches!(kind, DataType::List(item) if item.data_type().is_numeric());
+            let unit = sources.units.get(field.name()).filter(|_| is_number);
+            units::with_unit((**field).clone(), unit.copied()).with_nullable(true)
         });
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
         let (handle, registration) = AbortHandle::new_pair();

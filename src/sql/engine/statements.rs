@@ -21,9 +21,12 @@ use super::{
 use crate::{
     error::Result,
     sql::{
-        dialect::{names::scope::Scope, walk::relations::NoteQuery},
+        dialect::{
+            names::{scope::Scope, units::Units},
+            walk::relations::NoteQuery,
+        },
         functions,
-        plan::tuning::join_keys,
+        plan::tuning::local,
         resources::{limits::Limits, memory},
         saved::{
             library::{Library, SavedQuery},
@@ -31,7 +34,8 @@ use crate::{
         },
         text::{diagnose::Fault, script::Statement},
     },
-    tables::catalog::open_tables::OpenTables,
+    tables::catalog::{member::Member, open_tables::OpenTables},
+    units::{Unit, is_clock},
 };
 
 #[derive(Clone, Default)]
@@ -77,6 +81,7 @@ impl Engine {
             context: settings.limits.context()?,
             catalog: OpenTables::new(Vec::new()),
             library,
+            macros: Default::default(),
         };
         let engine = Self {
             scope,
@@ -153,7 +158,7 @@ impl Engine {
     ) -> Result<Outcome, Fault> {
         let Planned {
             plan,
-            sources,
+            mut sources,
             copy,
             mut notes,
             note_queries,
@@ -161,12 +166,14 @@ impl Engine {
         for query in note_queries {
             notes.extend(self.notes_of(query).await?);
         }
-        let (stream, destination) =
-            if matches!(plan, LogicalPlan::Ddl(_) | LogicalPlan::Statement(_)) {
+        let (stream, destination) = match plan {
+            None => (None, Destination::Nowhere),
+            Some(plan @ (LogicalPlan::Ddl(_) | LogicalPlan::Statement(_))) => {
                 self.define(plan, &sources.relations, (statement, header, arguments))
                     .await?;
                 (None, Destination::Nowhere)
-            } else {
+            }
+            Some(plan) => {
                 let destination = copy.map_or(Destination::Caller, |(path, format)| {
                     Destination::File { path, format }
                 });
@@ -174,13 +181,29 @@ impl Engine {
                     Some(self.run(plan, &progress, &mut notes).await?),
                     destination,
                 )
-            };
+            }
+        };
+        self.settle_periods(&mut sources.units);
         let mut told = foldhash::HashSet::default();
         notes.retain(|note| told.insert(note.clone()));
         Ok(Outcome {
             rows: Rows::new(stream, statement.clone(), sources, notes, progress),
             destination,
         })
+    }
+
+    /// Periods are durations if all sampled events are clocks, and have no unit if none is.
+    fn settle_periods(&self, units: &mut Units) {
+        let events = self.scope.catalog.members.iter().flat_map(Member::events);
+        let sampled = events.filter(|(_, samples)| *samples > 0);
+        let clocks: Vec<_> = sampled.map(|(name, _)| is_clock(&name)).collect();
+        units.retain(|_, unit| *unit != Unit::Period || clocks.contains(&true));
+        for unit in units
+            .values_mut()
+            .filter(|unit| **unit == Unit::Period && !clocks.contains(&false))
+        {
+            *unit = Unit::Duration;
+        }
     }
 
     /// Planning binds names for a moment, so statements are planned one at a time. They run side by side.
@@ -196,7 +219,9 @@ impl Engine {
 
     async fn notes_of(&self, (sql, query, arguments): NoteQuery) -> Result<Vec<String>, Fault> {
         let planned = self.plan(&sql.as_str().into(), &query, &arguments).await;
-        let plan = planned.map_err(|fault| fault.inside(&query.file))?.plan;
+        let Some(plan) = planned.map_err(|fault| fault.inside(&query.file))?.plan else {
+            return Ok(Vec::new());
+        };
         let mut notes = Vec::new();
         for batch in self
             .scope
@@ -278,7 +303,7 @@ impl Engine {
         if let Some(cluster) = &self.settings.cluster {
             return Ok(shown(cluster.execute(frame, notes).await?));
         }
-        Ok(shown(memory::execute(frame, join_keys::tell_scans).await?))
+        Ok(shown(memory::execute(frame, local::finish).await?))
     }
 
     /// For a result without rows: what to record, if the recording lacks what the statement reads.

@@ -13,7 +13,7 @@ use super::planning::plan;
 use crate::{
     error::Result,
     sql::{
-        dialect::names::scope::Scope,
+        dialect::names::{macros::Macros, scope::Scope},
         saved::{library::SavedQuery, parameters::Arguments},
         text::{diagnose::Fault, script::Statement},
     },
@@ -27,6 +27,7 @@ pub struct View {
     statement: Statement,
     header: SavedQuery,
     arguments: Arguments,
+    macros: Arc<Macros>,
     views: Vec<Arc<View>>,
     tables: Vec<(TableReference, Arc<dyn TableProvider>)>,
 }
@@ -78,6 +79,7 @@ impl Views {
             statement,
             header,
             arguments,
+            macros: scope.macros().clone(),
             views,
             tables,
         }
@@ -148,11 +150,11 @@ impl Views {
     }
 
     async fn plan_view(scope: &Scope, view: &View) -> Result<Arc<dyn TableProvider>, Fault> {
-        match plan(scope, &view.statement, &view.header, &view.arguments)
-            .await?
-            .plan
-        {
-            LogicalPlan::Ddl(CreateView(made)) => Ok(Arc::new(ViewTable::new(
+        let current = std::mem::replace(&mut *scope.macros(), Arc::clone(&view.macros));
+        let planned = plan(scope, &view.statement, &view.header, &view.arguments).await;
+        *scope.macros() = current;
+        match planned?.plan {
+            Some(LogicalPlan::Ddl(CreateView(made))) => Ok(Arc::new(ViewTable::new(
                 Arc::unwrap_or_clone(made.input),
                 made.definition,
             ))),

@@ -21,8 +21,48 @@ use datafusion::{
 use super::delimited;
 use crate::error::{Error, Result, fail};
 
-pub async fn open_file(context: &SessionContext, path: &Path) -> Result<Arc<dyn TableProvider>> {
-    let location = path.to_string_lossy();
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FileFormat {
+    /// Without a delimiter, the first line tells it.
+    Delimited {
+        delimiter: Option<u8>,
+        has_header: bool,
+    },
+    Parquet,
+}
+
+/// A file, or a pattern for several, that a statement reads.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct FileTable {
+    pub path: PathBuf,
+    /// Without one, the extension tells it.
+    pub format: Option<FileFormat>,
+}
+
+impl FileTable {
+    /// What it is called while its statement is planned.
+    pub fn name(&self) -> String {
+        let path = self.path.to_string_lossy();
+        match self.format {
+            None => path.into(),
+            Some(FileFormat::Parquet) => format!("{path} as Parquet"),
+            Some(FileFormat::Delimited {
+                delimiter,
+                has_header,
+            }) => {
+                let parts = delimiter.map(|byte| format!(" parted by {:?}", char::from(byte)));
+                let header = if has_header { "" } else { " without a header" };
+                format!("{path} as CSV{}{header}", parts.unwrap_or_default())
+            }
+        }
+    }
+}
+
+pub async fn open_file(
+    context: &SessionContext,
+    file: &FileTable,
+) -> Result<Arc<dyn TableProvider>> {
+    let (path, location) = (&file.path, file.path.to_string_lossy());
     if !path.exists() && !location.contains('*') {
         fail!("there is no file {location}");
     }
@@ -31,19 +71,32 @@ pub async fn open_file(context: &SessionContext, path: &Path) -> Result<Arc<dyn 
         .unwrap_or_default()
         .to_string_lossy()
         .to_lowercase();
-    let rows = match &*extension {
-        "csv" => read_delimited(context, &location, b',').await,
-        "tsv" => read_delimited(context, &location, b'\t').await,
-        "parquet" => context
-            .read_parquet(&*location, ParquetReadOptions::new().file_extension(""))
-            .await
-            .map_err(Error::from),
+    let format = match (file.format, &*extension) {
+        (Some(format), _) => format,
+        (None, "csv" | "tsv") => FileFormat::Delimited {
+            delimiter: None,
+            has_header: true,
+        },
+        (None, "parquet") => FileFormat::Parquet,
         _ => fail!(
             "{location} is not a .csv, .tsv or .parquet file; open a recording on the command line or with .open"
         ),
     };
+    let rows = match format {
+        FileFormat::Delimited {
+            delimiter,
+            has_header,
+        } => {
+            let usual = if extension == "tsv" { b'\t' } else { b',' };
+            read_delimited(context, &location, (delimiter, usual), has_header).await
+        }
+        FileFormat::Parquet => context
+            .read_parquet(&*location, ParquetReadOptions::new().file_extension(""))
+            .await
+            .map_err(Error::from),
+    };
     let rows = rows.map_err(|error| Error::file("read", path, error))?;
-    let addresses = if extension == "parquet" {
+    let addresses = if format == FileFormat::Parquet {
         Vec::new()
     } else {
         addresses(&rows).await?
@@ -53,7 +106,13 @@ pub async fn open_file(context: &SessionContext, path: &Path) -> Result<Arc<dyn 
         .schema()
         .fields()
         .iter()
-        .map(|field| (field.name().clone(), field.name().trim().to_lowercase()))
+        .enumerate()
+        .map(|(place, field)| match format {
+            FileFormat::Delimited {
+                has_header: false, ..
+            } => (field.name().clone(), format!("column{place}")),
+            _ => (field.name().clone(), field.name().trim().to_lowercase()),
+        })
         .collect();
     let columns = names.iter().map(|(name, lower)| {
         let is_unique = names.iter().filter(|(_, other)| other == lower).count() == 1;
@@ -74,7 +133,12 @@ pub async fn open_file(context: &SessionContext, path: &Path) -> Result<Arc<dyn 
 }
 
 /// Tidy files are read as the query needs them. Those with padded cells were typed, and are small enough to hold.
-async fn read_delimited(context: &SessionContext, location: &str, usual: u8) -> Result<DataFrame> {
+async fn read_delimited(
+    context: &SessionContext,
+    location: &str,
+    (chosen, usual): (Option<u8>, u8),
+    has_header: bool,
+) -> Result<DataFrame> {
     let paths: Vec<PathBuf> = match Path::new(location).exists() {
         true => vec![location.into()],
         false => glob::glob(location)
@@ -94,13 +158,17 @@ async fn read_delimited(context: &SessionContext, location: &str, usual: u8) -> 
     }) {
         fail!("it is in UTF-16; save it as UTF-8");
     }
-    let delimiter = delimited::delimiter_of(open(first)?, usual)?;
+    let delimiter = match chosen {
+        Some(chosen) => chosen,
+        None => delimited::delimiter_of(open(first)?, usual)?,
+    };
     let mut is_padded = false;
     for path in &paths {
         is_padded |= delimited::trim_cells(open(path)?, delimiter, drop)?;
     }
     let options = CsvReadOptions::new()
         .delimiter(delimiter)
+        .has_header(has_header)
         .file_extension("")
         .newlines_in_values(true)
         .schema_infer_max_records(usize::MAX);

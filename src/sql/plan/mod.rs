@@ -3,6 +3,8 @@
 pub mod arithmetic;
 pub mod expressions;
 pub mod guards;
+pub mod joins;
+mod mixed_types;
 pub mod planner;
 pub mod rules;
 pub mod tuning;

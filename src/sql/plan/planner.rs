@@ -14,6 +14,7 @@ use datafusion::{
 
 use crate::sql::plan::{
     guards::false_equalities::forget_equalities,
+    joins::{ranges, sweep_exec::SweepPlanner},
     tuning::{distinct_matches, file_order, grouping::GroupInScan, ordering, stand_ins},
 };
 
@@ -34,13 +35,16 @@ impl QueryPlanner for Planner {
         // The optimizer has run this rule, but the step before adds groupings.
         let plan = plan.transform_up_with_subqueries(GroupInScan::apply)?.data;
         let plan = plan
+            .transform_up_with_subqueries(ranges::prepare_sweep)?
+            .data;
+        let plan = plan
             .transform_up_with_subqueries(ordering::sort_in_scan)?
             .data;
         let plan = plan.transform_up_with_subqueries(forget_equalities)?.data;
         let plan = plan
             .transform_up_with_subqueries(stand_ins::substitute)?
             .data;
-        let planner = DefaultPhysicalPlanner::default();
+        let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(SweepPlanner)]);
         match planner.create_physical_plan(&plan, session).await {
             // DataFusion can push a sort through a join into a union, and then rejects its own plan.
             Err(error)

@@ -11,7 +11,12 @@ use datafusion::{
     prelude::SessionConfig,
 };
 
-use super::{arithmetic, planner::Planner};
+use super::{
+    arithmetic,
+    joins::{asof::FilterBeforeAsOf, relations::OwnJoins},
+    mixed_types::MixedTypes,
+    planner::Planner,
+};
 use crate::sql::plan::{
     guards::{
         coercion, filters, in_lists, nullable_scalars, relations, similar_to, subqueries,
@@ -42,10 +47,13 @@ pub fn engine(threads: usize) -> SessionStateBuilder {
     let mut builder = SessionStateBuilder::new()
         .with_config(config)
         .with_default_features();
-    builder
-        .expr_planners()
-        .get_or_insert_default()
-        .insert(0, Arc::new(arithmetic::UnsignedArithmetic));
+    builder.expr_planners().get_or_insert_default().splice(
+        ..0,
+        [
+            Arc::new(MixedTypes) as _,
+            Arc::new(arithmetic::UnsignedArithmetic) as _,
+        ],
+    );
     with_rules(builder).with_query_planner(Arc::new(Planner))
 }
 
@@ -57,6 +65,8 @@ fn with_rules(mut builder: SessionStateBuilder) -> SessionStateBuilder {
             optimizer.push(Arc::new(in_lists::KeepInListsApart));
         } else if unnest_keys::MISLED_RULES.contains(&rule.name()) {
             optimizer.push(Arc::new(unnest_keys::ForgetKeysAtUnnest));
+        } else if rule.name() == "push_down_filter" {
+            optimizer.push(Arc::new(FilterBeforeAsOf));
         }
         optimizer.push(if rule.name() == "push_down_filter" {
             Arc::new(filters::PushDownSafeFilters)
@@ -72,10 +82,10 @@ fn with_rules(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     {
         *rule = Arc::new(filters::PushDownByUniqueNames(Arc::clone(rule)));
     }
-    builder
-        .relation_planners()
-        .get_or_insert_default()
-        .push(Arc::new(relations::TrueSchemas));
+    builder.relation_planners().get_or_insert_default().extend([
+        Arc::new(relations::TrueSchemas) as _,
+        Arc::new(OwnJoins) as _,
+    ]);
     builder
         .with_physical_optimizer_rules(physical)
         .with_optimizer_rules(optimizer)

@@ -2,11 +2,16 @@
 
 use std::{collections::BTreeMap, fs, path::PathBuf, sync::OnceLock};
 
-use super::parameters::{Parameter, Type};
+use super::{
+    filters,
+    filters::SharedFilter,
+    parameters::{Parameter, Type},
+};
 use crate::{
     error::{Error, Result},
     names::suggestion,
     sql::text::{script, script::Statement},
+    units::Unit,
 };
 
 macro_rules! built_in {
@@ -34,11 +39,13 @@ pub struct SavedQuery {
     pub needs: Option<String>,
     /// A select whose rows are told to the user.
     pub note_query: Option<String>,
+    /// Its own, without those of `filters`.
     pub parameters: Vec<Parameter>,
+    pub filters: Vec<SharedFilter>,
     /// Names and docs.
     pub columns: Vec<(String, String)>,
-    /// The columns that are lengths of time.
-    pub durations: Vec<String>,
+    /// The columns that are declared to have a unit.
+    pub units: Vec<(String, Unit)>,
     /// Tables that read as empty if they were not recorded, with the fields that the query reads.
     pub tracepoints: Vec<(String, Vec<String>)>,
 }
@@ -63,6 +70,10 @@ impl SavedQuery {
                 .map_err(|error| error.about(format_args!("{file}:{number}")))?;
         }
         query.purpose = query.purpose.trim().into();
+        let own = &query.parameters;
+        query
+            .filters
+            .retain(|shared| own.iter().all(|own| own.name != shared.parameter.name));
         Ok(query)
     }
 
@@ -73,16 +84,25 @@ impl SavedQuery {
         let (head, doc) = rest.split_once(": ").unwrap_or((rest, ""));
         match &*key.to_lowercase() {
             "record" => self.record = Some(rest.into()),
+            "filters" if let Some(listed) = filters::parse(rest) => self.filters = listed,
             "needs" => self.needs = Some(rest.into()),
             "note query" => self.note_query.get_or_insert_default().extend([rest, "\n"]),
             "column" => {
                 let (name, kind) = head.trim().split_once(' ').unwrap_or((head.trim(), ""));
-                let is_declared = kind.trim().eq_ignore_ascii_case("duration");
+                let declared = match &*kind.trim().to_lowercase() {
+                    "duration" => Some(Unit::Duration),
+                    "period" => Some(Unit::Period),
+                    _ => None,
+                };
                 // The docs promise users that this word is enough.
                 let is_described = doc.trim().starts_with("Nanoseconds") && name != "time";
-                let name = if is_declared { name } else { head.trim() };
-                self.durations
-                    .extend((is_declared || is_described).then(|| name.to_owned()));
+                let name = if declared.is_some() {
+                    name
+                } else {
+                    head.trim()
+                };
+                let unit = declared.or(is_described.then_some(Unit::Duration));
+                self.units.extend(unit.map(|unit| (name.to_owned(), unit)));
                 self.columns.push((name.into(), doc.trim().into()));
             }
             "tracepoint" => self.tracepoints.push((
@@ -134,15 +154,21 @@ impl SavedQuery {
         }
     }
 
+    /// Its own parameters, and then those of the shared filters.
+    pub fn all_parameters(&self) -> impl Iterator<Item = &Parameter> {
+        let shared = self.filters.iter().map(|shared| &shared.parameter);
+        self.parameters.iter().chain(shared)
+    }
+
     /// Its declared parameters, and any other `$name` in it.
     pub fn parameter_names(&self) -> Vec<String> {
         let mut names: Vec<_> = self
-            .parameters
-            .iter()
+            .all_parameters()
             .map(|parameter| parameter.name.clone())
             .collect();
         for name in script::placeholders(&self.text) {
-            if !names.contains(&name) {
+            let is_filters = name == filters::PLACEHOLDER && !self.filters.is_empty();
+            if !is_filters && !names.contains(&name) {
                 names.push(name);
             }
         }

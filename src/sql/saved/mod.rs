@@ -1,5 +1,6 @@
 //! Saved queries and their parameters.
 
 pub mod event_names;
+pub mod filters;
 pub mod library;
 pub mod parameters;

@@ -7,12 +7,12 @@ use datafusion::{
     sql::sqlparser::tokenizer::Token,
 };
 
-use super::event_names;
+use super::{event_names, filters::SharedFilter};
 use crate::{
     error::{Error, Result},
     names::suggestion,
     sql::text::script::tokenize,
-    tables::catalog::{member::Member, open_tables::OpenTables},
+    tables::catalog::open_tables::OpenTables,
 };
 
 /// Values as they were typed, by lower-case name.
@@ -199,13 +199,18 @@ pub struct Bindings {
     typed: Arguments,
     /// The parameters that stand for an event of each of several PMUs.
     event_sets: BTreeMap<String, Vec<String>>,
+    /// Each shared filter that is set, and its condition. `None` if the statement takes none.
+    pub filter_conditions: Option<Vec<(&'static str, String)>>,
+    /// The names of the user's macros, whose named arguments are values and not a saved query's parameters.
+    pub macro_names: Vec<String>,
     /// Choices that were made for the user.
     pub notes: Vec<String>,
 }
 
 impl Bindings {
     pub fn new(
-        declared: &[Parameter],
+        own: &[Parameter],
+        shared: &[SharedFilter],
         arguments: &Arguments,
         catalog: &OpenTables,
     ) -> Result<Self> {
@@ -217,6 +222,19 @@ impl Bindings {
             typed: arguments.clone(),
             ..Self::default()
         };
+        let set = shared
+            .iter()
+            .filter(|shared| arguments.contains_key(&shared.parameter.name));
+        if set.clone().any(|set| set.filter == "cpu") && lacks_cpus(catalog)? {
+            bindings
+                .notes
+                .push("the samples have no CPU; record with --sample-cpu".into());
+        }
+        let conditions = set.map(|set| (set.filter, set.condition.clone()));
+        bindings.filter_conditions = (!shared.is_empty()).then(|| conditions.collect());
+        let declared = own
+            .iter()
+            .chain(shared.iter().map(|shared| &shared.parameter));
         for Parameter {
             name,
             kind,
@@ -353,9 +371,19 @@ fn events_with_stacks(catalog: &OpenTables) -> Result<Vec<String>> {
     Ok(catalog
         .members
         .iter()
-        .map(Member::events_with_stacks)
+        .map(|member| member.events_with_field(&["callchain", "stack_user"]))
         .collect::<Result<Vec<_>>>()?
         .concat())
+}
+
+/// Whether there are samples, and none says on which CPU it was taken.
+fn lacks_cpus(catalog: &OpenTables) -> Result<bool> {
+    let with_cpus = catalog
+        .members
+        .iter()
+        .map(|member| member.events_with_field(&["cpu"]));
+    Ok(with_cpus.collect::<Result<Vec<_>>>()?.concat().is_empty()
+        && events(catalog).iter().any(|(_, samples)| *samples > 0))
 }
 
 /// The value's tokens, or what was expected.

@@ -132,7 +132,10 @@ impl Archived {
         let needed = needed
             .map(|&column| &table.columns[column])
             .filter(|info| info.role != ColumnRole::Label);
-        let names: Vec<&str> = needed.map(|info| &*info.name).collect();
+        let mut names: Vec<&str> = needed.map(|info| &*info.name).collect();
+        if table.name == "frames" && names.contains(&"elapsed") {
+            names.push("time");
+        }
         self.read_file(&table.name, &names, wants, &mut |mut stored| {
             let arrays = |columns: &[usize], stored: &RecordBatch| {
                 columns
@@ -161,6 +164,16 @@ impl Archived {
             }
             (ColumnRole::Slot, _) => {
                 return Ok(Arc::new(Int64Array::from_value(label.slot as i64, rows)));
+            }
+            // The first release stored only `time` for frames.
+            (_, None)
+                if info.name == "elapsed"
+                    && let Some(times) = stored
+                        .column_by_name("time")
+                        .and_then(|times| times.as_primitive_opt::<Int64Type>())
+                    && let Some(start) = self.entry.start_time =>
+            {
+                Arc::new(times.unary::<_, Int64Type>(|time| time.wrapping_sub_unsigned(start)))
             }
             (_, None) => return Ok(new_null_array(&info.data_type, rows)),
             // Another kernel's format has made this field signed.

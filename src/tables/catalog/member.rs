@@ -80,8 +80,9 @@ impl Member {
         }
     }
 
-    pub fn events_with_stacks(&self) -> Result<Vec<String>> {
-        let is_stack = |field: &str| ["callchain", "stack_user"].contains(&field);
+    /// The events whose samples have any of these fields.
+    pub fn events_with_field(&self, fields: &[&str]) -> Result<Vec<String>> {
+        let is_wanted = |field: &str| fields.contains(&field);
         match &self.source {
             Source::Raw(recording) => {
                 let events = recording
@@ -90,11 +91,11 @@ impl Member {
                     .iter()
                     .zip(recording.metadata.layouts.all());
                 Ok(events
-                    .filter(|(_, layout)| layout.field_names().any(is_stack))
+                    .filter(|(_, layout)| layout.field_names().any(is_wanted))
                     .map(|(event, _)| event.name.clone())
                     .collect())
             }
-            Source::Archived(archived) => archived.events_with_field(is_stack),
+            Source::Archived(archived) => archived.events_with_field(is_wanted),
         }
     }
 

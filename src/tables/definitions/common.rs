@@ -2,7 +2,10 @@
 
 use perf_recording::{recording::row::Row, resolve::resolver::Resolver};
 
-use crate::tables::schema::{column::Column, key::Key};
+use crate::{
+    tables::schema::{column::Column, key::Key},
+    units::Unit,
+};
 
 type C = Column<Row>;
 
@@ -16,8 +19,15 @@ pub fn sample_id() -> C {
 }
 
 pub fn time() -> C {
-    C::int("time", "Nanoseconds on the recording's clock", |_, row| {
+    C::time("time", "Nanoseconds on the recording's clock", |_, row| {
         row.time()
+    })
+    .rising()
+}
+
+pub fn elapsed() -> C {
+    C::duration("elapsed", "Nanoseconds since the first sample", |r, row| {
+        row.time()?.checked_sub(r.recording.sample_span?.0)
     })
     .rising()
 }
@@ -40,6 +50,7 @@ pub fn period() -> C {
         "How many events the sample stands for",
         |r, row| r.recording.period(row),
     )
+    .in_unit(Unit::Period)
 }
 
 pub fn pid() -> C {

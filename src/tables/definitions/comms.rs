@@ -17,7 +17,7 @@ fn thread<'a>(r: &Resolver<'a>, index: &usize) -> &'a Thread {
 
 pub fn table() -> Table {
     let columns = vec![
-        C::int(
+        C::time(
             "time",
             "When; NULL for a name that it had from the start",
             |r, row| naming(r, row).time,

@@ -6,7 +6,7 @@ type C = Column<Counter>;
 
 pub fn table() -> Table {
     let columns = vec![
-        C::int(
+        C::time(
             "time",
             "When it was read. For `perf stat`, the end of the interval, since the start",
             |_, counter| counter.time,

@@ -79,6 +79,7 @@ pub fn table() -> Table {
     let mut columns = vec![common::sample_id(), common::event(), common::period()];
     columns.extend(per_frame.map(C::per_item));
     columns.extend(common::of_sample());
+    columns.push(common::elapsed());
     Table::scanned("frames", "A frame of a sample's stack", rows, columns)
         .recorded_by("perf record -g, or perf record --call-graph dwarf")
 }

@@ -29,7 +29,7 @@ pub fn table() -> Table {
                 .map(|name| r.recording.tasks.name(name).to_owned());
             name.or_else(|| traced_name(r, &wait.left))
         }),
-        C::int("start_time", "When it left its CPU", |_, wait| {
+        C::time("start_time", "When it left its CPU", |_, wait| {
             wait.left.row.time()
         }),
         C::duration(

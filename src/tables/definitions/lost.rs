@@ -22,7 +22,7 @@ fn list(recording: &Recording, progress: &Progress, emit: Take<Loss>) -> Listing
 
 pub fn table() -> Table {
     let columns = vec![
-        C::int("time", "When; NULL for perf's closing totals", |_, loss| {
+        C::time("time", "When; NULL for perf's closing totals", |_, loss| {
             loss.row.time()
         }),
         C::text(
@@ -55,7 +55,7 @@ pub fn table() -> Table {
             Some(r.recording.task(&loss.row)?.1)
         }),
         C::int("cpu", "The CPU", |r, loss| r.recording.cpu(&loss.row)),
-        C::int(
+        C::time(
             "resumed",
             "For `LOST`, the time of the first record after the loss, which the kernel stamps earlier",
             |r, loss| resumed(r.recording, &loss.row).filter(|_| loss.kind == "LOST"),

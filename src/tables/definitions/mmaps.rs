@@ -51,7 +51,7 @@ fn protection(map: &Map) -> String {
 
 fn columns() -> Vec<C> {
     vec![
-        C::int(
+        C::time(
             "time",
             "When it was mapped; NULL if it was there from the start",
             |r, part| map(r, part).time,

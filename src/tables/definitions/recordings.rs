@@ -47,10 +47,10 @@ pub fn table() -> Table {
         C::text("perf_version", "The version of perf", |r, _| {
             features(r).perf_version.as_deref()
         }),
-        C::int("start_time", "The time of the first sample", |r, _| {
+        C::time("start_time", "The time of the first sample", |r, _| {
             Some(r.recording.sample_span?.0)
         }),
-        C::int("end_time", "The time of the last sample", |r, _| {
+        C::time("end_time", "The time of the last sample", |r, _| {
             Some(r.recording.sample_span?.1)
         }),
         C::duration("duration", "Nanoseconds between the two", |r, _| {

@@ -26,10 +26,7 @@ pub fn columns() -> Vec<C> {
     let mut columns = vec![
         common::sample_id(),
         common::time(),
-        C::duration("elapsed", "Nanoseconds since the first sample", |r, row| {
-            row.time()?.checked_sub(r.recording.sample_span?.0)
-        })
-        .rising(),
+        common::elapsed(),
         C::timestamp(
             "wall_time",
             "The time of day in UTC, from `perf record -k`",

@@ -44,7 +44,7 @@ pub fn table() -> Table {
                 .or_else(|| traced_name(r, slice.end.as_ref()?))
         }),
         C::int("cpu", "The CPU", |_, slice| slice.cpu),
-        C::int("start_time", "When it got the CPU", |_, slice| slice.start),
+        C::time("start_time", "When it got the CPU", |_, slice| slice.start),
         C::duration(
             "duration",
             "Nanoseconds on the CPU; NULL unless both ends were seen",
@@ -68,7 +68,7 @@ pub fn table() -> Table {
         C::int("pid", "The process", |r, slice| {
             Some(r.recording.tasks.threads[task(r, slice).thread? as usize].pid)
         }),
-        C::int("end_time", "When it left the CPU", |_, slice| {
+        C::time("end_time", "When it left the CPU", |_, slice| {
             slice.end?.row.time()
         }),
         C::duration(

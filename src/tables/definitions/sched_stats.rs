@@ -50,7 +50,7 @@ fn list(recording: &Recording, _: &Progress, emit: Take<SchedCounter>) -> Listin
 
 pub fn table() -> Table {
     let columns = vec![
-        C::int(
+        C::time(
             "time",
             "When it was read: before the workload, or after",
             |_, counter| real_time(counter.time),

@@ -20,7 +20,7 @@ pub fn table() -> Table {
         C::text("comm", "The thread's name at the call", |r, span| {
             comm_at(r, &span.row)
         }),
-        C::int(
+        C::time(
             "start_time",
             "When it was called; NULL if that was not recorded",
             |_, span| span.start(),

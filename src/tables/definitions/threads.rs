@@ -32,12 +32,12 @@ pub fn table() -> Table {
         C::text("comm", "Its last name", |r, row| {
             r.recording.tasks.last_name(thread(r, row))
         }),
-        C::int(
+        C::time(
             "start_time",
             "When it was created, if that was recorded",
             |r, row| thread(r, row).start_time,
         ),
-        C::int(
+        C::time(
             "end_time",
             "When it exited, if that was recorded",
             |r, row| thread(r, row).end_time,

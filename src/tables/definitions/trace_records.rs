@@ -46,7 +46,7 @@ pub fn table() -> Table {
     let mut rows = RowSource::selected(move |_| Selection::of(kinds));
     rows.untimed = Untimed::ByRole;
     let columns = vec![
-        C::int(
+        C::time(
             "time",
             "Its time. Start-up records take the recording's first time, and closing ones its last",
             |r, row| time(r, row),

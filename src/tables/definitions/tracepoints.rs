@@ -24,7 +24,7 @@ use crate::tables::{
     schema::{
         column::{Column, lists, primitives},
         table::Table,
-        tracepoint::{FieldType, Tracepoint},
+        tracepoint::{FieldType, NAME_SUFFIX, Tracepoint},
     },
 };
 
@@ -94,7 +94,14 @@ pub fn tables(tracepoints: impl Iterator<Item = Tracepoint>) -> Vec<Table> {
             .fields;
         for field in fields {
             match known.iter_mut().find(|known| known.name == field.name) {
-                Some(known) => known.shape = common_shape(known.shape, field.shape),
+                Some(known) => {
+                    known.shape = common_shape(known.shape, field.shape);
+                    if known.names != field.names {
+                        known.names.extend(field.names);
+                        known.names.sort();
+                        known.names.dedup();
+                    }
+                }
                 None => known.push(field),
             }
         }
@@ -124,6 +131,7 @@ fn table(name: String, tracepoint: Tracepoint) -> Table {
         common::tid().named("common_tid"),
         common::comm().named("common_comm"),
     ];
+    let mut spelled = Vec::new();
     for field in tracepoint.fields.clone() {
         let mut name = plain(&field.name);
         // A scan prunes by `elapsed` and `recording` wherever they are columns.
@@ -133,8 +141,11 @@ fn table(name: String, tracepoint: Tracepoint) -> Table {
         {
             name.insert_str(0, "field_");
         }
+        spelled.extend((!field.names.is_empty()).then(|| names_column(&name, field.clone())));
         columns.push(column(name, field));
     }
+    spelled.retain(|names| columns.iter().all(|own| own.info.name != names.info.name));
+    columns.extend(spelled);
     let own_name = name.clone();
     let rows = RowSource::samples(move |recording, event| {
         recording.metadata.events[event]
@@ -212,6 +223,27 @@ fn column(name: String, field: FieldType) -> Column<Row> {
             }
         },
     )
+}
+
+/// The names of a field's values, as the kernel prints them.
+fn names_column(of: &str, field: FieldType) -> Column<Row> {
+    let doc = format!("`{of}` by name, such as `{}`", field.names[0]);
+    let mut column = Column::new(
+        format!("{of}{NAME_SUFFIX}"),
+        doc,
+        DataType::Utf8View,
+        move |r, rows| {
+            let name = |(field, payload): (&TraceField, _)| field.name_of(field.integer(payload)?);
+            let values = payloads(r, rows, &field.name).into_iter();
+            Arc::new(
+                values
+                    .map(|value| value.and_then(name))
+                    .collect::<StringViewArray>(),
+            )
+        },
+    );
+    column.info.value_names = field.names;
+    column
 }
 
 /// Each row's payload with the field that reads it. Warns about those that it cannot read.

@@ -21,6 +21,8 @@ pub type GroupKey = (Key, Option<usize>);
 pub struct Builder<'a> {
     pub columns: &'a [Column<Row>],
     pub resolver: Resolver<'a>,
+    /// What filters on the stack have said, by the address of the first and by the stack's id.
+    pub verdicts: HashMap<(usize, Option<u32>), bool>,
 }
 
 impl Builder<'_> {
@@ -82,6 +84,19 @@ impl Builder<'_> {
     ) -> Result<BooleanBuffer> {
         let (mut firsts, indexes) = first_of_each(key, &mut self.resolver, rows);
         let (mut verdicts, mut left) = (vec![false; firsts.len()], Vec::from_iter(0..firsts.len()));
+        let is_on_stack = matches!(key, Key::Stack | Key::Labels);
+        let question = |row: &Row| (std::ptr::from_ref(filters[0]).addr(), row.known_stack());
+        if is_on_stack {
+            let is_new = BooleanBuffer::collect_bool(firsts.len(), |first| {
+                let known = self.verdicts.get(&question(&firsts[first]));
+                verdicts[first] = known == Some(&true);
+                known.is_none()
+            });
+            retain(&mut firsts, &is_new);
+            retain(&mut left, &is_new);
+            self.verdicts
+                .extend(firsts.iter().map(|row| (question(row), false)));
+        }
         for filter in filters {
             let values = filter
                 .columns
@@ -90,6 +105,10 @@ impl Builder<'_> {
             let passes = filter.passes(values.collect(), firsts.len())?;
             retain(&mut firsts, &passes);
             retain(&mut left, &passes);
+        }
+        if is_on_stack {
+            self.verdicts
+                .extend(firsts.iter().map(|row| (question(row), true)));
         }
         left.into_iter().for_each(|first| verdicts[first] = true);
         Ok(BooleanBuffer::collect_bool(rows.len(), |row| {

@@ -159,7 +159,11 @@ impl<'a> Worker<'a> {
                 sums,
                 summed.is_some() && has_second_round,
             ),
-            builder: Builder { columns, resolver },
+            builder: Builder {
+                columns,
+                resolver,
+                verdicts: Default::default(),
+            },
             early,
             late,
             summed,
@@ -200,6 +204,7 @@ impl<'a> Worker<'a> {
         if self.builder.resolver.is_full() {
             self.flush(emit)?;
             self.builder.resolver.make_room();
+            self.builder.verdicts.clear();
         }
         Ok(())
     }

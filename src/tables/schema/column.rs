@@ -23,6 +23,7 @@ use perf_recording::{
 };
 
 use super::key::Key;
+use crate::units::Unit;
 
 /// How a column's values depend on which recordings are open together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -39,8 +40,9 @@ pub struct ColumnInfo {
     pub name: Cow<'static, str>,
     pub doc: Cow<'static, str>,
     pub data_type: DataType,
-    /// Whether it is a length of time, in nanoseconds.
-    pub is_duration: bool,
+    pub unit: Option<Unit>,
+    /// For the names of a tracepoint's enum or flags, all that its format has.
+    pub(crate) value_names: Vec<String>,
     pub(crate) role: ColumnRole,
     pub(crate) key: Key,
     /// Whether filters on it wait until the cheaper ones have run.
@@ -124,7 +126,8 @@ impl<T: 'static> Column<T> {
             name: name.into(),
             doc: doc.into(),
             data_type,
-            is_duration: false,
+            unit: None,
+            value_names: Vec::new(),
             role: ColumnRole::Plain,
             key,
             is_costly: false,
@@ -159,9 +162,21 @@ impl<T: 'static> Column<T> {
         doc: &'static str,
         get: impl Getter<T, V>,
     ) -> Self {
-        let mut column = Self::int(name, doc, get);
-        column.info.is_duration = true;
-        column
+        Self::int(name, doc, get).in_unit(Unit::Duration)
+    }
+
+    /// A point on the recording's clock.
+    pub fn time<V: TryInto<i64>>(
+        name: &'static str,
+        doc: &'static str,
+        get: impl Getter<T, V>,
+    ) -> Self {
+        Self::int(name, doc, get).in_unit(Unit::Time)
+    }
+
+    pub fn in_unit(mut self, unit: Unit) -> Self {
+        self.info.unit = Some(unit);
+        self
     }
 
     /// An id within the recording, made unique among all that are open.

@@ -71,7 +71,7 @@ impl Table {
             .map(|info| {
                 units::with_unit(
                     Field::new(&*info.name, info.data_type.clone(), true),
-                    info.is_duration,
+                    info.unit.filter(|unit| *unit == units::Unit::Duration),
                 )
             })
             .collect();

@@ -3,6 +3,9 @@
 use perf_recording::format::tracing::{Shape, TraceField, TraceFormat};
 use serde::{Deserialize, Serialize};
 
+/// Follows a field's name in the column that spells its values.
+pub const NAME_SUFFIX: &str = "_name";
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Tracepoint {
     pub system: String,
@@ -16,6 +19,9 @@ pub struct FieldType {
     #[serde(with = "StoredShape")]
     pub shape: Shape,
     pub c_type: String,
+    /// Those of an enum's values or of flags.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub names: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,6 +43,7 @@ impl From<&TraceFormat> for Tracepoint {
             name: field.name.clone(),
             shape: field.shape,
             c_type: field.c_type.clone(),
+            names: field.value_names(),
         };
         Self {
             system: format.system.clone(),

@@ -16,6 +16,10 @@ pub struct Presentation {
 }
 
 impl Presentation {
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().map(|(_, name)| &**name)
+    }
+
     /// The name or names that the table gives `value`.
     pub fn spell(&self, value: u64) -> Option<String> {
         let exact = self

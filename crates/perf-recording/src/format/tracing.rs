@@ -11,6 +11,7 @@ use super::{
 };
 
 /// Above any real event: the kernel's largest have about 50 fields, and probes take 128 arguments.
+const TASK_STATE: &str = "prev_state";
 const MAX_FIELDS: usize = 1024;
 
 #[derive(Default)]
@@ -311,6 +312,30 @@ impl TraceField {
         })
     }
 
+    /// The names that the format gives to the values or the flags of an integer.
+    pub fn value_names(&self) -> Vec<String> {
+        let mut names: Vec<_> = self.presentation.names().collect();
+        if !matches!(self.shape, Shape::Signed | Shape::Unsigned) {
+            names.clear();
+        } else if self.name == TASK_STATE {
+            // Each bit has a letter, even where the format has no table.
+            let states = [0].into_iter().chain((0..64).map(|bit| 1 << bit));
+            names = states
+                .map(|state| self.presentation.task_state(state))
+                .collect();
+            names.dedup();
+        }
+        names.into_iter().map(Into::into).collect()
+    }
+
+    /// The name of a value, or the names of its flags.
+    pub fn name_of(&self, value: u64) -> Option<String> {
+        match &*self.name {
+            TASK_STATE => Some(self.presentation.task_state(value).into()),
+            _ => self.presentation.spell(value),
+        }
+    }
+
     /// The value as `trace` shows it.
     pub fn describe(&self, payload: &[u8]) -> Option<String> {
         let number = |value: u64| match self.shape {
@@ -332,12 +357,7 @@ impl TraceField {
             }
             Shape::Signed | Shape::Unsigned => {
                 let value = self.integer(payload)?;
-                if self.name == "prev_state" {
-                    return Some(self.presentation.task_state(value).into());
-                }
-                self.presentation
-                    .spell(value)
-                    .unwrap_or_else(|| number(value))
+                self.name_of(value).unwrap_or_else(|| number(value))
             }
         })
     }

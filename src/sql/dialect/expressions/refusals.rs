@@ -3,13 +3,19 @@
 use datafusion::{
     execution::FunctionRegistry,
     sql::sqlparser::ast::{
-        Expr, FunctionArguments, GroupByExpr, Select, SelectItem, SetExpr, SetOperator,
+        Expr, Function, FunctionArguments, GroupByExpr, Select, SelectItem, SetExpr, SetOperator,
         SetQuantifier, Spanned, Statement, TableFactor,
     },
 };
 
-use super::syntax::function_name;
-use crate::sql::text::diagnose::Fault;
+use super::{
+    habits,
+    syntax::{function_name, normalized},
+};
+use crate::{
+    names::suggestion,
+    sql::{functions::is_internal, text::diagnose::Fault},
+};
 
 fn refuse_if(is_refused: bool, message: &str) -> Result<(), Fault> {
     if is_refused {
@@ -50,6 +56,15 @@ pub fn check_set_operations(body: &SetExpr) -> Result<(), Fault> {
 }
 
 pub fn check_relation(relation: &TableFactor) -> Result<(), Fault> {
+    let alias = match relation {
+        TableFactor::Table { alias, .. } | TableFactor::Derived { alias, .. } => alias.as_ref(),
+        _ => None,
+    };
+    // The parser takes the word for an alias, and the join would pair all rows.
+    refuse_if(
+        alias.is_some_and(|alias| !alias.explicit && normalized(&alias.name) == "positional"),
+        "POSITIONAL JOIN is not supported; join on row_number() over ()",
+    )?;
     let is_sampled = matches!(
         relation,
         TableFactor::Table {
@@ -75,7 +90,7 @@ pub fn check_relation(relation: &TableFactor) -> Result<(), Fault> {
                 ..
             }
         ),
-        "WITH ORDINALITY is not supported; use row_number() over ()",
+        "WITH ORDINALITY is only for unnest; use row_number() over ()",
     )?;
     refuse_if(
         matches!(relation, TableFactor::Table { partitions, .. } if !partitions.is_empty()),
@@ -112,23 +127,71 @@ pub fn check_select(select: &Select) -> Result<(), Fault> {
     )
 }
 
-/// What DataFusion would ignore in the call of a function that is no aggregate.
-pub fn check_call(expr: &Expr, functions: &dyn FunctionRegistry) -> Result<(), Fault> {
-    let Expr::Function(call) = expr else {
+/// The names of all functions.
+pub fn function_names(functions: &dyn FunctionRegistry) -> impl Iterator<Item = String> {
+    let registered = [
+        functions.udfs(),
+        functions.udafs(),
+        functions.udwfs(),
+        functions.higher_order_function_names(),
+    ];
+    let others = habits::names()
+        .chain(BUILT_INTO_THE_PLANNER)
+        .map(Into::into);
+    registered
+        .into_iter()
+        .flatten()
+        .filter(|name| !is_internal(name))
+        .chain(others)
+}
+
+const BUILT_INTO_THE_PLANNER: [&str; 3] = ["unnest", "unnest_outer", "make_map"];
+
+pub fn is_aggregate(name: &str, functions: &dyn FunctionRegistry) -> bool {
+    functions.udaf(habits::planned_name(name)).is_ok()
+}
+
+/// A function that does not exist, and what DataFusion would ignore in the call of one that is no aggregate.
+pub fn check_call(
+    expr: &Expr,
+    functions: &dyn FunctionRegistry,
+    macros: &[String],
+) -> Result<(), Fault> {
+    let Expr::Function(
+        call @ Function {
+            args: FunctionArguments::List(list),
+            ..
+        },
+    ) = expr
+    else {
         return Ok(());
     };
-    let is_distinct =
-        matches!(&call.args, FunctionArguments::List(list) if list.duplicate_treatment.is_some());
-    let name = function_name(call);
-    if (is_distinct || call.filter.is_some() || call.over.is_some())
-        && functions.udf(&name).is_ok()
-        && functions.udaf(&name).is_err()
-        && functions.udwf(&name).is_err()
+    let written = function_name(call);
+    let name = habits::planned_name(&written);
+    let is_scalar = name == "if"
+        || functions.udf(name).is_ok()
+        || functions.higher_order_function(name).is_ok();
+    let has_clause =
+        list.duplicate_treatment.is_some() || call.filter.is_some() || call.over.is_some();
+    let message = if (is_scalar && !has_clause)
+        || functions.udaf(name).is_ok()
+        || functions.udwf(name).is_ok()
+        || BUILT_INTO_THE_PLANNER.contains(&name)
     {
-        let message = format!(
-            "{name} is no aggregate, so it takes no DISTINCT, FILTER or OVER; put those on an aggregate inside it"
-        );
-        return Err(Fault::at(call.name.span(), message));
-    }
-    Ok(())
+        return Ok(());
+    } else if is_scalar {
+        format!(
+            "{written} is no aggregate, so it takes no DISTINCT, FILTER or OVER; put those on an aggregate inside it"
+        )
+    } else {
+        let mut known: Vec<_> = function_names(functions)
+            .chain(macros.iter().cloned())
+            .collect();
+        known.sort();
+        format!(
+            "there is no function {written} (.functions lists them){}",
+            suggestion(&written, known)
+        )
+    };
+    Err(Fault::at(call.name.span(), message))
 }

@@ -7,7 +7,8 @@ use datafusion::{
     sql::sqlparser::ast::{
         ArrayElemTypeDef, BinaryOperator, CastKind, DataType, ExactNumberInfo, Expr, Function,
         FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr, GroupByWithModifier, Ident,
-        Select, SelectFlavor, SelectItem, TableAlias, UnaryOperator, Value, visit_expressions,
+        JoinOperator, Select, SelectFlavor, SelectItem, TableAlias, UnaryOperator, Value, Visit,
+        visit_expressions,
     },
 };
 use foldhash::HashSet;
@@ -77,13 +78,19 @@ pub fn name_columns(select: &mut Select) {
     }
 }
 
-/// Spells out the short forms that DataFusion would pass over: FROM without SELECT, and GROUP BY … WITH ROLLUP.
+/// Spells out the short forms that DataFusion would refuse or pass over: a bare FROM, SEMI and ANTI JOIN, and
+/// GROUP BY … WITH ROLLUP.
 pub fn complete(select: &mut Select) {
     if select.flavor == SelectFlavor::FromFirstNoSelect {
-        (select.flavor, select.projection) = (
-            SelectFlavor::Standard,
-            vec![SelectItem::Wildcard(Default::default())],
-        );
+        select.flavor = SelectFlavor::Standard;
+        select.projection = vec![SelectItem::Wildcard(Default::default())];
+    }
+    for join in select.from.iter_mut().flat_map(|chain| &mut chain.joins) {
+        match &join.join_operator {
+            JoinOperator::Semi(on) => join.join_operator = JoinOperator::LeftSemi(on.clone()),
+            JoinOperator::Anti(on) => join.join_operator = JoinOperator::LeftAnti(on.clone()),
+            _ => {}
+        }
     }
     if let GroupByExpr::Expressions(keys, modifiers) = &mut select.group_by {
         let sets = match modifiers[..] {
@@ -311,4 +318,16 @@ pub fn rewrite(expr: &mut Expr, functions: &dyn FunctionRegistry) {
         }
         _ => {}
     }
+}
+
+/// Aliases and macros that build on one another can double an expression at each step.
+pub const MAX_NODES: usize = 10_000;
+
+pub fn node_count(node: &impl Visit) -> usize {
+    let mut count = 0;
+    _ = visit_expressions(node, |_| {
+        count += 1;
+        ControlFlow::<()>::Continue(())
+    });
+    count
 }

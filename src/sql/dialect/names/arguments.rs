@@ -13,6 +13,7 @@ use datafusion::{
 
 use super::scope::Scope;
 use crate::sql::{
+    functions::{times, times::is_interval},
     saved::{
         library::SavedQuery,
         parameters::{Type, duration},
@@ -106,6 +107,9 @@ fn text_of(value: &Expr, scope: &Scope) -> Option<Option<String>> {
             let is_plain = kind.is_numeric() || kind.is_string() || kind == DataType::Boolean;
             if constant.is_null() {
                 Some(None)
+            } else if is_interval(&kind) {
+                let nanoseconds = times::integers(&constant.to_array().ok()?).ok()?;
+                Some(Some(format!("{}ns", nanoseconds.value(0))))
             } else {
                 is_plain.then(|| Some(constant.to_string()))
             }

@@ -78,7 +78,7 @@ pub fn excluded(options: &WildcardAdditionalOptions) -> Vec<(Option<String>, Str
 }
 
 /// A column, and its relation's name.
-type Qualified = (Option<String>, String);
+pub type Qualified = (Option<String>, String);
 
 impl Relations<'_> {
     /// Brings the query's own common table expressions into view.
@@ -161,6 +161,21 @@ impl Relations<'_> {
         columns
     }
 
+    /// The columns after FROM, or `None` if those of any relation are unknown.
+    pub fn of_from(&mut self, select: &Select) -> Option<Vec<Qualified>> {
+        let sides = select.from.iter().flat_map(|joins| {
+            std::iter::once(&joins.relation).chain(joins.joins.iter().map(|join| &join.relation))
+        });
+        let is_known = sides.into_iter().all(|side| !self.of(side).is_empty());
+        is_known.then(|| {
+            select
+                .from
+                .iter()
+                .flat_map(|joins| self.of_joins(joins))
+                .collect()
+        })
+    }
+
     fn of_query(&mut self, query: &Query) -> Vec<String> {
         let outside = self.defined.len();
         self.enter(query);
@@ -169,7 +184,7 @@ impl Relations<'_> {
         columns
     }
 
-    fn of_body(&mut self, body: &SetExpr) -> Vec<String> {
+    pub fn of_body(&mut self, body: &SetExpr) -> Vec<String> {
         use SetQuantifier::*;
         match body {
             SetExpr::Select(select) => self.of_select(select),

@@ -1,6 +1,6 @@
 //! What the names in a statement can stand for: the recordings' tables, a user's own, and saved queries.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use datafusion::{
     catalog::TableProvider, common::TableReference, logical_expr::LogicalPlan,
@@ -8,6 +8,7 @@ use datafusion::{
 };
 use futures::FutureExt;
 
+use super::macros::Macros;
 use crate::{
     error::Result, sql::saved::library::Library, tables::catalog::open_tables::OpenTables,
 };
@@ -16,9 +17,14 @@ pub struct Scope {
     pub context: SessionContext,
     pub catalog: OpenTables,
     pub library: Library,
+    pub macros: Mutex<Arc<Macros>>,
 }
 
 impl Scope {
+    pub(crate) fn macros(&self) -> MutexGuard<'_, Arc<Macros>> {
+        self.macros.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub(crate) fn has_relation(&self, name: &TableReference, has_arguments: bool) -> bool {
         let is_function = || self.context.table_function(name.table()).is_ok();
         name.schema() == Some("information_schema")

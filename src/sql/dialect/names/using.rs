@@ -3,20 +3,24 @@
 //! DataFusion takes such a column from one side, which in an outer join may be the side without a row, and its plans
 //! have no place for a column that belongs to both. So each such join is written with ON before it is planned.
 
-use std::ops::ControlFlow;
-
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, CaseWhen, Expr, Ident, JoinConstraint, JoinOperator, OrderBy, Query, Select,
-    SelectItem, Spanned, TableFactor, TableWithJoins, Value, VisitMut, VisitorMut,
-    WildcardAdditionalOptions, helpers::attached_token::AttachedToken,
+    BinaryOperator, CaseWhen, Expr, Ident, JoinConstraint, JoinOperator, OrderBy, Select,
+    SelectItem, Spanned, TableFactor, TableWithJoins, Value, VisitMut, WildcardAdditionalOptions,
+    helpers::attached_token::AttachedToken,
 };
 use foldhash::HashSet;
 
-use super::columns::{Relations, excluded, name_of, qualifier_of, shown_sides};
+use super::{
+    columns::{Relations, excluded, name_of, qualifier_of, shown_sides},
+    substitution::substitute,
+};
 use crate::{
     names::claim,
     sql::{
-        dialect::expressions::syntax::{alias, normalized},
+        dialect::{
+            expressions::syntax::{alias, normalized},
+            parse::nodes::quoted,
+        },
         text::diagnose::Fault,
     },
 };
@@ -164,10 +168,6 @@ fn name_repeats(items: &mut [SelectItem]) {
     }
 }
 
-fn quoted(name: &str) -> Ident {
-    Ident::with_quote('"', name)
-}
-
 fn starred(columns: &[Shown], options: &WildcardAdditionalOptions) -> Vec<SelectItem> {
     let excluded = excluded(options);
     let is_excluded = |column: &Shown| {
@@ -247,13 +247,21 @@ impl Speller<'_> {
                 Some((_, JoinConstraint::None)) | None => {}
                 Some((kept, constraint)) => {
                     let mut equalities = Vec::new();
-                    for name in shared_names(constraint, &left, &right) {
+                    let names = shared_names(constraint, &left, &right);
+                    for name in &names {
                         let (own, other) = (
-                            place_of(&name, &left, "left")?,
-                            place_of(&name, &right, "right")?,
+                            place_of(name, &left, "left")?,
+                            place_of(name, &right, "right")?,
                         );
                         let (first, second) = (left[own].value.clone(), right[other].value.clone());
-                        equalities.push(binary(first.clone(), BinaryOperator::Eq, second.clone()));
+                        // The last column of an ASOF JOIN is its time.
+                        let is_time = join.global && equalities.len() + 1 == names.len();
+                        let comparison = if is_time {
+                            BinaryOperator::GtEq
+                        } else {
+                            BinaryOperator::Eq
+                        };
+                        equalities.push(binary(first.clone(), comparison, second.clone()));
                         if shows_left && shows_right {
                             left[own].sides.extend(right.remove(other).sides);
                             left[own].value = match kept {
@@ -309,13 +317,12 @@ impl Speller<'_> {
     }
 
     fn substitute(&self, node: &mut impl VisitMut, columns: &[Shown]) {
-        if columns.iter().any(|column| column.sides.len() > 1) {
-            _ = node.visit(&mut Substitution {
-                columns,
-                relations: self.relations.clone(),
-                inner: Vec::new(),
-            });
-        }
+        let shared = columns.iter().filter(|column| column.sides.len() > 1);
+        let merged = shared.filter_map(|column| merged(columns, &column.name));
+        let values: Vec<_> = merged
+            .map(|column| (column.name.clone(), column.value.clone()))
+            .collect();
+        substitute(node, &values, &self.relations);
     }
 }
 
@@ -350,85 +357,5 @@ fn place_of(name: &Ident, columns: &[Shown], side: &str) -> Result<usize, Fault>
                 format!("the {side} side of this join has no column {wanted}{hint}"),
             ))
         }
-    }
-}
-
-/// Puts each merged column's value in place of its name.
-struct Substitution<'a> {
-    columns: &'a [Shown],
-    relations: Relations<'a>,
-    /// For each open subquery and select, the names that it takes for its own, and the relations defined outside it.
-    inner: Vec<(Vec<String>, usize)>,
-}
-
-impl Substitution<'_> {
-    fn own_names(&mut self, select: &Select) -> Vec<String> {
-        let columns = select
-            .from
-            .iter()
-            .flat_map(|joins| self.relations.of_joins(joins));
-        // A relation of the same name as an outer one hides that one's columns.
-        let names = columns.flat_map(|(side, name)| [side.map(|side| side + "."), Some(name)]);
-        names.flatten().collect()
-    }
-
-    fn leave(&mut self) -> ControlFlow<()> {
-        if let Some((_, defined)) = self.inner.pop() {
-            self.relations.defined.truncate(defined);
-        }
-        ControlFlow::Continue(())
-    }
-}
-
-impl VisitorMut for Substitution<'_> {
-    type Break = ();
-
-    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
-        let defined = self.relations.defined.len();
-        self.relations.enter(query);
-        // Its ORDER BY lies outside its select.
-        let mut own = Vec::new();
-        if let Some(select) = query.body.as_select().filter(|_| query.order_by.is_some()) {
-            own = self.own_names(select);
-            let is_renamed = |item: &&SelectItem| matches!(item, SelectItem::ExprWithAlias { .. });
-            own.extend(
-                select
-                    .projection
-                    .iter()
-                    .filter(is_renamed)
-                    .filter_map(name_of),
-            );
-        }
-        self.inner.push((own, defined));
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
-        self.leave()
-    }
-
-    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
-        let own = self.own_names(select);
-        self.inner.push((own, self.relations.defined.len()));
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_select(&mut self, _: &mut Select) -> ControlFlow<()> {
-        self.leave()
-    }
-
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
-        let is_inner = |name: &String| self.inner.iter().any(|(own, _)| own.contains(name));
-        if let Expr::Identifier(name) = &*expr
-            && let Some(column) = merged(self.columns, &normalized(name))
-            && !is_inner(&column.name)
-            && !column
-                .sides
-                .iter()
-                .any(|side| is_inner(&format!("{side}.")))
-        {
-            *expr = column.value.clone();
-        }
-        ControlFlow::Continue(())
     }
 }

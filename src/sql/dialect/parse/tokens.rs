@@ -13,6 +13,10 @@ use datafusion::sql::{
     },
 };
 
+use super::{
+    filters, forms,
+    grammar::{Grammar, is_word},
+};
 use crate::sql::{
     saved::parameters::{Bindings, duration},
     text::{
@@ -37,20 +41,35 @@ pub fn parse(text: &str, bindings: &Bindings, is_shown: bool) -> Result<Statemen
         ));
     }
     check_size(&tokens)?;
+    let tokens = filters::spell_out(forms::respell(tokens), bindings);
     let tokens = guard_first_items(compare_with_event_sets(tokens, bindings)?);
+    let defines_macro = tokens
+        .iter()
+        .take(5)
+        .any(|token| is_word(&token.token, "macro"));
     let (mut rewritten, mut tokens) = (
         Vec::with_capacity(tokens.len()),
         tokens.iter().cloned().peekable(),
     );
-    // For each open bracket, whether it has had a `=>`.
-    let mut has_arrow = Vec::new();
+    // For each open bracket, whether it has had a `=>`. `None` where that names no saved query's parameter.
+    let mut has_arrow = Vec::<Option<bool>>::new();
     while let Some(TokenWithSpan { token, mut span }) = tokens.next() {
         match token {
-            Token::LParen => has_arrow.push(false),
+            Token::LParen => {
+                let is_macro = |name: &String| {
+                    rewritten
+                        .last()
+                        .is_some_and(|last: &TokenWithSpan| is_word(&last.token, name))
+                };
+                let is_head = defines_macro && !rewritten.iter().any(|it| is_word(&it.token, "as"));
+                has_arrow
+                    .push((!is_head && !bindings.macro_names.iter().any(is_macro)).then_some(false))
+            }
             Token::RParen => _ = has_arrow.pop(),
             Token::RArrow | Token::Assignment => has_arrow
                 .last_mut()
                 .into_iter()
+                .flatten()
                 .for_each(|flag| *flag = true),
             _ => {}
         }
@@ -72,6 +91,7 @@ pub fn parse(text: &str, bindings: &Bindings, is_shown: bool) -> Result<Statemen
         // A saved query's argument stays as it was typed, since `1s` and `1000000000` are different times.
         let is_argument = |rest: &Rest| {
             matches!(earlier().next(), Some(Token::RArrow | Token::Assignment))
+                && has_arrow.last() == Some(&Some(true))
                 && rest
                     .clone()
                     .find(|next| !is_space(next))
@@ -90,7 +110,10 @@ pub fn parse(text: &str, bindings: &Bindings, is_shown: bool) -> Result<Statemen
                             "{nanoseconds} nanoseconds"
                         ))],
                         // Within an argument, the flag for long numbers marks a duration.
-                        false => vec![Token::Number(digits.clone(), has_arrow.contains(&true))],
+                        false => vec![Token::Number(
+                            digits.clone(),
+                            has_arrow.contains(&Some(true)),
+                        )],
                     }
                 }
                 _ => value,
@@ -129,6 +152,7 @@ pub fn parse(text: &str, bindings: &Bindings, is_shown: bool) -> Result<Statemen
         );
     }
     let mut statements = DFParserBuilder::new(rewritten)
+        .with_dialect(&Grammar)
         .build()?
         .parse_statements()?;
     statements

@@ -1,25 +1,36 @@
 //! Resolving the names after FROM: common table expressions, tables, saved queries and files.
 
-use std::path::PathBuf;
+use std::sync::Arc;
 
 use datafusion::{
+    arrow::array::RecordBatch,
     common::TableReference,
     sql::{
         parser::Statement,
         sqlparser::ast::{
-            self, Ident, ObjectName, Query, SetExpr, Spanned, TableFactor, VisitMut, With,
+            self, Ident, ObjectName, Query, SelectItem, SetExpr, Spanned, TableFactor, VisitMut,
+            With,
         },
     },
 };
+use foldhash::HashMap;
 
+use super::readers;
 use crate::{
     names::suggestion,
     sql::{
         dialect::{
             expressions::syntax::{alias, normalized},
-            names::{arguments, columns::Relations, scope::Scope, sources::Sources, using},
-            parse::tokens,
+            names::{
+                arguments, columns::Relations, macros::Macros, scope::Scope, sources::Sources,
+                using,
+            },
+            parse::{
+                nodes::{derived, quoted},
+                tokens,
+            },
         },
+        files::open::FileTable,
         saved::{
             library::SavedQuery,
             parameters::{Arguments, Bindings},
@@ -40,7 +51,18 @@ struct Visible {
     written: String,
     planned: String,
     is_read: bool,
+    /// A WITH clause of it alone. `None` while it is being defined.
+    definition: Option<With>,
 }
+
+pub(super) struct OpenSelect {
+    /// Its columns before any pass has changed them.
+    pub written: Vec<SelectItem>,
+    pub only_table: Option<Ident>,
+}
+
+/// The rows of the selects that a statement's columns depend on, by their SQL.
+pub type Answers = HashMap<String, RecordBatch>;
 
 pub struct Rewriter<'a> {
     pub(super) scope: &'a Scope,
@@ -53,15 +75,25 @@ pub struct Rewriter<'a> {
     pub(super) relations: Relations<'a>,
     /// For each open query, its WITH clause and how many expressions were visible before it.
     open_queries: Vec<(Option<With>, usize)>,
+    pub(super) open_selects: Vec<OpenSelect>,
+    pub(super) macros: Arc<Macros>,
+    answers: &'a Answers,
+    /// A select whose rows the walk needs in order to go on.
+    pub question: Option<Box<Query>>,
     /// The files that are named and not yet open.
-    pub files: Vec<PathBuf>,
+    pub files: Vec<FileTable>,
     pub notes: Vec<String>,
     pub note_queries: Vec<NoteQuery>,
     pub sources: Sources,
 }
 
 impl<'a> Rewriter<'a> {
-    pub fn new(scope: &'a Scope, arguments: Arguments, within: &SavedQuery) -> Self {
+    pub fn new(
+        scope: &'a Scope,
+        arguments: Arguments,
+        within: &SavedQuery,
+        answers: &'a Answers,
+    ) -> Self {
         let (expanding, visible, open_queries, files, notes, note_queries, sources) =
             Default::default();
         let relations = Relations {
@@ -76,6 +108,10 @@ impl<'a> Rewriter<'a> {
             visible,
             relations,
             open_queries,
+            open_selects: Vec::new(),
+            macros: scope.macros().clone(),
+            answers,
+            question: None,
             files,
             notes,
             note_queries,
@@ -111,8 +147,8 @@ impl<'a> Rewriter<'a> {
     /// Ends the innermost saved query, whose comment has the last word on its columns.
     pub fn end(&mut self) {
         self.sources
-            .durations
-            .extend(self.expanding.pop().unwrap_or_default().0.durations);
+            .units
+            .extend(self.expanding.pop().unwrap_or_default().0.units);
     }
 
     pub fn rewrite(&mut self, node: &mut impl VisitMut) -> Result<(), Fault> {
@@ -226,11 +262,8 @@ impl<'a> Rewriter<'a> {
                 .table(&full_name)
                 .into_iter()
                 .flat_map(|table| &table.columns);
-            self.sources.durations.extend(
-                columns
-                    .filter(|column| column.is_duration)
-                    .map(|column| column.name.to_string()),
-            );
+            let units = columns.filter_map(|column| Some((column.name.to_string(), column.unit?)));
+            self.sources.units.extend(units);
             self.sources.tables.push(full_name.clone());
             self.sources.relations.push(reference);
             let Some(narrowed) = self.narrowed(&full_name, &full_name) else {
@@ -246,17 +279,57 @@ impl<'a> Rewriter<'a> {
             empty?
         } else if parts.len() == 1 && last.quote_style.is_some() && last.value.contains(['.', '/'])
         {
-            self.files.push(last.value.into());
+            self.files.push(FileTable {
+                path: last.value.into(),
+                format: None,
+            });
             return Ok(());
+        } else if let Some(files) = args
+            .as_ref()
+            .and_then(|given| readers::files_of(&full_name, &given.args))
+        {
+            self.union_of(files.map_err(|fault| fault.or_at(span))?)?
         } else {
             return Err(Fault::at(span, self.explain_absence(&parts, &full_name)));
         };
-        *factor = TableFactor::Derived {
-            lateral: false,
-            subquery,
-            alias: own_alias.take().or(Some(alias(last))),
-            sample: None,
+        *factor = derived(subquery, own_alias.take().or(Some(alias(last))));
+        Ok(())
+    }
+
+    fn union_of(&mut self, files: Vec<FileTable>) -> Result<Box<Query>, Fault> {
+        let selects = files
+            .iter()
+            .map(|file| format!("select * from {}", quoted(&file.name())));
+        let sql = selects.collect::<Vec<_>>().join(" union all by name ");
+        let is_open = |file: &FileTable| {
+            self.scope
+                .has_relation(&TableReference::bare(file.name()), false)
         };
+        self.files
+            .extend(files.into_iter().filter(|file| !is_open(file)));
+        select(&sql, &Bindings::default())
+    }
+
+    /// The rows of a select that has no WITH clause of its own. If they are not yet known, this ends the walk.
+    pub(super) fn ask(&mut self, mut query: Box<Query>) -> Result<RecordBatch, Fault> {
+        self.rewrite(&mut query)?;
+        for visible in self.visible.iter().rev() {
+            let mut outer = select("select 1", &Bindings::default())?;
+            (outer.with, *outer.body) = (visible.definition.clone(), SetExpr::Query(query));
+            query = outer;
+        }
+        let known = self.answers.get(&query.to_string()).cloned();
+        self.question = known.is_none().then_some(query);
+        known.ok_or_else(|| Fault::new("the columns of PIVOT or SUMMARIZE are not known here"))
+    }
+
+    pub(super) fn count_inlined(&mut self, name: &str) -> Result<(), Fault> {
+        self.inlined += 1;
+        if self.expanding.len() >= MAX_NESTING || self.inlined > MAX_INLINED {
+            return Err(Fault::new(format!(
+                "{name} selects from itself, or from too many others"
+            )));
+        }
         Ok(())
     }
 
@@ -327,13 +400,7 @@ impl<'a> Rewriter<'a> {
     }
 
     fn expand(&mut self, query: SavedQuery, given: arguments::Given) -> Result<Box<Query>, Fault> {
-        self.inlined += 1;
-        if self.expanding.len() >= MAX_NESTING || self.inlined > MAX_INLINED {
-            return Err(Fault::new(format!(
-                "the saved query {} selects from itself, or from too many others",
-                query.name
-            )));
-        }
+        self.count_inlined(&format!("the saved query {}", query.name))?;
         query.check(given.keys())?;
         let mut arguments = self.arguments.clone();
         arguments.retain(|name, _| !given.contains_key(name));
@@ -342,7 +409,12 @@ impl<'a> Rewriter<'a> {
                 .into_iter()
                 .filter_map(|(name, value)| Some((name, value?))),
         );
-        let bindings = Bindings::new(&query.parameters, &arguments, &self.scope.catalog)?;
+        let bindings = Bindings::new(
+            &query.parameters,
+            &query.filters,
+            &arguments,
+            &self.scope.catalog,
+        )?;
         self.notes.extend(bindings.notes.iter().cloned());
         let mut subquery = select(&query.statement()?.text, &bindings)
             .map_err(|fault| fault.inside(&query.file))?;
@@ -398,6 +470,7 @@ impl<'a> Rewriter<'a> {
                 written: written.clone(),
                 planned: planned.clone(),
                 is_read: false,
+                definition: None,
             };
             if with.recursive
                 && matches!(
@@ -412,7 +485,15 @@ impl<'a> Rewriter<'a> {
                 self.relations.define(&table.alias, &table.query);
             }
             self.rewrite(&mut table.query)?;
-            self.visible.push(visible());
+            let definition = With {
+                with_token: with.with_token.clone(),
+                recursive: with.recursive,
+                cte_tables: vec![table.clone()],
+            };
+            self.visible.push(Visible {
+                definition: Some(definition),
+                ..visible()
+            });
             self.relations.define(&table.alias, &table.query);
         }
         Ok(())

@@ -26,7 +26,10 @@ use crate::sql::{
         list_as_text,
         stand_ins::{as_is, is_as_is},
     },
-    plan::expressions::{Typer, map_parts},
+    plan::{
+        expressions::{Typer, map_parts},
+        mixed_types::range_in_nanoseconds,
+    },
 };
 
 #[derive(Debug)]
@@ -42,7 +45,7 @@ impl AnalyzerRule for CoerceSparingLists {
             plan.transform_up_with_subqueries(|node| map_parts(node, change))
                 .map(|plan| plan.data)
         };
-        let plan = TypeCoercion::new().analyze(each(plan, mark_written_cast)?, config)?;
+        let plan = TypeCoercion::new().analyze(each(plan, prepare)?, config)?;
         each(each(plan, count_items)?, refuse_cast)
     }
 }
@@ -76,6 +79,11 @@ fn list_in<'a>(expr: &'a Expr, type_of: &Typer) -> Option<&'a Expr> {
         return None;
     };
     (field.data_type().is_string() && !is_as_is(list) && type_of(list)?.is_list()).then_some(list)
+}
+
+/// What must be done before coercion. It is one pass, since this rule runs for every relation.
+fn prepare(expr: Expr, type_of: &Typer) -> Result<Transformed<Expr>> {
+    mark_written_cast(expr, type_of)?.transform_data(|expr| range_in_nanoseconds(expr, type_of))
 }
 
 fn mark_written_cast(expr: Expr, type_of: &Typer) -> Result<Transformed<Expr>> {

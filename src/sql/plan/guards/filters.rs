@@ -43,7 +43,10 @@ impl OptimizerRule for PushDownSafeFilters {
         let stays = |condition: &&Expr| condition.is_volatile() || !condition.any_column_refs();
         let counts_rows = matches!(
             below,
-            LogicalPlan::Aggregate(_) | LogicalPlan::Window(_) | LogicalPlan::Unnest(_)
+            LogicalPlan::Aggregate(_)
+                | LogicalPlan::Window(_)
+                | LogicalPlan::Unnest(_)
+                | LogicalPlan::Extension(_)
         );
         if !counts_rows || !conditions.iter().any(stays) {
             return PushDownFilter::new().rewrite(node, config);

@@ -9,7 +9,7 @@ use datafusion::{
     },
     error::Result,
     functions_window::expr_fn::row_number,
-    logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, expr::WindowFunction},
+    logical_expr::{Aggregate, Expr, LogicalPlan, LogicalPlanBuilder, expr::WindowFunction},
 };
 
 use super::{
@@ -27,7 +27,10 @@ pub fn keep(plan: LogicalPlan) -> Result<LogicalPlan> {
             node.map_children(|input| in_order(input, false))
         }
         LogicalPlan::Aggregate(aggregate) if aggregate.aggr_expr.iter().any(sees_order) => {
-            node.map_children(ordered)
+            match aggregate.aggr_expr.iter().any(has_own_order) {
+                true => order_by_place(aggregate).map(Transformed::yes),
+                false => node.map_children(ordered),
+            }
         }
         LogicalPlan::Window(_) => in_file_order(node),
         _ => Ok(Transformed::no(node)),
@@ -36,6 +39,30 @@ pub fn keep(plan: LogicalPlan) -> Result<LogicalPlan> {
         .data
         .transform_down_with_subqueries(where_it_shows)?
         .data)
+}
+
+fn has_own_order(call: &Expr) -> bool {
+    let is_ordered = |part: &Expr| {
+        Ok(matches!(part, Expr::AggregateFunction(call) if !call.params.order_by.is_empty()))
+    };
+    call.exists(is_ordered).unwrap_or(true)
+}
+
+/// DataFusion sorts the rows for one call's ORDER BY, so the calls beside it that have none are ordered by the rows' places.
+fn order_by_place(aggregate: &Aggregate) -> Result<LogicalPlan> {
+    let by_place = |expr: &Expr| match expr.clone().unalias_nested().data {
+        Expr::AggregateFunction(mut call) if sees_order(expr) => {
+            call.params.order_by.push(place().sort(true, false));
+            Expr::AggregateFunction(call).alias(expr.schema_name().to_string())
+        }
+        _ => expr.clone(),
+    };
+    let input = LogicalPlanBuilder::from(ordered((*aggregate.input).clone())?.data)
+        .window([row_number().alias(PLACE)])?
+        .build()?;
+    let calls = aggregate.aggr_expr.iter().map(by_place).collect();
+    Aggregate::try_new(Arc::new(input), aggregate.group_expr.clone(), calls)
+        .map(LogicalPlan::Aggregate)
 }
 
 fn ordered(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
