@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use datafusion::arrow::{
-    array::{Array, AsArray},
+    array::{Array, AsArray, RecordBatch},
     compute::cast,
     datatypes::{DataType, Field, Float64Type, UInt64Type},
     util::display::{ArrayFormatter, FormatOptions},
@@ -74,7 +74,7 @@ impl CellStyle {
             name.split('_').any(|word| word == "percent")
         };
         match field.data_type() {
-            DataType::Int64 | DataType::Float64
+            DataType::Int64 | DataType::Float64 | DataType::List(_)
                 if style.width.is_some() && units::is_duration(field) =>
             {
                 Self::Duration
@@ -104,6 +104,24 @@ fn rounded(value: f64) -> String {
     }
 }
 
+/// The cells of a batch's column. Where the rows name their events, the periods of clocks show as time.
+pub fn cells_in(batch: &RecordBatch, column: usize, style: &Style) -> Result<Vec<Option<String>>> {
+    let (field, array) = (batch.schema_ref().field(column), batch.column(column));
+    let mut spelled = cells(array, CellStyle::of(field, style), style)?;
+    let events = batch
+        .column_by_name("event")
+        .and_then(|events| events.as_string_view_opt());
+    if let Some(events) = events.filter(|_| style.width.is_some() && units::is_period(field)) {
+        let times = cells(array, CellStyle::Duration, style)?;
+        for ((cell, time), event) in spelled.iter_mut().zip(times).zip(events) {
+            if event.is_some_and(units::is_clock) {
+                *cell = time;
+            }
+        }
+    }
+    Ok(spelled)
+}
+
 /// The cells of one column, with `None` for NULL.
 pub fn cells(array: &dyn Array, reading: CellStyle, style: &Style) -> Result<Vec<Option<String>>> {
     let floats = |spell: fn(f64) -> String| -> Result<_> {
@@ -114,7 +132,7 @@ pub fn cells(array: &dyn Array, reading: CellStyle, style: &Style) -> Result<Vec
             .collect())
     };
     match (array.data_type(), reading) {
-        (_, CellStyle::Duration) => floats(readable_duration),
+        (kind, CellStyle::Duration) if !kind.is_list() => floats(readable_duration),
         (_, CellStyle::Percentage) if style.width.is_some() => {
             floats(|value| format!("{value:.2}%"))
         }
@@ -132,12 +150,15 @@ pub fn cells(array: &dyn Array, reading: CellStyle, style: &Style) -> Result<Vec
             .collect()),
         (DataType::List(_), _) => {
             let spell = |items: &dyn Array| -> Result<_> {
-                let items = cells(items, CellStyle::Plain, style)?;
+                let items = cells(items, reading, style)?;
                 Ok(format!(
                     "[{}]",
                     items
                         .iter()
-                        .map(|item| item.as_deref().unwrap_or("NULL"))
+                        .map(|item| match reading {
+                            CellStyle::Duration => item.as_deref().map_or("NULL", str::trim_end),
+                            _ => item.as_deref().unwrap_or("NULL"),
+                        })
                         .collect::<Vec<_>>()
                         .join(", ")
                 ))

@@ -11,7 +11,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{
     Format, Sink, Style, Writer,
-    cells::{CellStyle, cells, escape},
+    cells::{cells_in, escape},
     values::{Values, json_object},
 };
 use crate::error::{Error, Result};
@@ -207,9 +207,8 @@ impl Encoder {
         first_row: usize,
         out: &mut Vec<u8>,
     ) -> Result<()> {
-        let columns = self.schema.fields().iter().zip(batch.columns());
-        let columns = columns
-            .map(|(field, array)| cells(array, CellStyle::of(field, &self.style), &self.style))
+        let columns = (0..batch.num_columns())
+            .map(|column| cells_in(batch, column, &self.style))
             .collect::<Result<Vec<_>>>()?;
         let names: Vec<_> = self.names().map(escape).collect();
         let width = names.iter().map(|name| name.width()).max().unwrap_or(0);

@@ -2,8 +2,9 @@
 
 pub mod cells;
 pub mod columnar;
+pub mod elision;
 pub mod export;
-pub mod flame;
+mod flame;
 pub mod layout;
 pub mod lines;
 mod long_table;

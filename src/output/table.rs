@@ -2,13 +2,16 @@
 
 use std::{fmt::Write, sync::Arc};
 
-use datafusion::arrow::{array::RecordBatch, datatypes::SchemaRef};
+use datafusion::arrow::{
+    array::RecordBatch,
+    datatypes::{DataType, SchemaRef},
+};
 use unicode_width::UnicodeWidthStr;
 
 use super::{
     Sink, Style, Writer,
-    cells::{CellStyle, cells, escape, width},
-    layout,
+    cells::{cells_in, escape, width},
+    elision, layout,
     layout::{GAP, ScreenColumn},
     long_table,
 };
@@ -58,6 +61,13 @@ impl<'a> TableWriter<'a> {
         }
     }
 
+    /// Whether the column is a list of names, or its name tells that it holds folded ones.
+    fn is_stack(&self, column: &ScreenColumn) -> bool {
+        let field = self.schema.fields().get(column.index);
+        column.name.contains("stack")
+            || field.is_some_and(|field| matches!(field.data_type(), DataType::List(item) if item.data_type().is_string()))
+    }
+
     fn widest(&self, index: usize) -> usize {
         self.waiting[index]
             .iter()
@@ -98,10 +108,13 @@ impl<'a> TableWriter<'a> {
                 .iter()
                 .position(|column: &ScreenColumn| column.name == name)
         };
-        if let Some((bare, indented)) = place_of("comm").zip(place_of("tree")) {
-            columns.swap(bare, indented);
-            self.notes
-                .push(format!("{} is in tree", columns.remove(indented).name));
+        if let Some((bare, indented)) = place_of("comm")
+            .or(place_of("symbol"))
+            .zip(place_of("tree"))
+        {
+            columns.swap(bare.min(indented), indented);
+            let bare = columns.remove(if bare < indented { indented } else { bare });
+            self.notes.push(format!("{} is in tree", bare.name));
         }
         self.is_short = is_complete && self.rows <= SHORT_ROWS;
         if is_complete && self.rows > 0 {
@@ -267,6 +280,16 @@ impl<'a> TableWriter<'a> {
             }
             let lines_of = |column: &ScreenColumn| {
                 let whole = cell(column).unwrap_or("NULL");
+                if whole.width() > column.width
+                    && let Some(short) = elision::of_stack(
+                        &self.waiting[column.index],
+                        row,
+                        column.width,
+                        self.is_stack(column),
+                    )
+                {
+                    return vec![(true, short)];
+                }
                 let is_prose = self.is_short
                     && !whole.starts_with(' ')
                     && !whole.contains("::")
@@ -324,6 +347,8 @@ impl<'a> TableWriter<'a> {
 fn fitted(text: &str, width: usize) -> String {
     if text.width() <= width {
         text.into()
+    } else if text.starts_with("  ") {
+        elision::of_indented(text, width.max(4))
     } else {
         layout::cut(text, width.max(2))
     }
@@ -334,17 +359,13 @@ impl Writer for TableWriter<'_> {
         if let (Some(columns), None) = (&mut self.shown, self.style.width) {
             return long_table::write_rows(batch, columns, &self.style, self.out);
         }
-        for ((waiting, array), field) in self
+        for (column, waiting) in self
             .waiting
             .iter_mut()
-            .zip(batch.columns())
-            .zip(self.schema.fields())
+            .enumerate()
+            .take(batch.num_columns())
         {
-            waiting.append(&mut cells(
-                array,
-                CellStyle::of(field, &self.style),
-                &self.style,
-            )?);
+            waiting.append(&mut cells_in(batch, column, &self.style)?);
         }
         self.rows += batch.num_rows();
         if self.rows > MEASURED_ROWS || self.shown.is_some() {
