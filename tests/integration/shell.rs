@@ -219,3 +219,95 @@ fn tables_fit_the_screen() {
     );
     insta::assert_snapshot!(screen);
 }
+
+#[test]
+fn tab_completes_the_recordings_names_inside_quotes() {
+    let mut writer = everything(1);
+    writer.comm(9000, (12, 12), "it's mine");
+    let place = Place::with(&writer);
+    let mut shell = Shell::start(&place);
+    shell.shows(
+        "select distinct upper(symbol) from samples where symbol='gen\t';",
+        "GENERATE",
+    );
+    shell.shows(
+        "select count(*) > 0 from samples where stack && ['prep\t'];",
+        "true",
+    );
+    shell.shows(
+        "select distinct upper(comm) from samples where comm = 'it\t';",
+        "IT'S MINE",
+    );
+    shell.shows(
+        "select upper(event) from events where event in ('cy\t');",
+        "CYCLES",
+    );
+    shell.shows(".run callers symbol=sea\t", "prepare");
+}
+
+#[test]
+fn commands_have_the_names_of_other_shells() {
+    let place = Place::with(&plain(3));
+    let script = ".mode tabs\n.shell echo \"a  b\" 'c;' > said\n\\timing on\nselect 1 as a, 2 as b;\n\\dt\n\\! exit 3\nselect 'unreached'";
+    let outcome = place
+        .run(&["-c", script])
+        .fails(1, "exit status: 3")
+        .says("time: ");
+    assert!(
+        outcome.out.starts_with("a\tb\n1\t2\n")
+            && outcome.out.contains("samples\t3")
+            && !outcome.out.contains("unreached"),
+        "{}",
+        outcome.out
+    );
+    assert_eq!(place.text("said"), "a  b c;\n");
+}
+
+#[test]
+fn units_survive_aggregates_and_only_clocks_have_periods_of_time() {
+    let mut writer = with_demo(&[event("cpu-clock:u", 0), event("cycles", 0)]);
+    for (event, time) in [(0, 1000), (1, 2_001_000)] {
+        writer.sample(Sample {
+            event,
+            period: 250_000,
+            ..sample(time, APP, demo::SORT)
+        });
+    }
+    let place = Place::with(&writer);
+    let mut shell = Shell::start(&place);
+    shell.shows("select round(avg(elapsed)) from samples;", "1.000 ms");
+    shell.shows(
+        "select quantile_cont(elapsed, [0.25, 1]) q from samples;",
+        "s, 2.000 ms]",
+    );
+    shell.shows(
+        "select max(time) - min(time) as span, span / 1ms as n from samples;",
+        "2.000 ms  ",
+    );
+    let periods = shell.enter("select period, event from hotspots;");
+    assert!(
+        periods.contains("s  cpu-clock:u") && periods.contains("250000  cycles"),
+        "{periods}"
+    );
+}
+
+#[test]
+fn a_cut_keeps_what_tells_stacks_apart_and_the_names_of_a_deep_tree() {
+    let place = Place::with(&plain(1));
+    let mut shell = Shell::start(&place);
+    place.put("view.sql", "create view s as select ['leaf'] || array_repeat('inner_call', 12) || [own] || array_repeat('outer_call', 12) as stack from unnest(['first_own', 'second_own']) t(own);");
+    shell.enter(".read view.sql");
+    for sql in ["select stack from s;", "select fold(stack) from s;"] {
+        let shown = shell.enter(sql);
+        assert!(
+            ["first_own", "second_own", "leaf"]
+                .iter()
+                .all(|name| shown.contains(name)),
+            "{shown}"
+        );
+    }
+    shell.shows(
+        "select repeat('  ', 64) || 'deep_function' as tree;",
+        "deep_function",
+    );
+}

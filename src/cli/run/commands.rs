@@ -22,6 +22,18 @@ use crate::{
 
 const MAX_NESTING: usize = 16;
 const MANY: usize = usize::MAX;
+/// Its argument is the rest of the line, as it was typed.
+const SHELL: &str = ".shell";
+/// What SQLite's and DuckDB's `.mode` call our formats.
+const OTHER_FORMAT_NAMES: [(&str, Format); 7] = [
+    ("box", Format::Table),
+    ("column", Format::Table),
+    ("duckbox", Format::Table),
+    ("line", Format::Vertical),
+    ("tabs", Format::Tsv),
+    ("jsonlines", Format::Jsonl),
+    ("ndjson", Format::Jsonl),
+];
 
 /// What a command's arguments are, for completion.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,7 +50,8 @@ type Action = fn(&mut Runner, &[String], Option<&Path>) -> Result<()>;
 
 pub struct Command {
     pub name: &'static str,
-    pub alias: Option<&'static str>,
+    /// Its names in psql, SQLite and DuckDB.
+    pub aliases: &'static [&'static str],
     /// Optional ones are in brackets.
     pub arguments: &'static str,
     /// How many it takes.
@@ -57,7 +70,7 @@ const fn command(
 ) -> Command {
     Command {
         name,
-        alias: None,
+        aliases: &[],
         arguments,
         count,
         help,
@@ -67,11 +80,8 @@ const fn command(
 }
 
 impl Command {
-    const fn or(self, alias: &'static str) -> Self {
-        Self {
-            alias: Some(alias),
-            ..self
-        }
+    const fn or(self, aliases: &'static [&'static str]) -> Self {
+        Self { aliases, ..self }
     }
 }
 
@@ -83,14 +93,15 @@ pub const COMMANDS: &[Command] = &[
         "Show this list",
         |runner, _, _| listings::help(runner, &help_rows()),
     )
-    .or("\\?"),
+    .or(&["\\?"]),
     command(
         ".tables",
         ("", 0..=0),
         Takes::Nothing,
         "List the tables with their row counts",
         |runner, _, _| listings::tables(runner),
-    ),
+    )
+    .or(&["\\dt"]),
     command(
         ".schema",
         ("[NAME]", 0..=1),
@@ -101,7 +112,7 @@ pub const COMMANDS: &[Command] = &[
             [] => listings::tables(runner),
         },
     )
-    .or("\\d"),
+    .or(&["\\d"]),
     command(
         ".functions",
         ("[WORD]", 0..=1),
@@ -157,7 +168,7 @@ pub const COMMANDS: &[Command] = &[
             )
         },
     )
-    .or("\\i"),
+    .or(&["\\i"]),
     command(
         ".open",
         ("FILE...", 1..=MANY),
@@ -178,7 +189,8 @@ pub const COMMANDS: &[Command] = &[
         Takes::Format,
         "table vertical csv tsv json jsonl markdown",
         set_format,
-    ),
+    )
+    .or(&[".mode"]),
     command(
         "\\x",
         ("[on|off]", 0..=1),
@@ -231,7 +243,16 @@ pub const COMMANDS: &[Command] = &[
             runner.is_timed = switch(words, runner.is_timed)?;
             Ok(())
         },
-    ),
+    )
+    .or(&["\\timing"]),
+    command(
+        SHELL,
+        ("COMMAND", 1..=1),
+        Takes::File,
+        "Run a command of the system's shell",
+        |_, words, _| run_in_shell(&words[0]),
+    )
+    .or(&["\\!", ".system"]),
     command(
         ".set",
         ("[key=value]...", 0..=MANY),
@@ -259,7 +280,7 @@ pub const COMMANDS: &[Command] = &[
         "Edit the last or a saved query, and run it",
         edit,
     )
-    .or("\\e"),
+    .or(&["\\e"]),
     command(
         ".quit",
         ("", 0..=0),
@@ -270,13 +291,14 @@ pub const COMMANDS: &[Command] = &[
             Ok(())
         },
     )
-    .or("\\q"),
+    .or(&["\\q", ".exit"]),
 ];
 
 fn help_rows() -> Vec<[String; 2]> {
     let row = |command: &Command| {
         let alias = command
-            .alias
+            .aliases
+            .first()
             .map(|alias| format!(" ({alias})"))
             .unwrap_or_default();
         [
@@ -288,14 +310,10 @@ fn help_rows() -> Vec<[String; 2]> {
 }
 
 pub fn find(name: &str) -> Option<&'static Command> {
-    let name = if name.eq_ignore_ascii_case(".exit") {
-        ".quit".into()
-    } else {
-        name.to_lowercase()
-    };
+    let name = name.to_lowercase();
     COMMANDS
         .iter()
-        .find(|command| command.name == name || command.alias == Some(&name))
+        .find(|command| command.name == name || command.aliases.contains(&&*name))
 }
 
 /// The command that SHOW TABLES or DESCRIBE stands for.
@@ -338,6 +356,11 @@ fn run_task(runner: &mut Runner, task: &Task, output: Option<&Path>) -> Result<(
 
 fn run_command(runner: &mut Runner, statement: &Statement, output: Option<&Path>) -> Result<()> {
     let mut run = || {
+        if let Some((name, line)) = statement.text.split_once(char::is_whitespace)
+            && find(name).is_some_and(|command| command.name == SHELL)
+        {
+            return run_in_shell(line);
+        }
         let words = shlex::split(
             &statement
                 .text
@@ -396,6 +419,14 @@ fn run_text(
     outcome
 }
 
+fn run_in_shell(line: &str) -> Result<()> {
+    let status = process::Command::new("sh").arg("-c").arg(line).status()?;
+    if !status.success() {
+        fail!("the command failed ({status})");
+    }
+    Ok(())
+}
+
 fn switch(words: &[String], is_on: bool) -> Result<bool> {
     match words.first().map(|word| word.to_lowercase()).as_deref() {
         None => Ok(!is_on),
@@ -420,7 +451,11 @@ fn set_format(runner: &mut Runner, words: &[String], _: Option<&Path>) -> Result
                 format_names().join(", ")
             ))
         };
-        runner.format = Some(Format::from_str(name, true).map_err(unknown)?);
+        let other = OTHER_FORMAT_NAMES
+            .iter()
+            .find(|(other, _)| other.eq_ignore_ascii_case(name));
+        let format = other.map_or_else(|| Format::from_str(name, true), |(_, format)| Ok(*format));
+        runner.format = Some(format.map_err(unknown)?);
     }
     if let Some(format) = runner
         .format

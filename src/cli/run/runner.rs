@@ -69,7 +69,7 @@ impl Task {
 
 pub struct Runner {
     pub engine: Engine,
-    runtime: &'static Runtime,
+    pub runtime: &'static Runtime,
     pub format: Option<Format>,
     /// The file of `.output`, and whether it has a result yet.
     pub redirection: Option<(PathBuf, bool)>,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use datafusion::{execution::FunctionRegistry, sql::sqlparser::tokenizer::Token};
+use datafusion::sql::sqlparser::tokenizer::Token;
 use rustyline::{
     Context, Helper,
     completion::{Completer, FilenameCompleter, Pair},
@@ -10,6 +10,7 @@ use rustyline::{
     validate::Validator,
 };
 
+use super::values::Values;
 use crate::{
     cli::{
         run::{
@@ -19,18 +20,21 @@ use crate::{
         },
         terminal::console,
     },
-    sql::text::script::{is_space, tokenize},
+    sql::{
+        dialect::expressions::refusals::function_names,
+        text::script::{Offsets, is_space, tokenize},
+    },
 };
 
-const STARTERS: &str = "select with explain create drop copy describe values";
+const STARTERS: &str = "select with from explain create drop copy describe values summarize pivot";
 /// What can follow a complete expression or table.
-const CONNECTIVES: &str = "from where group order by having limit offset join left right full inner cross on using as and or \
-    in is like ilike between union except intersect all asc desc nulls first last over partition filter window then else end when to";
+const CONNECTIVES: &str = "from where group order by having limit offset join left right full inner cross asof on using as and or \
+    in is like ilike glob between union except intersect all asc desc nulls first last over partition filter window then else end when to";
 /// What can begin an expression.
 const OPENERS: &str = "select distinct not null true false case when cast exists";
 
 pub fn is_keyword(word: &str) -> bool {
-    [STARTERS, CONNECTIVES, OPENERS, "view table"]
+    [STARTERS, CONNECTIVES, OPENERS, "view table macro"]
         .iter()
         .flat_map(|words| words.split_whitespace())
         .any(|keyword| keyword.eq_ignore_ascii_case(word))
@@ -49,6 +53,7 @@ pub struct Assistant {
     /// The parameters of each saved query.
     queries: BTreeMap<String, Vec<String>>,
     functions: Vec<String>,
+    values: Values,
 }
 
 impl Assistant {
@@ -94,9 +99,8 @@ impl Assistant {
             );
         }
         let context = &runner.engine.scope.context;
-        let functions = [context.udfs(), context.udafs(), context.udwfs()]
-            .into_iter()
-            .flatten()
+        let functions = function_names(context)
+            .chain(runner.engine.scope.macros().names())
             .map(|name| name + "(")
             .collect();
         Self {
@@ -105,7 +109,48 @@ impl Assistant {
             relations,
             queries,
             functions,
+            values: Values::new(context.clone(), runner.runtime),
         }
+    }
+
+    /// Where the value at the cursor starts, and its candidates: inside quotes, or after `.run NAME key=`.
+    fn for_value(&self, line: &str) -> Option<(usize, Vec<Pair>)> {
+        let pair = |value: String, replacement| Pair {
+            display: value,
+            replacement,
+        };
+        if self.pending.is_empty() && line.trim_start().starts_with(['.', '\\']) {
+            let (key, typed) = line.rsplit(' ').next()?.split_once('=')?;
+            let quoted =
+                |value: String| Some(pair(value.clone(), shlex::try_quote(&value).ok()?.into()));
+            let values = self.values.after(&[key.to_lowercase()], typed).into_iter();
+            return Some((
+                line.len() - typed.len(),
+                values.filter_map(quoted).collect(),
+            ));
+        }
+        let text = format!("{}{line}", self.pending);
+        let quote = Offsets::new(&text).of(tokenize(&text).1?.location);
+        let (earlier, typed) = (
+            plain_words(&text[..quote]),
+            text[quote..].strip_prefix('\'')?,
+        );
+        // The place of a table, of COPY's target or of a reader's argument takes a path.
+        let mut previous = earlier
+            .iter()
+            .rev()
+            .filter(|word| !["(", "["].contains(&&***word));
+        if previous.next().is_some_and(|word| {
+            ["from", "join", "to", "read_csv", "read_parquet"].contains(&&**word)
+        }) {
+            return None;
+        }
+        let values = self
+            .values
+            .after(&earlier, &typed.replace("''", "'"))
+            .into_iter();
+        let pairs = values.map(|value| pair(value.clone(), value.replace('\'', "''")));
+        Some((line.len().checked_sub(typed.len())?, pairs.collect()))
     }
 
     /// `None` where a file name fits.
@@ -169,7 +214,7 @@ impl Assistant {
                 vec![self.relations.keys().cloned().collect()]
             }
             ("group" | "order" | "partition", _) => vec![words("by")],
-            ("create" | "drop", _) => vec![words("view table")],
+            ("create" | "drop", _) => vec![words("view table macro")],
             ("explain", _) => vec![words("select with analyze")],
             ("as" | "limit" | "view" | "table", _) => Vec::new(),
             (
@@ -241,6 +286,9 @@ impl Completer for Assistant {
         cursor: usize,
         _: &Context,
     ) -> rustyline::Result<(usize, Vec<Pair>)> {
+        if let Some(values) = self.for_value(&line[..cursor]) {
+            return Ok(values);
+        }
         let start = line[..cursor]
             .trim_end_matches(|c: char| c.is_alphanumeric() || "_.\\".contains(c))
             .len();
@@ -250,15 +298,8 @@ impl Completer for Assistant {
         );
         let groups = if self.pending.is_empty() && line.trim_start().starts_with(['.', '\\']) {
             self.for_command(&before).map(|names| vec![names])
-        } else if let Some(open) = tokenize(&before)
-            .1
-            .map(|_| before.rsplit_once('\'').unwrap_or_default().0)
-        {
-            // Inside quotes, only the place of a table or of COPY's target takes a path.
-            plain_words(open)
-                .last()
-                .is_none_or(|previous| !["from", "join", "to"].contains(&previous.as_str()))
-                .then(Vec::new)
+        } else if tokenize(&before).1.is_some() {
+            None
         } else {
             Some(self.for_sql(&before, &word, &line[cursor..]))
         };

@@ -2,6 +2,7 @@
 
 mod completion;
 mod highlight;
+mod values;
 
 use std::{
     fs::DirBuilder,
