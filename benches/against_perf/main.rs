@@ -1,11 +1,13 @@
 //! Times whole processes beside perf's, on recordings that it makes itself, and looks for cliffs and races.
 //!
 //! `PERF_SQL_PERF=/path/to/perf cargo bench --all-features [-- WORD...]` runs the jobs whose names hold one of the words.
-//! It needs `cc`, the right to record tracepoints, and 16 GB in the target folder, where the recordings stay.
+//! It needs `cc`, a Python with duckdb as `PERF_SQL_PYTHON`,
+//! the right to record tracepoints, and 16 GB in the target folder, where the recordings stay.
 
 mod endurance;
 mod process;
 mod recordings;
+mod rivals;
 mod sweep;
 #[path = "../../tests/integration/support/writer.rs"]
 mod writer;
@@ -189,6 +191,9 @@ fn main() {
     let is_wanted = |name: &str| words.is_empty() || words.iter().any(|word| name.contains(word));
     compare(is_wanted);
     let mut faults = sweep::run(is_wanted);
+    if is_wanted("rivals") {
+        faults.extend(rivals::run());
+    }
     if is_wanted("tight limit") {
         faults.extend(endurance::under_a_tight_limit());
     }
