@@ -78,3 +78,16 @@ fn help_completions_and_the_man_page_know_the_flags() {
         format!("perf-sql {}\n", env!("CARGO_PKG_VERSION"))
     );
 }
+
+#[test]
+fn every_recipe_of_the_cookbook_gives_rows() {
+    let place = Place::with(&everything(1));
+    place.put("teams.csv", "comm,team\napp,storage\n");
+    let text = fs::read_to_string(source_path("docs/cookbook.md")).unwrap();
+    let recipes: Vec<_> = text.split("```sql\n").skip(1).collect();
+    assert!(recipes.len() >= 20);
+    for recipe in recipes {
+        let sql = recipe.split("```").next().unwrap();
+        assert!(!place.rows(sql).is_empty(), "{sql}");
+    }
+}
