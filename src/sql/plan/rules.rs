@@ -19,8 +19,8 @@ use super::{
 };
 use crate::sql::plan::{
     guards::{
-        coercion, filters, in_lists, nullable_scalars, relations, similar_to, subqueries,
-        unnest_keys, whole_sums,
+        coercion, false_keys, filters, in_lists, lambdas, nullable_scalars, relations, similar_to,
+        subqueries, whole_sums,
     },
     tuning::{grouping::GroupInScan, needless_sorts::DropNeedlessSorts},
 };
@@ -63,8 +63,8 @@ fn with_rules(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     for rule in Optimizer::new().rules {
         if rule.name() == in_lists::MISLED_RULE {
             optimizer.push(Arc::new(in_lists::KeepInListsApart));
-        } else if unnest_keys::MISLED_RULES.contains(&rule.name()) {
-            optimizer.push(Arc::new(unnest_keys::ForgetKeysAtUnnest));
+        } else if false_keys::MISLED_RULES.contains(&rule.name()) {
+            optimizer.push(Arc::new(false_keys::ForgetFalseKeys));
         } else if rule.name() == "push_down_filter" {
             optimizer.push(Arc::new(FilterBeforeAsOf));
         }
@@ -76,11 +76,16 @@ fn with_rules(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     }
     optimizer.push(Arc::new(GroupInScan));
     let mut physical = PhysicalOptimizer::new().rules;
-    for rule in physical
-        .iter_mut()
-        .filter(|rule| rule.name().starts_with("FilterPushdown"))
-    {
-        *rule = Arc::new(filters::PushDownByUniqueNames(Arc::clone(rule)));
+    for rule in &mut physical {
+        let moves = lambdas::MOVING_RULES
+            .iter()
+            .any(|name| rule.name().starts_with(name));
+        if rule.name().starts_with("FilterPushdown") {
+            *rule = Arc::new(filters::PushDownByUniqueNames(Arc::clone(rule)));
+        }
+        if moves {
+            *rule = Arc::new(lambdas::KeepLambdasInPlace(Arc::clone(rule)));
+        }
     }
     builder.relation_planners().get_or_insert_default().extend([
         Arc::new(relations::TrueSchemas) as _,

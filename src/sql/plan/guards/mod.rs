@@ -5,11 +5,12 @@
 pub mod coercion;
 pub mod definitions;
 pub mod false_equalities;
+pub mod false_keys;
 pub mod filters;
 pub mod in_lists;
+pub mod lambdas;
 pub mod nullable_scalars;
 pub mod relations;
 pub mod similar_to;
 pub mod subqueries;
-pub mod unnest_keys;
 pub mod whole_sums;

@@ -16,7 +16,7 @@ use datafusion::{
     sql::sqlparser::ast::TableFactor,
 };
 
-use super::{coercion::CoerceSparingLists, unnest_keys::forget_keys};
+use super::{coercion::CoerceSparingLists, false_keys::forget_keys};
 
 thread_local! {
     /// The only way to DataFusion's own planning leads through this planner once more.

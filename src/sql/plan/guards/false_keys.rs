@@ -1,5 +1,5 @@
-//! Fault: a GROUP BY key still counts as unique after `unnest` has repeated it. A later GROUP BY or ORDER BY then loses
-//! its other keys, and DISTINCT is dropped.
+//! Fault: a GROUP BY key still counts as unique after `unnest` has repeated it. After a join has, it counts as deciding
+//! all the keys of the next grouping. A later GROUP BY or ORDER BY then loses its other keys, and DISTINCT is dropped.
 
 use std::sync::Arc;
 
@@ -23,11 +23,11 @@ pub const MISLED_RULES: [&str; 4] = [
 ];
 
 #[derive(Debug)]
-pub struct ForgetKeysAtUnnest;
+pub struct ForgetFalseKeys;
 
-impl OptimizerRule for ForgetKeysAtUnnest {
+impl OptimizerRule for ForgetFalseKeys {
     fn name(&self) -> &str {
-        "forget_keys_at_unnest"
+        "forget_false_keys"
     }
 
     fn rewrite(
@@ -36,11 +36,13 @@ impl OptimizerRule for ForgetKeysAtUnnest {
         _: &dyn OptimizerConfig,
     ) -> Result<Transformed<LogicalPlan>> {
         let search = |node: &LogicalPlan| {
-            Ok(if matches!(node, LogicalPlan::Unnest(_)) {
-                TreeNodeRecursion::Stop
-            } else {
-                TreeNodeRecursion::Continue
-            })
+            Ok(
+                if matches!(node, LogicalPlan::Unnest(_)) || has_partial_key(node) {
+                    TreeNodeRecursion::Stop
+                } else {
+                    TreeNodeRecursion::Continue
+                },
+            )
         };
         if plan.apply_with_subqueries(search)? != TreeNodeRecursion::Stop {
             return Ok(Transformed::no(plan));
@@ -64,14 +66,31 @@ impl OptimizerRule for ForgetKeysAtUnnest {
     }
 }
 
+/// Whether it is a grouping that takes only some of its keys for unique.
+fn has_partial_key(node: &LogicalPlan) -> bool {
+    let LogicalPlan::Aggregate(aggregate) = node else {
+        return false;
+    };
+    let keys = aggregate.schema.functional_dependencies();
+    keys.iter()
+        .any(|key| key.source_indices.len() < aggregate.group_expr.len())
+}
+
 pub fn forget_keys(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
-    rebuild(plan, &|node| match node {
-        LogicalPlan::Unnest(mut unnest) if !unnest.schema.functional_dependencies().is_empty() => {
-            let schema = Arc::unwrap_or_clone(unnest.schema);
-            unnest.schema =
-                Arc::new(schema.with_functional_dependencies(FunctionalDependencies::empty())?);
-            Ok(Transformed::yes(LogicalPlan::Unnest(unnest)))
-        }
-        other => Ok(Transformed::no(other)),
+    rebuild(plan, &|mut node| {
+        let is_partial = has_partial_key(&node);
+        let schema = match &mut node {
+            LogicalPlan::Unnest(unnest) if !unnest.schema.functional_dependencies().is_empty() => {
+                &mut unnest.schema
+            }
+            LogicalPlan::Aggregate(aggregate) if is_partial => &mut aggregate.schema,
+            _ => return Ok(Transformed::no(node)),
+        };
+        *schema = Arc::new(
+            (**schema)
+                .clone()
+                .with_functional_dependencies(FunctionalDependencies::empty())?,
+        );
+        Ok(Transformed::yes(node))
     })
 }
