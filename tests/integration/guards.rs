@@ -76,7 +76,7 @@ fn coerce_sparing_lists() {
 }
 
 #[test]
-fn forget_keys_at_unnest() {
+fn forget_false_keys() {
     guard(&[
         (
             "select count(*) from (select k, unnest([1, 2]) u from grouped where k = 1) group by k, u",
@@ -346,4 +346,39 @@ fn short_forms_are_not_ignored() {
         "1;2;3",
     )]);
     guard(&[("from b order by y limit 1", "1,10")]);
+}
+
+#[test]
+fn a_key_that_a_join_repeats_does_not_decide_the_next_grouping() {
+    guard(&[(
+        "select y from grouped join b on b.k >= grouped.k where grouped.k < 2 group by grouped.k, y order by grouped.k, y desc",
+        "30;20;10",
+    )]);
+}
+
+#[test]
+fn a_window_that_gathers_is_not_run_backwards() {
+    guard(&[(
+        "select array_to_string(array_agg(r) over (order by r desc), ' ') s \
+         from (select row_number() over (order by k) r from a) order by length(s)",
+        "3;3 2;3 2 1",
+    )]);
+}
+
+#[test]
+fn lambdas_and_list_literals_find_their_names() {
+    let place = Place::with(&plain(1));
+    for (sql, right) in [
+        (
+            "select list_transform([a], x -> [x, a][1]) from (values (1, 2)) t(a, b)",
+            "[1]",
+        ),
+        (
+            "select (select sum(f) from unnest([t.a, 2]) u(f)) from (values (1)) t(a)",
+            "3",
+        ),
+        ("select [i for x, i in [5, 6] if x > 5]", "[2]"),
+    ] {
+        place.gives(sql, &[right]);
+    }
 }

@@ -8,7 +8,7 @@ use datafusion::arrow::{
     },
     datatypes::{DataType, Int64Type},
 };
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use super::{Doc, ScalarFunction, argument, texts_of};
 use crate::error::{Error, Result, fail};
@@ -129,8 +129,17 @@ fn all_matches(arguments: &[ArrayRef]) -> Result<ArrayRef> {
     let mut found = ListBuilder::new(StringViewBuilder::new());
     each_row(arguments, |row| {
         found.append_option(row.map(|(text, regex, group)| {
-            regex
-                .captures_iter(text)
+            // Unlike `captures_iter`, DuckDB also gives an empty match right after another.
+            let next = move |groups: &Captures| {
+                let found = groups.get_match();
+                let skipped = if found.is_empty() {
+                    text[found.end()..].chars().next()?.len_utf8()
+                } else {
+                    0
+                };
+                regex.captures_at(text, found.end() + skipped)
+            };
+            std::iter::successors(regex.captures(text), next)
                 .map(move |groups| Some(groups.get(group)?.as_str()))
         }))
     })?;

@@ -97,6 +97,10 @@ pub fn rewrite(expr: &mut Expr) -> Result<(), Fault> {
                 &[value, low, high],
             );
         }
+        // DataFusion plans the items of `[…]` without the outer tables and the parameters of lambdas.
+        Expr::Array(list) if !list.elem.iter().all(|item| matches!(item, Expr::Value(_))) => {
+            *expr = call("make_array", std::mem::take(&mut list.elem))
+        }
         Expr::CompoundFieldAccess { access_chain, .. } => {
             access_chain.iter_mut().for_each(complete_access)
         }

@@ -4,7 +4,7 @@ use std::any::TypeId;
 
 use datafusion::sql::sqlparser::{
     ast::{
-        BinaryOperator, Expr, LambdaFunction, LambdaFunctionParameter, LambdaSyntax,
+        BinaryOperator, Expr, Ident, LambdaFunction, LambdaFunctionParameter, LambdaSyntax,
         OneOrManyWithParens, UnaryOperator,
     },
     dialect::{Dialect, GenericDialect, Precedence},
@@ -13,7 +13,7 @@ use datafusion::sql::sqlparser::{
     tokenizer::Token,
 };
 
-use super::nodes::call;
+use super::nodes::{call, text};
 
 #[derive(Debug)]
 pub struct Grammar;
@@ -148,28 +148,61 @@ fn is_comprehension_ahead(parser: &Parser) -> bool {
     false
 }
 
-/// `[value for name in list if condition]`, as calls with lambdas.
+/// `[value for item, place in list if condition]`, as calls with lambdas.
 fn comprehension(parser: &mut Parser) -> Result<Expr, ParserError> {
     parser.expect_token(&Token::LBracket)?;
     let value = parser.parse_expr()?;
     parser.expect_keyword_is(Keyword::FOR)?;
-    let name = parser.parse_identifier()?;
+    let names = parser.parse_comma_separated(Parser::parse_identifier)?;
     parser.expect_keyword_is(Keyword::IN)?;
-    let mut list = parser.parse_expr()?;
-    let lambda = |body| {
-        let parameter = LambdaFunctionParameter {
-            name: name.clone(),
-            data_type: None,
-        };
-        Expr::Lambda(LambdaFunction {
-            params: OneOrManyWithParens::One(parameter),
-            body: Box::new(body),
-            syntax: LambdaSyntax::Arrow,
-        })
-    };
-    if parser.parse_keyword(Keyword::IF) {
-        list = call("list_filter", vec![list, lambda(parser.parse_expr()?)]);
-    }
+    let list = parser.parse_expr()?;
+    let condition = parser
+        .parse_keyword(Keyword::IF)
+        .then(|| parser.parse_expr())
+        .transpose()?;
     parser.expect_token(&Token::RBracket)?;
-    Ok(call("list_transform", vec![list, lambda(value)]))
+    let each =
+        |function, list, names: &[Ident], body| call(function, vec![list, lambda(names, body)]);
+    Ok(match condition {
+        None => each("list_transform", list, &names, value),
+        Some(condition) if names.len() == 1 => each(
+            "list_transform",
+            each("list_filter", list, &names, condition),
+            &names,
+            value,
+        ),
+        // Places count in the whole list, so the values are worked out before any is left out.
+        Some(condition) => {
+            let member = |name| {
+                call(
+                    "get_field",
+                    vec![Expr::Identifier(names[0].clone()), text(name)],
+                )
+            };
+            let pairs = each(
+                "list_transform",
+                list,
+                &names,
+                call("struct", vec![condition, value]),
+            );
+            each(
+                "list_transform",
+                each("list_filter", pairs, &names[..1], member("c0")),
+                &names[..1],
+                member("c1"),
+            )
+        }
+    })
+}
+
+fn lambda(names: &[Ident], body: Expr) -> Expr {
+    let parameter = |name: &Ident| LambdaFunctionParameter {
+        name: name.clone(),
+        data_type: None,
+    };
+    Expr::Lambda(LambdaFunction {
+        params: OneOrManyWithParens::Many(names.iter().map(parameter).collect()),
+        body: Box::new(body),
+        syntax: LambdaSyntax::Arrow,
+    })
 }

@@ -3,6 +3,8 @@
 //!
 //! On a cluster, a window goes wrong too if it is partitioned by a column that is known to be constant.
 //!
+//! A window over rows in the opposite order is run backwards, which reverses the list or the text that it gathers.
+//!
 //! This runs after the optimizer, and hides where such columns come from.
 
 use std::sync::Arc;
@@ -26,7 +28,7 @@ pub fn forget_equalities(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> 
             .iter()
             .filter(|key| matches!(key, Expr::GroupingSet(_)))
             .collect(),
-        LogicalPlan::Window(window) => window.window_expr.iter().flat_map(partition_keys).collect(),
+        LogicalPlan::Window(window) => window.window_expr.iter().flat_map(window_keys).collect(),
         _ => Vec::new(),
     };
     let columns: HashSet<_> = keys
@@ -56,10 +58,19 @@ pub fn forget_equalities(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> 
     })
 }
 
-fn partition_keys(call: &Expr) -> &[Expr] {
+fn window_keys(call: &Expr) -> Vec<&Expr> {
     match call {
-        Expr::Alias(alias) => partition_keys(&alias.expr),
-        Expr::WindowFunction(call) => &call.params.partition_by,
-        _ => &[],
+        Expr::Alias(alias) => window_keys(&alias.expr),
+        Expr::WindowFunction(call) => {
+            let gathers = ["array_agg", "string_agg"].contains(&call.fun.name());
+            let order = call
+                .params
+                .order_by
+                .iter()
+                .filter(|_| gathers)
+                .map(|key| &key.expr);
+            call.params.partition_by.iter().chain(order).collect()
+        }
+        _ => Vec::new(),
     }
 }
