@@ -177,8 +177,12 @@ async fn lengths_of_time_carry_their_unit() {
             &["last", "array_agg(elapsed)"],
         ),
         (
-            "select elapsed, lag(elapsed) over () from samples union all select tid, pid from samples",
+            "select elapsed, lag(elapsed) over () from samples union all select elapsed, pid from samples",
             &["elapsed"],
+        ),
+        (
+            "select elapsed from samples union all select tid from samples",
+            &[],
         ),
         (
             "select calls, total_time from syscall_summary",

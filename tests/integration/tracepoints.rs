@@ -383,8 +383,47 @@ fn enums_and_flags_are_read_and_compared_by_name() {
             rows("select prev_state_name from sched.sched_switch where prev_state = '0'"),
             ["R"]
         );
+        for sql in [
+            "with s as (select prev_state as p from sched.sched_switch) select count(*) from s where p = 'D'",
+            "select count(*) from sched.sched_switch group by prev_state having prev_state in ('D')",
+            "select count_if(p = 'R') from (select lag(prev_state) over (order by time) p from sched.sched_switch)",
+            "select count_if(prev_state glob 'S*') from sched.sched_switch",
+            "select count(*) - 1 from disk.request where kind <> 'READ'",
+        ] {
+            assert_eq!(rows(sql), ["1"], "{sql}");
+        }
     }
+    let changed =
+        "from (select * replace (2 as prev_state) from sched.sched_switch) where prev_state = 'D'";
+    place.run(&["-c", changed]).fails(1, "'D'");
+    place
+        .run(&["-c", "from sched.sched_switch where prev_state = 'RUNNING'"])
+        .fails(1, "prev_state has no value 'RUNNING'");
     place
         .run(&["-c", "from disk.request where kind = 'write'"])
         .fails(1, "kind has no value 'write'; it has READ, WRITE");
+}
+
+#[test]
+fn names_are_compared_only_where_all_recordings_agree_on_them() {
+    let with = |table: &str| {
+        let mut writer = with_demo(&[]);
+        let print = format!(r#""%s", __print_flags(REC->flags, "|", {table})"#);
+        let open = writer.tracepoint("file:open", &[("int flags", 4), ("int mode", 4)], &print);
+        for (time, flags) in (1000..).zip([0, 1, 64]) {
+            writer.hit(open, time, APP, writer.bytes().halves(&[flags, 0]));
+        }
+        Place::with(&writer)
+    };
+    let place = with(r#"{ 1, "O_WRONLY" }, { 64, "O_CREAT" }"#);
+    place.gives(
+        "select flags_name from file.open",
+        &["O_RDONLY", "O_WRONLY", "O_RDONLY|O_CREAT"],
+    );
+    let other = with(r#"{ 64, "O_WRONLY" }"#);
+    let other = other.path("perf.data");
+    let sql = "from file.open where flags = 'O_WRONLY'";
+    place
+        .run(&["perf.data", other.to_str().unwrap(), "-c", sql])
+        .fails(1, "compare flags_name");
 }

@@ -1,6 +1,7 @@
 //! The functions that perf-sql adds to DataFusion's, each with its doc and an example.
 
 mod call_nodes;
+mod counted_values;
 pub mod integer_sets;
 mod lists;
 mod names;
@@ -14,6 +15,7 @@ mod stacks;
 pub mod stand_ins;
 mod text;
 pub mod times;
+pub mod value_names;
 
 use std::{
     fmt,
@@ -136,7 +138,7 @@ fn scalars(members: &Arc<[Member]>) -> impl Iterator<Item = ScalarFunction> {
         .chain(text::all())
         .chain(lists::all())
         .chain(patterns::all())
-        .chain([printf::function()])
+        .chain([printf::function(), value_names::function()])
         .chain(stacks::all())
         .chain(times::all())
         .chain(names::all(members))
@@ -155,7 +157,7 @@ pub fn docs() -> Vec<Doc> {
 
 /// Whether the function is registered only for rewrites of the syntax tree to call.
 pub fn is_internal(name: &str) -> bool {
-    ["glob_pattern", "continuous_quantiles"].contains(&name)
+    ["glob_pattern", "continuous_quantiles", "value_name"].contains(&name)
 }
 
 /// Whether the function's answers come from the open recordings.

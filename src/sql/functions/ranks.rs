@@ -1,6 +1,6 @@
 //! Aggregates that pick values by their rank or their frequency, from how often each value of any type occurs.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use datafusion::{
     arrow::{
@@ -17,7 +17,10 @@ use datafusion::{
     },
 };
 
-use super::{Doc, argument, call_nodes::one_list, percentiles::constant, stand_ins::converter};
+use super::{
+    Doc, argument, call_nodes::one_list, counted_values::CountedValues, percentiles::constant,
+    stand_ins::converter,
+};
 use crate::error::{Error, fail};
 
 pub const DOCS: [Doc; 2] = [
@@ -121,12 +124,10 @@ impl AggregateUDFImpl for Ranking {
         Ok(Box::new(Frequencies {
             pick: self.pick,
             fractions: fractions(&call)?,
-            is_distinct: call.is_distinct,
             converter: converter(&value_type)?,
             value_type,
             result_type: call.return_type().clone(),
-            counts: BTreeMap::new(),
-            bytes: 0,
+            values: CountedValues::new(call.is_distinct),
         }))
     }
 }
@@ -160,33 +161,13 @@ fn fractions(call: &AccumulatorArgs) -> Result<Vec<f64>> {
 struct Frequencies {
     pick: Pick,
     fractions: Vec<f64>,
-    is_distinct: bool,
     value_type: DataType,
     result_type: DataType,
     converter: RowConverter,
-    /// By bytes that sort as the values do.
-    counts: BTreeMap<Box<[u8]>, i64>,
-    bytes: usize,
+    values: CountedValues,
 }
 
-/// What an entry takes besides its value.
-const ENTRY_BYTES: usize = 48;
-
 impl Frequencies {
-    fn add(&mut self, value: &[u8], count: i64) {
-        match self.counts.get_mut(value) {
-            Some(known) if *known + count != 0 => *known += count,
-            Some(_) => {
-                self.counts.remove(value);
-                self.bytes -= value.len() + ENTRY_BYTES;
-            }
-            None => {
-                self.counts.insert(value.into(), count);
-                self.bytes += value.len() + ENTRY_BYTES;
-            }
-        }
-    }
-
     fn add_each(&mut self, values: &ArrayRef, count: i64) -> Result<()> {
         if self.pick == Pick::Continuous && !values.data_type().is_numeric() {
             fail!("quantile_cont takes numbers; use quantile_disc");
@@ -200,63 +181,54 @@ impl Frequencies {
             .enumerate()
         {
             if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
-                self.add(value.data(), count);
+                self.values.add(value.data(), count);
             }
         }
         Ok(())
     }
 
-    fn weighed(&self) -> impl DoubleEndedIterator<Item = (&[u8], i64)> {
-        self.counts
-            .iter()
-            .map(|(value, &count)| (&**value, if self.is_distinct { 1 } else { count }))
-    }
-
-    fn unpacked<'a>(&self, values: impl Iterator<Item = &'a [u8]>) -> Result<ArrayRef> {
+    fn unpacked(&self, values: &[Box<[u8]>]) -> Result<ArrayRef> {
         let parser = self.converter.parser();
-        Ok(self
-            .converter
-            .convert_rows(values.map(|bytes| parser.parse(bytes)))?
-            .remove(0))
+        let rows = values.iter().map(|bytes| parser.parse(bytes));
+        Ok(self.converter.convert_rows(rows)?.remove(0))
     }
 
-    fn quantiles(&self) -> Result<ArrayRef> {
-        // Each value, and how many rows have it or a smaller one.
-        let (mut steps, mut rows) = (Vec::with_capacity(self.counts.len()), 0);
-        for (value, count) in self.weighed() {
-            rows += count;
-            steps.push((value, rows));
-        }
-        let at = |place: f64, fraction: f64| {
-            let place = if fraction.is_sign_negative() {
-                rows - 1 - place as i64
+    fn quantiles(&mut self) -> Result<ArrayRef> {
+        let rows = self.values.rows();
+        let rank = |place: f64, fraction: f64| {
+            let place = (place as i64).min(rows - 1);
+            if fraction.is_sign_negative() {
+                rows - 1 - place
             } else {
-                place as i64
-            };
-            steps[steps.partition_point(|step| step.1 <= place)].0
+                place
+            }
         };
         let fractions = || self.fractions.iter().copied();
         if self.pick == Pick::Discrete {
             // 100 × 0.07 is a little above 7 as a float.
             let needed =
                 |fraction: f64| (rows as f64 * fraction.abs() * (1.0 - 4.0 * f64::EPSILON)).ceil();
-            return self.unpacked(
-                fractions().map(|fraction| at(needed(fraction).max(1.0) - 1.0, fraction)),
-            );
+            let ranks = fractions().map(|fraction| rank(needed(fraction).max(1.0) - 1.0, fraction));
+            let values = self.values.at(&Vec::from_iter(ranks));
+            return self.unpacked(&values);
         }
         let place = |fraction: f64| fraction.abs() * (rows - 1) as f64;
-        let lower =
-            self.unpacked(fractions().map(|fraction| at(place(fraction).floor(), fraction)))?;
-        let upper =
-            self.unpacked(fractions().map(|fraction| at(place(fraction).ceil(), fraction)))?;
-        let [lower, upper] =
-            [&lower, &upper].map(|values| values.as_primitive::<Float64Type>().values());
-        let between = |(index, fraction): (usize, f64)| match place(fraction).fract() {
-            0.0 => lower[index],
-            share => lower[index] + (upper[index] - lower[index]) * share,
+        let ranks = fractions().flat_map(|fraction| {
+            [place(fraction).floor(), place(fraction).ceil()].map(|place| rank(place, fraction))
+        });
+        let neighbours = self.values.at(&Vec::from_iter(ranks));
+        let neighbours = self.unpacked(&neighbours)?;
+        let (neighbours, _) = neighbours
+            .as_primitive::<Float64Type>()
+            .values()
+            .as_chunks();
+        let between = |(&[lower, upper], fraction): (&[f64; 2], f64)| match place(fraction).fract()
+        {
+            0.0 => lower,
+            share => lower + (upper - lower) * share,
         };
         Ok(Arc::new(Float64Array::from_iter_values(
-            fractions().enumerate().map(between),
+            neighbours.iter().zip(fractions()).map(between),
         )))
     }
 }
@@ -276,8 +248,12 @@ impl Accumulator for Frequencies {
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
         Ok(vec![
-            one_list(LargeBinaryArray::from_iter_values(self.counts.keys())),
-            one_list(Int64Array::from_iter_values(self.counts.values().copied())),
+            one_list(LargeBinaryArray::from_iter_values(
+                self.values.counts().keys(),
+            )),
+            one_list(Int64Array::from_iter_values(
+                self.values.counts().values().copied(),
+            )),
         ])
     }
 
@@ -286,7 +262,7 @@ impl Accumulator for Frequencies {
         for (values, counts) in values.zip(counts) {
             let counts = counts.as_primitive::<Int64Type>().values();
             for (value, &count) in values.as_binary::<i64>().iter().flatten().zip(counts) {
-                self.add(value, count);
+                self.values.add(value, count);
             }
         }
         Ok(())
@@ -294,10 +270,10 @@ impl Accumulator for Frequencies {
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
         let picked = match self.pick {
-            _ if self.counts.is_empty() => return ScalarValue::try_from(&self.result_type),
+            _ if self.values.rows() == 0 => return ScalarValue::try_from(&self.result_type),
             Pick::Commonest => {
-                let commonest = self.weighed().rev().max_by_key(|(_, count)| *count);
-                self.unpacked(commonest.into_iter().map(|(value, _)| value))?
+                let commonest = self.values.commonest();
+                self.unpacked(commonest.as_slice())?
             }
             Pick::Discrete | Pick::Continuous => self.quantiles()?,
         };
@@ -309,6 +285,6 @@ impl Accumulator for Frequencies {
     }
 
     fn size(&self) -> usize {
-        size_of::<Self>() + self.converter.size() + self.bytes
+        size_of::<Self>() + self.converter.size() + self.values.bytes()
     }
 }

@@ -8,3 +8,4 @@ mod mixed_types;
 pub mod planner;
 pub mod rules;
 pub mod tuning;
+mod value_names;

@@ -16,6 +16,7 @@ use super::{
     joins::{asof::FilterBeforeAsOf, relations::OwnJoins},
     mixed_types::MixedTypes,
     planner::Planner,
+    value_names::CompareByName,
 };
 use crate::sql::plan::{
     guards::{
@@ -50,6 +51,7 @@ pub fn engine(threads: usize) -> SessionStateBuilder {
     builder.expr_planners().get_or_insert_default().splice(
         ..0,
         [
+            Arc::new(CompareByName) as _,
             Arc::new(MixedTypes) as _,
             Arc::new(arithmetic::UnsignedArithmetic) as _,
         ],
@@ -97,6 +99,7 @@ fn with_rules(mut builder: SessionStateBuilder) -> SessionStateBuilder {
         .with_analyzer_rules(vec![
             Arc::new(ResolveGroupingFunction::new()),
             Arc::new(DropNeedlessSorts),
+            Arc::new(CompareByName),
             Arc::new(coercion::CoerceSparingLists),
             Arc::new(subqueries::SubqueriesToJoins),
             Arc::new(nullable_scalars::NullableScalars),

@@ -96,11 +96,8 @@ pub fn tables(tracepoints: impl Iterator<Item = Tracepoint>) -> Vec<Table> {
             match known.iter_mut().find(|known| known.name == field.name) {
                 Some(known) => {
                     known.shape = common_shape(known.shape, field.shape);
-                    if known.names != field.names {
-                        known.names.extend(field.names);
-                        known.names.sort();
-                        known.names.dedup();
-                    }
+                    known.names_differ |= known.names != field.names;
+                    known.names = known.names.take().or(field.names);
                 }
                 None => known.push(field),
             }
@@ -141,8 +138,13 @@ fn table(name: String, tracepoint: Tracepoint) -> Table {
         {
             name.insert_str(0, "field_");
         }
-        spelled.extend((!field.names.is_empty()).then(|| names_column(&name, field.clone())));
-        columns.push(column(name, field));
+        let mut values = column(name.clone(), field.clone());
+        if let Some(names) = &field.names {
+            let agreed = (!field.names_differ).then_some(names);
+            values.info.value_names = serde_json::to_string(&agreed).ok();
+            spelled.push(names_column(&name, field));
+        }
+        columns.push(values);
     }
     spelled.retain(|names| columns.iter().all(|own| own.info.name != names.info.name));
     columns.extend(spelled);
@@ -227,10 +229,9 @@ fn column(name: String, field: FieldType) -> Column<Row> {
 
 /// The names of a field's values, as the kernel prints them.
 fn names_column(of: &str, field: FieldType) -> Column<Row> {
-    let doc = format!("`{of}` by name, such as `{}`", field.names[0]);
-    let mut column = Column::new(
+    Column::new(
         format!("{of}{NAME_SUFFIX}"),
-        doc,
+        format!("`{of}` by name"),
         DataType::Utf8View,
         move |r, rows| {
             let name = |(field, payload): (&TraceField, _)| field.name_of(field.integer(payload)?);
@@ -241,9 +242,7 @@ fn names_column(of: &str, field: FieldType) -> Column<Row> {
                     .collect::<StringViewArray>(),
             )
         },
-    );
-    column.info.value_names = field.names;
-    column
+    )
 }
 
 /// Each row's payload with the field that reads it. Warns about those that it cannot read.

@@ -41,8 +41,8 @@ pub struct ColumnInfo {
     pub doc: Cow<'static, str>,
     pub data_type: DataType,
     pub unit: Option<Unit>,
-    /// For the names of a tracepoint's enum or flags, all that its format has.
-    pub(crate) value_names: Vec<String>,
+    /// For a tracepoint's enum or flags, the metadata that names its values.
+    pub(crate) value_names: Option<String>,
     pub(crate) role: ColumnRole,
     pub(crate) key: Key,
     /// Whether filters on it wait until the cheaper ones have run.
@@ -127,7 +127,7 @@ impl<T: 'static> Column<T> {
             doc: doc.into(),
             data_type,
             unit: None,
-            value_names: Vec::new(),
+            value_names: None,
             role: ColumnRole::Plain,
             key,
             is_costly: false,

@@ -14,7 +14,7 @@ use perf_recording::recording::Recording;
 use super::{
     column::{Column, ColumnInfo},
     job::Job,
-    tracepoint::Tracepoint,
+    tracepoint::{Tracepoint, VALUE_NAMES_KEY},
 };
 use crate::{error::Result, units};
 
@@ -69,8 +69,14 @@ impl Table {
         let fields: Vec<_> = infos
             .iter()
             .map(|info| {
+                let names = info
+                    .value_names
+                    .iter()
+                    .map(|names| (VALUE_NAMES_KEY.into(), names.clone()));
                 units::with_unit(
-                    Field::new(&*info.name, info.data_type.clone(), true),
+                    Field::new(&*info.name, info.data_type.clone(), true).with_metadata(
+                        names.collect::<std::collections::HashMap<String, String>>(),
+                    ),
                     info.unit.filter(|unit| *unit == units::Unit::Duration),
                 )
             })

@@ -7,30 +7,51 @@ const MAX_LENGTH: usize = 64 << 10;
 const MAX_TABLES: usize = 64;
 const MAX_NESTING: usize = 64;
 
-#[derive(Debug, Clone, Default)]
+/// The bits of `open`'s flags that are 0 for O_RDONLY, which therefore is in no table.
+const O_ACCMODE: u64 = 3;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Presentation {
     pub is_decimal: bool,
+    pub is_task_state: bool,
     /// Set for a table of flags, unset for a table of whole values.
-    separator: Option<String>,
-    names: Vec<(u64, String)>,
+    pub separator: Option<String>,
+    pub names: Vec<(u64, String)>,
 }
 
 impl Presentation {
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.names.iter().map(|(_, name)| &**name)
+    /// All that [`Self::spell`] can give, or put together.
+    pub fn all_names(&self) -> Vec<&str> {
+        if !self.is_task_state {
+            let listed = self.names.iter().map(|(_, name)| &**name);
+            return self.read_only(0).into_iter().chain(listed).collect();
+        }
+        // Each bit has a letter, even where the format has no table.
+        let states = [0].into_iter().chain((0..64).map(|bit| 1 << bit));
+        let mut names: Vec<_> = states.map(|state| self.task_state(state)).collect();
+        names.dedup();
+        names
+    }
+
+    fn read_only(&self, flags: u64) -> Option<&str> {
+        let has = |wanted| self.names.iter().any(|(_, name)| name == wanted);
+        (flags & O_ACCMODE == 0 && has("O_WRONLY") && !has("O_RDONLY")).then_some("O_RDONLY")
     }
 
     /// The name or names that the table gives `value`.
     pub fn spell(&self, value: u64) -> Option<String> {
-        let exact = self
-            .names
-            .iter()
-            .find(|(known, _)| *known == value)
-            .map(|(_, name)| name.clone());
+        if self.is_task_state {
+            return Some(self.task_state(value).into());
+        }
         let Some(separator) = self.separator.as_ref().filter(|_| value != 0) else {
-            return exact;
+            let exact = self.names.iter().find(|(known, _)| *known == value);
+            let name = exact.map(|(_, name)| &**name);
+            return name.or(self.read_only(value)).map(Into::into);
         };
-        let (mut rest, mut parts) = (value, Vec::new());
+        let (mut rest, mut parts) = (
+            value,
+            Vec::from_iter(self.read_only(value).map(String::from)),
+        );
         for (mask, name) in &self.names {
             if *mask != 0 && rest & mask == *mask {
                 rest &= !mask;

@@ -10,8 +10,8 @@ use super::{
     print_format::Presentation,
 };
 
-/// Above any real event: the kernel's largest have about 50 fields, and probes take 128 arguments.
 const TASK_STATE: &str = "prev_state";
+/// Above any real event: the kernel's largest have about 50 fields, and probes take 128 arguments.
 const MAX_FIELDS: usize = 1024;
 
 #[derive(Default)]
@@ -201,7 +201,10 @@ impl TraceField {
             .trim_start_matches("const ")
             .trim();
         let is_signed = number("signed:").map_or(!item.starts_with('u'), |signed| signed != 0);
-        let presentation = presentations.get(name).cloned().unwrap_or_default();
+        let presentation = Presentation {
+            is_task_state: name == TASK_STATE,
+            ..presentations.get(name).cloned().unwrap_or_default()
+        };
 
         let is_scalar = placement == FieldPlacement::Inline && length.is_none();
         let counted = length
@@ -313,27 +316,14 @@ impl TraceField {
     }
 
     /// The names that the format gives to the values or the flags of an integer.
-    pub fn value_names(&self) -> Vec<String> {
-        let mut names: Vec<_> = self.presentation.names().collect();
-        if !matches!(self.shape, Shape::Signed | Shape::Unsigned) {
-            names.clear();
-        } else if self.name == TASK_STATE {
-            // Each bit has a letter, even where the format has no table.
-            let states = [0].into_iter().chain((0..64).map(|bit| 1 << bit));
-            names = states
-                .map(|state| self.presentation.task_state(state))
-                .collect();
-            names.dedup();
-        }
-        names.into_iter().map(Into::into).collect()
+    pub fn value_names(&self) -> Option<&Presentation> {
+        let is_integer = matches!(self.shape, Shape::Signed | Shape::Unsigned);
+        (is_integer && !self.presentation.all_names().is_empty()).then_some(&self.presentation)
     }
 
     /// The name of a value, or the names of its flags.
     pub fn name_of(&self, value: u64) -> Option<String> {
-        match &*self.name {
-            TASK_STATE => Some(self.presentation.task_state(value).into()),
-            _ => self.presentation.spell(value),
-        }
+        self.presentation.spell(value)
     }
 
     /// The value as `trace` shows it.

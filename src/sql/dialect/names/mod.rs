@@ -10,4 +10,3 @@ pub mod sources;
 mod substitution;
 pub mod units;
 pub mod using;
-pub mod value_names;

@@ -1,8 +1,11 @@
 //! Follows the units of columns through a select: `max(delay)` is a duration, and `delay / 1e6` is none.
 
-use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Function, SelectItem, UnaryOperator};
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, Expr, Function, SelectItem, SetExpr, UnaryOperator,
+};
 use foldhash::HashMap;
 
+use super::columns::name_of;
 use crate::{
     sql::dialect::{
         expressions::{
@@ -72,6 +75,39 @@ pub fn follow(items: &[SelectItem], units: &mut Units) {
     }
     units.retain(|name, _| !lost.contains(name));
     units.extend(own);
+}
+
+/// A column of a UNION loses its unit unless every branch has it.
+pub fn keep_agreed(body: &SetExpr, units: &mut Units) {
+    let branches = branches(body);
+    let [first, others @ ..] = &branches[..] else {
+        return;
+    };
+    for (place, name) in first.iter().map(name_of).enumerate() {
+        let Some(name) = name else { return };
+        let known = Known {
+            input: units,
+            aliases: units,
+        };
+        let differs = |items: &&[SelectItem]| match items.get(place) {
+            Some(SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }) => {
+                !is_constant(expr) && known.unit(expr) != units.get(&name).copied()
+            }
+            _ => false,
+        };
+        if !others.is_empty() && branches.iter().any(differs) {
+            units.remove(&name);
+        }
+    }
+}
+
+fn branches(body: &SetExpr) -> Vec<&[SelectItem]> {
+    match body {
+        SetExpr::Select(select) => vec![&select.projection],
+        SetExpr::Query(query) => branches(&query.body),
+        SetExpr::SetOperation { left, right, .. } => [branches(left), branches(right)].concat(),
+        _ => Vec::new(),
+    }
 }
 
 struct Known<'a> {

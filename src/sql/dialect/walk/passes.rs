@@ -9,7 +9,7 @@
 //! | leaving an expression | DuckDB's habits are respelled, IS DISTINCT FROM is regrouped, and types are set | after its operands |
 //! | leaving a relation | its name is resolved, and a saved query is put in its place | after its arguments; the saved query gets a walk of its own |
 //! | leaving a select | units follow aliases | after its relations have declared theirs |
-//! | leaving a query | named windows, aliases, casts, USING, names of values, brackets around joins, and ORDER BY ALL | last, since these need the columns of every relation, and copy expressions |
+//! | leaving a query | named windows, aliases, casts, USING, brackets around joins, and ORDER BY ALL | last, since these need the columns of every relation, and copy expressions |
 //!
 //! Each refusal comes where its node is first met.
 
@@ -32,7 +32,7 @@ use crate::sql::{
             columns::{Relations, qualifier_of},
             joins,
             sources::compared_events,
-            units, using, value_names,
+            units, using,
         },
         parse::{nodes::derived, templates::expression},
     },
@@ -58,6 +58,7 @@ impl VisitorMut for Rewriter<'_> {
             query.order_by.as_mut(),
         ))?;
         flow(order_by_all(query, &mut self.relations))?;
+        units::keep_agreed(&query.body, &mut self.sources.units);
         self.close_query(query);
         ControlFlow::Continue(())
     }
@@ -203,8 +204,7 @@ fn finish(
             windows::inline(select, order.as_deref_mut())?;
             aliases::reuse(select, relations)?;
             casts::tell_apart(select, order.as_deref_mut());
-            using::resolve(select, order.as_deref_mut(), relations)?;
-            value_names::compare_by_name(select, order, relations)?;
+            using::resolve(select, order, relations)?;
             joins::bracket(select);
             Ok(())
         }
