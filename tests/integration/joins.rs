@@ -159,3 +159,31 @@ fn grouped_samples_keep_their_weights_through_joins() {
         );
     }
 }
+
+#[test]
+fn exists_over_wide_ranges_builds_no_pairs() {
+    // All pairs would be five billion.
+    let sides = "with p as (select value * 2 t from range(100000)), r as (select value + 11 l, value + 150000 h from range(100000) \
+        union all select 300000, 400000 union all select 3, 3)";
+    let place = Place::with(&plain(3));
+    for (rest, expected) in [
+        ("p where exists (from r where t between l and h)", "99994"),
+        ("p where not exists (from r where t between l and h)", "6"),
+        ("r where exists (from p where t between l and h)", "100000"),
+        ("r where not exists (from p where t between l and h)", "2"),
+    ] {
+        place.gives(&format!("{sides} select count(*) from {rest}"), &[expected]);
+    }
+    place.gives(
+        "select count(*) from (values (0.0, 1)) a(k, t) join (values (-0.0, 0, 2)) b(k, l, h) on a.k = b.k and t between l and h",
+        &["1"],
+    );
+}
+
+#[test]
+fn more_open_ranges_than_memory_are_joined_by_their_keys() {
+    let sql = "select count(*) from (select value k, value t from range(600000)) a \
+        join (select value k, value l, value + 1000000 h from range(600000)) b on a.k = b.k and t between l and h";
+    let rows = Place::with(&plain(3)).rows_of(&["--memory-limit", "64M"], sql);
+    assert_eq!(rows, ["600000"]);
+}

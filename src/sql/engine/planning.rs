@@ -153,7 +153,7 @@ async fn answer(scope: &Scope, question: Box<ast::Query>) -> Result<RecordBatch,
     let plan = state
         .statement_to_plan(Parsed::Statement(Box::new(select)))
         .await?;
-    let rows = DataFrame::new(state, plan).execute_stream().await?;
+    let rows = crate::sql::resources::memory::execute(DataFrame::new(state, plan), Ok).await?;
     let schema = rows.schema();
     Ok(concat_batches(&schema, &collect(rows).await?).map_err(Error::from)?)
 }

@@ -35,7 +35,7 @@ impl QueryPlanner for Planner {
         // The optimizer has run this rule, but the step before adds groupings.
         let plan = plan.transform_up_with_subqueries(GroupInScan::apply)?.data;
         let plan = plan
-            .transform_up_with_subqueries(ranges::prepare_sweep)?
+            .transform_up_with_subqueries(|node| ranges::prepare_sweep(node, session.config()))?
             .data;
         let plan = plan
             .transform_up_with_subqueries(ordering::sort_in_scan)?

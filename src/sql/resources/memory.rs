@@ -16,6 +16,7 @@ use datafusion::{
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{pool::Pool, spill::SpillFolder};
+use crate::sql::plan::joins::ranges::SweepOverflow;
 
 /// Half of what the machine or the cgroup has. Symbols and buffers, which the limit does not count, need the rest.
 pub fn default_limit() -> usize {
@@ -72,7 +73,7 @@ pub fn runtime(limit: usize) -> Result<Arc<RuntimeEnv>> {
 /// Hash joins are fast but cannot spill, so if memory runs out before the first row,
 /// the query starts again with merge joins.
 pub async fn execute(
-    frame: DataFrame,
+    mut frame: DataFrame,
     finish: impl FnOnce(Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>>,
 ) -> Result<SendableRecordBatchStream> {
     let mut has_join = false;
@@ -80,6 +81,13 @@ pub async fn execute(
         has_join |= matches!(node, LogicalPlan::Join(_) | LogicalPlan::Subquery(_));
         Ok(TreeNodeRecursion::Continue)
     })?;
+    if has_join {
+        let (mut state, plan) = frame.into_parts();
+        state
+            .config_mut()
+            .set_extension(Arc::new(SweepOverflow::default()));
+        frame = DataFrame::new(state, plan);
+    }
     let spare = has_join.then(|| frame.clone());
     let (task, plan) = (
         Arc::new(frame.task_ctx()),

@@ -88,6 +88,21 @@ impl OpenRanges {
             })
     }
 
+    /// Whether any range lies around a point, which must be no less than any before.
+    pub fn is_any_around(&mut self, key: &[u8], point: i128) -> bool {
+        self.by_key.get_mut(key).is_some_and(|ranges| {
+            while ranges.pop_if(|(end, _)| *end < point).is_some() {}
+            !ranges.is_empty()
+        })
+    }
+
+    /// Notes a match for the ranges around a point, and closes them, since a second match would tell nothing new.
+    pub fn settle_around(&mut self, key: &[u8], point: i128) {
+        for (end, (batch, row)) in self.by_key.remove(key).into_iter().flatten() {
+            self.held[batch].has_matched[row] = end >= point;
+        }
+    }
+
     pub fn note_match(&mut self, (batch, row): Place) {
         self.held[batch].has_matched[row] = true;
     }

@@ -1,6 +1,9 @@
 //! Finds the joins on `start <= point AND point < end`, for which DataFusion would try all pairs with equal keys.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
 
 use datafusion::{
     common::{NullEquality, tree_node::Transformed},
@@ -9,6 +12,7 @@ use datafusion::{
         Expr, ExprSchemable, Join, LogicalPlan, Operator, Sort,
         utils::{conjunction, split_conjunction},
     },
+    prelude::SessionConfig,
 };
 
 use super::{
@@ -16,9 +20,29 @@ use super::{
     sweep_node::{Bound, Matching, SweepJoin, comparison},
 };
 
+/// Whether a sweep of this query had more open ranges than memory. The query's second run then merges by the keys, which can spill.
+#[derive(Debug, Default)]
+pub struct SweepOverflow(AtomicBool);
+
+impl SweepOverflow {
+    pub fn note(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
 /// Makes such a join a sweep, and sorts the sides of each sweep, which our scans can often do at no cost.
-pub fn prepare_sweep(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+pub fn prepare_sweep(
+    node: LogicalPlan,
+    config: &SessionConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    let has_overflowed = || {
+        let overflow = config.get_extension::<SweepOverflow>();
+        overflow.is_some_and(|overflow| overflow.0.load(Ordering::Relaxed))
+    };
     let (sides, matching) = match &node {
+        LogicalPlan::Join(join) if !join.on.is_empty() && has_overflowed() => {
+            return Ok(Transformed::no(node));
+        }
         LogicalPlan::Join(join) if let Some(matching) = matching(join) => {
             ([&*join.left, &*join.right], matching)
         }

@@ -6,11 +6,11 @@ use datafusion::{
     arrow::{
         array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array, new_null_array},
         buffer::NullBuffer,
-        compute::{cast, filter_record_batch, take_arrays},
+        compute::{cast, filter_record_batch, kernels::numeric::add, take_arrays},
         datatypes::{DataType, SchemaRef},
         row::{RowConverter, Rows, SortField},
     },
-    common::JoinType,
+    common::{JoinType, ScalarValue},
     error::Result,
     execution::{
         SendableRecordBatchStream, TaskContext,
@@ -24,6 +24,7 @@ use tokio::sync::mpsc::Sender;
 use super::{
     open_ranges::{NOWHERE, OpenRanges, Place},
     ordinals::ordinals,
+    ranges::SweepOverflow,
     sweep_node::{Bound, Matching},
 };
 use crate::{error::Error, tables::schema::job::batch};
@@ -145,6 +146,7 @@ struct Sweep {
     incoming: Incoming,
     open: OpenRanges,
     memory: MemoryReservation,
+    overflow: Option<Arc<SweepOverflow>>,
     out: Sender<Result<RecordBatch>>,
 }
 
@@ -161,6 +163,7 @@ pub fn start(
         ranges: Some(ranges),
         incoming: Incoming::default(),
         memory: MemoryConsumer::new("SweepJoin").register(context.memory_pool()),
+        overflow: context.session_config().get_extension(),
         out: stream.tx(),
         task,
     };
@@ -179,7 +182,11 @@ impl Sweep {
         for ((left, right, nulls_are_equal), kind) in
             self.task.matching.keys.iter().zip(&self.task.key_types)
         {
-            let array = values([left, right][side], rows, kind)?;
+            let mut array = values([left, right][side], rows, kind)?;
+            if kind.is_floating() {
+                // This makes -0 a 0, which it equals.
+                array = add(&array, &ScalarValue::new_zero(kind)?.to_scalar()?)?;
+            }
             let nulls = array.logical_nulls().filter(|_| !nulls_are_equal);
             matchable = NullBuffer::union(matchable.as_ref(), nulls.as_ref());
             arrays.push(array);
@@ -204,6 +211,7 @@ impl Sweep {
         // Padding a point in its place keeps the points in order.
         let pads_at_once =
             task.fate(side) == Fate::PaddedIfUnmatched && task.matching.rest.is_none();
+        let needs_pairs = task.gives_pairs() || task.matching.rest.is_some();
         let mut probe = Probe {
             has_matched: vec![false; times.len()],
             points,
@@ -219,7 +227,13 @@ impl Sweep {
                     }
                     self.read_ranges().await?;
                 }
-                probe.places.extend(self.open.around(key, time));
+                if needs_pairs {
+                    probe.places.extend(self.open.around(key, time));
+                } else if task.fate(side) == Fate::Nothing {
+                    self.open.settle_around(key, time);
+                } else {
+                    probe.has_matched[row] = self.open.is_any_around(key, time);
+                }
             }
             if pads_at_once && probe.places.len() == probe.rows.len() {
                 probe.places.push(NOWHERE);
@@ -340,7 +354,8 @@ impl Sweep {
             })?)
             .await?;
         }
-        self.memory.try_resize(self.open.tidy()?)
+        let outcome = self.memory.try_resize(self.open.tidy()?);
+        outcome.inspect_err(|_| self.overflow.iter().for_each(|overflow| overflow.note()))
     }
 
     async fn finish(mut self) -> Result<()> {
