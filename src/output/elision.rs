@@ -1,6 +1,6 @@
 //! Shortening stacks and the lines of trees, so that what tells them apart stays.
 
-use std::collections::BTreeSet;
+use std::{borrow::Cow, collections::BTreeSet};
 
 use unicode_width::UnicodeWidthStr;
 
@@ -26,20 +26,25 @@ pub fn of_indented(line: &str, width: usize) -> String {
 
 /// A stack as a cell shows it: `root;leaf`, or the list `[leaf, root]`.
 struct Stack<'a> {
-    /// From the leaf up.
-    frames: Vec<&'a str>,
+    /// From the leaf up. A run of one name is one frame.
+    frames: Vec<Cow<'a, str>>,
     is_list: bool,
 }
 
 impl<'a> Stack<'a> {
     fn of(cell: &'a str, is_list: bool) -> Self {
-        let frames = match cell
+        let names = match cell
             .strip_prefix('[')
             .and_then(|rest| rest.strip_suffix(']'))
         {
             Some(items) if is_list => split_items(items),
             _ => cell.rsplit(';').collect(),
         };
+        let as_one = |run: &[&'a str]| match run {
+            [only] => Cow::from(*only),
+            _ => format!("{} ×{}", run[0], run.len()).into(),
+        };
+        let frames = names.chunk_by(|a, b| a == b).map(as_one).collect();
         Self { frames, is_list }
     }
 
@@ -56,7 +61,7 @@ impl<'a> Stack<'a> {
     fn spelled(&self, kept: &[usize], widest: usize) -> String {
         let (mut parts, mut next) = (Vec::<String>::new(), 0);
         for &place in BTreeSet::from_iter(kept) {
-            let name = self.frames[place];
+            let name = &*self.frames[place];
             parts.extend((place > next).then(|| "…".into()));
             parts.push(if name.width() > widest {
                 cut(name, widest)
@@ -87,7 +92,7 @@ fn split_items(items: &str) -> Vec<&str> {
 }
 
 /// The cell in `row` within `width`, if it is a stack: its leaf, the frames that tell it from its neighbours, and then
-/// as many callers as fit. Unless `is_known`, prose with semicolons must not be taken for one.
+/// as many callers as fit. Unless `is_known`, prose or settings with semicolons must not be taken for one.
 pub fn of_stack(
     cells: &[Option<String>],
     row: usize,
@@ -95,10 +100,9 @@ pub fn of_stack(
     is_known: bool,
 ) -> Option<String> {
     let cell = cells[row].as_deref()?;
-    let is_folded = cell.contains(';') && !cell.contains("; ");
+    let is_folded = cell.contains(';') && !cell.contains("; ") && (is_known || !cell.contains('='));
     let is_list = is_known && !is_folded && cell.starts_with('[') && cell.ends_with(']');
-    let stack = Some(Stack::of(cell, is_list))
-        .filter(|it| (is_list || is_folded) && it.frames.len() > 1)?;
+    let stack = (is_list || is_folded).then(|| Stack::of(cell, is_list))?;
     let fits = |kept: &[usize], widest| stack.spelled(kept, widest).width() <= width;
     let mut kept = vec![0];
     let nearby = (1..=NEIGHBOURS).flat_map(|distance| [row.wrapping_sub(distance), row + distance]);

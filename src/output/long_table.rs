@@ -169,6 +169,14 @@ fn lines(columns: &[ScreenColumn], formatted: &[FormattedColumn], rows: Range<us
     // A cell of wide or accented characters has more bytes than its width.
     let room = |(column, formatted): (&ScreenColumn, &FormattedColumn)| {
         let cells = formatted.cells(rows.clone());
+        // Text at the end of a line is not padded.
+        if !column.is_number
+            && columns
+                .last()
+                .is_some_and(|last| last.index == column.index)
+        {
+            return cells.map(|(bytes, _)| bytes.len()).max().unwrap_or(0) + GAP;
+        }
         let excess = cells.map(|(bytes, width)| bytes.len().saturating_sub(width));
         column.width + excess.max().unwrap_or(0) + GAP
     };
@@ -199,5 +207,6 @@ fn lines(columns: &[ScreenColumn], formatted: &[FormattedColumn], rows: Range<us
         length += end + 1;
     }
     grid.truncate(length);
+    grid.shrink_to_fit();
     grid
 }

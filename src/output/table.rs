@@ -68,6 +68,17 @@ impl<'a> TableWriter<'a> {
             || field.is_some_and(|field| matches!(field.data_type(), DataType::List(item) if item.data_type().is_string()))
     }
 
+    /// Whether each cell of one column is a part of the other's.
+    fn is_within(&self, part: &ScreenColumn, whole: &ScreenColumn) -> bool {
+        let mut cells = self.waiting[part.index]
+            .iter()
+            .zip(&self.waiting[whole.index]);
+        cells.all(|(part, whole)| {
+            let whole = whole.as_deref().unwrap_or_default();
+            part.as_ref().is_none_or(|part| whole.contains(part))
+        })
+    }
+
     fn widest(&self, index: usize) -> usize {
         self.waiting[index]
             .iter()
@@ -111,6 +122,7 @@ impl<'a> TableWriter<'a> {
         if let Some((bare, indented)) = place_of("comm")
             .or(place_of("symbol"))
             .zip(place_of("tree"))
+            && self.is_within(&columns[bare], &columns[indented])
         {
             columns.swap(bare.min(indented), indented);
             let bare = columns.remove(if bare < indented { indented } else { bare });
