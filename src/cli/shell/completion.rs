@@ -123,7 +123,8 @@ impl Assistant {
             let (key, typed) = line.rsplit(' ').next()?.split_once('=')?;
             let quoted =
                 |value: String| Some(pair(value.clone(), shlex::try_quote(&value).ok()?.into()));
-            let values = self.values.after(&[key.to_lowercase()], typed).into_iter();
+            let start = typed.trim_start_matches(['\'', '"']);
+            let values = self.values.after(&[key.to_lowercase()], start).into_iter();
             return Some((
                 line.len() - typed.len(),
                 values.filter_map(quoted).collect(),
@@ -145,6 +146,8 @@ impl Assistant {
         }) {
             return None;
         }
+        // A regular expression may start with an anchor.
+        let typed = typed.strip_prefix('^').unwrap_or(typed);
         let values = self
             .values
             .after(&earlier, &typed.replace("''", "'"))
