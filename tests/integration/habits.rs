@@ -295,3 +295,78 @@ fn errors_show_no_syntax_tree_and_no_far_fetched_name() {
         .run(&["-c", "pivot range(2000) on value"])
         .fails(1, "limit of 1000 columns");
 }
+
+#[test]
+fn nested_and_unusual_forms_keep_their_meaning() {
+    let place = Place::with(&plain(3));
+    let pairs = "(values (1, 10), (2, 20), (3, 30)) t(x, y)";
+    for (sql, expected) in [
+        (
+            &*format!("select quantile_disc(x, 0.5 order by y) from {pairs}"),
+            "2",
+        ),
+        ("select list_transform([{'a': 1}], s -> s.a)[1]", "1"),
+        (r#"select list_transform([7], ("a\""b", i) -> i)[1]"#, "1"),
+        (
+            "select list_bool_or([false, null, true]), list_bool_and([true, false])",
+            "true,false",
+        ),
+        ("select regexp_extract('ABC', 'b', 'i')", "B"),
+        (
+            "with global as (select 1 x) select * from global join (select 1 x) b using (x)",
+            "1",
+        ),
+        (
+            "with asof as (select 1 x) select * from asof join (select 1 x) b using (x)",
+            "1",
+        ),
+    ] {
+        place.gives(sql, &[expected]);
+    }
+    let nested = (0..22).fold("[1]".to_owned(), |list, _| {
+        format!("list_filter({list}, (x, i) -> i > 0)")
+    });
+    let fans: String = (1..10)
+        .map(|level| {
+            format!(
+                "create macro m{level}(x) as {};",
+                vec![format!("m{}(x)", level - 1); 6].join(" + ")
+            )
+        })
+        .collect();
+    for sql in [
+        format!("select {nested}"),
+        format!("create macro m0(x) as x + 1; {fans} select m9(1)"),
+    ] {
+        place.run(&["-c", &sql]).fails(1, "limit of 10000 parts");
+    }
+}
+
+#[test]
+fn ranks_in_a_moving_window_are_those_of_its_rows() {
+    let place = Place::with(&plain(3));
+    let values: Vec<_> = (0..200).map(|row| row * row % 23).collect();
+    let expected = (0..values.len()).map(|row| {
+        let mut window = values[row.saturating_sub(9)..=row].to_vec();
+        window.sort();
+        let runs = window.chunk_by(|a, b| a == b).rev();
+        let commonest = runs.max_by_key(|run| run.len()).unwrap()[0];
+        format!("{},{commonest}", window[(window.len() - 1) / 2])
+    });
+    let sql = "select quantile_disc(value * value % 23, 0.5) over w, mode(value * value % 23) over w from range(200) \
+        window w as (order by value rows 9 preceding) order by value";
+    assert_eq!(place.rows(sql), Vec::from_iter(expected));
+}
+
+#[test]
+fn a_function_of_the_stack_can_stand_in_a_case() {
+    let sql = "select if(stack_matches(stack, 'sort'), time, 0), case when time > 1000 then fold(stack) end from samples";
+    let mut writer = with_demo(&[event("cycles", field::CALLCHAIN)]);
+    for time in 1000..1003 {
+        writer.sample(Sample {
+            chain: &[USER, demo::SORT],
+            ..sample(time, APP, demo::SORT)
+        });
+    }
+    Place::with(&writer).gives(sql, &["1000,", "1001,sort", "1002,sort"]);
+}

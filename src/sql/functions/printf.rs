@@ -92,9 +92,8 @@ fn formatted(arguments: &[ArrayRef]) -> Result<ArrayRef> {
             Err(Fault::BadFormatString) => {
                 "write %s, %d, %x or %f for a value, and %% for a percent sign"
             }
-            Err(Fault::Overflow | Fault::Fmt(_)) => {
-                "the text would be longer than the limit of 1 MiB"
-            }
+            Err(Fault::Overflow) => "a width, a precision or a character's number is too large",
+            Err(Fault::Fmt(_)) => "the text would be longer than the limit of 1 MiB",
         };
         fail!("printf cannot use the format '{written}': {cause}");
     }

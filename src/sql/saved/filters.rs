@@ -30,6 +30,10 @@ pub struct SharedFilter {
     pub condition: String,
 }
 
+pub fn names() -> impl Iterator<Item = &'static str> {
+    PARAMETERS.iter().map(|(filter, ..)| *filter)
+}
+
 /// Reads a list such as `all time=start_time`, or `pid comm`. `None` if it is no such list.
 pub fn parse(list: &str) -> Option<Vec<SharedFilter>> {
     let list = list.to_lowercase();
@@ -39,7 +43,7 @@ pub fn parse(list: &str) -> Option<Vec<SharedFilter>> {
     let named: Vec<_> = words
         .map(|word| word.split_once('=').unwrap_or((word, word)))
         .collect();
-    let is_known = |name: &str| name == "all" || PARAMETERS.iter().any(|known| known.0 == name);
+    let is_known = |name: &str| name == "all" || names().any(|known| known == name);
     let has_all = named.contains(&("all", "all"));
     let taken = |(filter, name, comparison, kind, doc): (_, &str, _, _, &str)| {
         let own = named

@@ -1,24 +1,26 @@
 //! DuckDB's functions and operators, spelled in those that DataFusion has.
 
+use std::ops::ControlFlow;
+
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, BinaryOperator, Expr, Function, FunctionArgumentClause, FunctionArguments, Ident,
-    ObjectName, Subscript,
+    ObjectName, Subscript, visit_expressions,
 };
 
 use super::{
     lambdas,
-    syntax::{function_name, normalized},
+    syntax::{MAX_NODES, function_name, normalized},
 };
 use crate::sql::{
     dialect::parse::{
         grammar::GLOB,
-        nodes::{arguments_of, call, text, unnamed},
+        nodes::{arguments_of, as_text, call, text, unnamed},
         templates::expression,
     },
     text::diagnose::Fault,
 };
 
-const OTHER_NAMES: [(&str, &str); 21] = [
+const OTHER_NAMES: [(&str, &str); 23] = [
     ("apply", "array_transform"),
     ("array_apply", "array_transform"),
     ("filter", "array_filter"),
@@ -26,6 +28,8 @@ const OTHER_NAMES: [(&str, &str); 21] = [
     ("list_any_match", "array_any_match"),
     ("any_match", "array_any_match"),
     ("list_apply", "array_transform"),
+    ("list_bool_and", "array_min"),
+    ("list_bool_or", "array_max"),
     ("list_filter", "array_filter"),
     ("list_transform", "array_transform"),
     ("list_value", "make_array"),
@@ -72,7 +76,9 @@ pub fn rewrite(expr: &mut Expr) -> Result<(), Fault> {
             if let Some(new) = rewrite_call(function)? {
                 *expr = new;
             }
+            check_copies(expr)?;
         }
+        Expr::Lambda(lambda) => lambdas::name_members(lambda),
         Expr::BinaryOp { left, op, right } => match op {
             // `/` truncates integers already.
             BinaryOperator::DuckIntegerDivide => *op = BinaryOperator::Divide,
@@ -96,6 +102,7 @@ pub fn rewrite(expr: &mut Expr) -> Result<(), Fault> {
                 &format!("({not} ($1 >= $2 and $1 <= $3))"),
                 &[value, low, high],
             );
+            check_copies(expr)?;
         }
         // DataFusion plans the items of `[…]` without the outer tables and the parameters of lambdas.
         Expr::Array(list) if !list.elem.iter().all(|item| matches!(item, Expr::Value(_))) => {
@@ -105,6 +112,21 @@ pub fn rewrite(expr: &mut Expr) -> Result<(), Fault> {
             access_chain.iter_mut().for_each(complete_access)
         }
         _ => {}
+    }
+    Ok(())
+}
+
+/// Some rewrites copy an operand, so nesting them doubles an expression at each level. Long lists of constants are harmless.
+fn check_copies(expr: &Expr) -> Result<(), Fault> {
+    let mut count = 0;
+    _ = visit_expressions(expr, |part| {
+        count += usize::from(!matches!(part, Expr::Value(_)));
+        ControlFlow::<()>::Continue(())
+    });
+    if count > MAX_NODES {
+        return Err(Fault::new(format!(
+            "a call has more than the limit of {MAX_NODES} parts once it is spelled out; work out its inner calls in a subquery"
+        )));
     }
     Ok(())
 }
@@ -170,6 +192,16 @@ fn rewrite_call(function: &mut Function) -> Result<Option<Expr>, Fault> {
             set_arguments(function, vec![one_or_none]);
         }
         ("sum", _) if name != written => return wrong("(condition)"),
+        ("max" | "min", [_, _, Expr::UnaryOp { .. }]) if name != written => {
+            return wrong("(value, by, count) with a count above 0");
+        }
+        ("regexp_extract", [value, regex, flags]) if as_text(flags).is_some() => {
+            let whole_match = expression("0", &[]);
+            set_arguments(
+                function,
+                vec![value.clone(), regex.clone(), whole_match, flags.clone()],
+            );
+        }
         ("max" | "min", [value, by, count @ ..]) if name != written && count.len() < 2 => {
             return Ok(Some(extreme(function.clone(), value, by, count.first())));
         }
@@ -229,7 +261,8 @@ fn name_the_order(function: &mut Function, given: &[Expr]) {
         Some(FunctionArgumentClause::OrderBy(order)) => order,
         _ => std::mem::take(&mut function.within_group),
     };
-    if let ([order], [.., fraction]) = (&order[..], given) {
+    // Where the value is given too, an order changes nothing.
+    if let ([order], [fraction]) = (&order[..], given) {
         let is_descending = expression(&(order.options.asc == Some(false)).to_string(), &[]);
         set_arguments(
             function,

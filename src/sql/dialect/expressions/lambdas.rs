@@ -2,11 +2,14 @@
 
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{AccessExpr, Expr, LambdaFunction, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{
+    AccessExpr, Expr, LambdaFunction, LambdaFunctionParameter, OneOrManyWithParens, VisitMut,
+    VisitorMut, visit_expressions_mut,
+};
 
 use super::syntax::normalized;
 use crate::sql::dialect::parse::{
-    nodes::{call, column, operand},
+    nodes::{call, column, operand, quoted, text},
     templates::expression,
 };
 
@@ -33,6 +36,22 @@ pub fn join_dotted_names(expr: &mut Expr) {
             **root = Expr::CompoundIdentifier(names);
         }
     }
+}
+
+/// DataFusion takes `item.member` for a table's column, even where `item` is the lambda's parameter.
+pub fn name_members(lambda: &mut LambdaFunction) {
+    let parameters = parameters_of(lambda);
+    _ = visit_expressions_mut(&mut lambda.body, |part| {
+        if let Expr::CompoundIdentifier(names) = part
+            && parameters.contains(&normalized(&names[0]))
+        {
+            let member = |of, name| call("get_field", vec![of, text(&normalized(name))]);
+            *part = names[1..]
+                .iter()
+                .fold(Expr::Identifier(names[0].clone()), member);
+        }
+        ControlFlow::<()>::Continue(())
+    });
 }
 
 /// Puts each value in the place of its name, except within a lambda that has a parameter of that name.
@@ -85,7 +104,15 @@ pub fn with_places(function: &str, list: &Expr, lambda: &LambdaFunction) -> Opti
     let part = |number| expression(&format!("get_field($1, '{number}')"), &[&column(&name)]);
     let mut body = (*lambda.body).clone();
     bind(&mut body, &[(item, part(1)), (place, part(2))]);
-    let on_pair = |body: &Expr| expression(&format!("{} -> $1", column(&name)), &[body]);
+    let on_pair = |body: &Expr| {
+        let mut on_pair = lambda.clone();
+        on_pair.params = OneOrManyWithParens::One(LambdaFunctionParameter {
+            name: quoted(&name),
+            ..lambda.params[0].clone()
+        });
+        *on_pair.body = body.clone();
+        Expr::Lambda(on_pair)
+    };
     let pairs = expression(
         "arrays_zip($1, range(1, cast(array_length($1) as bigint) + 1))",
         &[list],

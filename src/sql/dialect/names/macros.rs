@@ -130,16 +130,19 @@ impl Macros {
             }
         }
         bind(&mut body, &values);
-        if node_count(&body) > MAX_NODES {
-            return refuse(&format!(
+        let check_size = |body: &Expr| match node_count(body) {
+            ..=MAX_NODES => Ok(()),
+            _ => refuse(&format!(
                 "has more than the limit of {MAX_NODES} parts once it is spelled out"
-            ));
-        }
+            )),
+        };
+        check_size(&body)?;
         let outcome = visit_expressions_mut(&mut body, |part| {
             self.expand_within(part, table, depth + 1)
                 .map_or_else(ControlFlow::Break, ControlFlow::Continue)
         });
         outcome.break_value().map_or(Ok(()), Err)?;
+        check_size(&body)?;
         *expr = operand(body);
         Ok(())
     }

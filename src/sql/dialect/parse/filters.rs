@@ -4,13 +4,19 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::grammar::is_word;
 use crate::sql::{
-    saved::{filters::PLACEHOLDER, parameters::Bindings},
-    text::script::tokenize,
+    saved::{
+        filters::{PLACEHOLDER, names},
+        parameters::Bindings,
+    },
+    text::{diagnose::Fault, script::tokenize},
 };
 
-pub fn spell_out(tokens: Vec<TokenWithSpan>, bindings: &Bindings) -> Vec<TokenWithSpan> {
+pub fn spell_out(
+    tokens: Vec<TokenWithSpan>,
+    bindings: &Bindings,
+) -> Result<Vec<TokenWithSpan>, Fault> {
     let Some(conditions) = &bindings.filter_conditions else {
-        return tokens;
+        return Ok(tokens);
     };
     let (mut spelled, mut rest) = (Vec::new(), tokens.into_iter().peekable());
     while let Some(token) = rest.next() {
@@ -24,6 +30,14 @@ pub fn spell_out(tokens: Vec<TokenWithSpan>, bindings: &Bindings) -> Vec<TokenWi
                 .take_while(|next| next.token != Token::RParen)
                 .collect()
         });
+        let is_known = |name: &TokenWithSpan| {
+            name.token == Token::Comma || names().any(|filter| is_word(&name.token, filter))
+        };
+        if let Some(name) = chosen.iter().flatten().find(|name| !is_known(name)) {
+            let message =
+                format!("there is no filter {name}; write time, pid, tid, comm, cpu or event");
+            return Err(Fault::at(name.span, message));
+        }
         let is_chosen = |filter| {
             chosen
                 .as_ref()
@@ -39,5 +53,5 @@ pub fn spell_out(tokens: Vec<TokenWithSpan>, bindings: &Bindings) -> Vec<TokenWi
         let ours = tokenize(&sql).0.into_iter();
         spelled.extend(ours.map(|new| TokenWithSpan::new(new.token, token.span)));
     }
-    spelled
+    Ok(spelled)
 }

@@ -26,8 +26,8 @@ pub fn respell(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     for at in (0..tokens.len()).rev() {
         let starts_join = || is_any(&tokens, at + 1, &["join", "left", "inner", "right", "full"]);
         if is_any(&tokens, at, &["global"]) && starts_join() {
-            tokens.remove(at);
-        } else if is_any(&tokens, at, &["asof"]) && starts_join() {
+            tokens[at].token = Token::make_word("global", Some('"'));
+        } else if is_any(&tokens, at, &["asof"]) && starts_join() && !needs_name(&tokens[..at]) {
             tokens[at].token = Token::make_keyword("GLOBAL");
         } else if is_any(&tokens, at, &["from"]) && lacks_select(&tokens, at) {
             tokens.splice(at..at, ours("select *", &tokens[at]));
@@ -56,6 +56,14 @@ fn is_any(tokens: &Tokens, at: usize, words: &[&str]) -> bool {
     tokens
         .get(at)
         .is_some_and(|token| words.iter().any(|word| is_word(&token.token, word)))
+}
+
+/// Whether a name must follow these tokens.
+fn needs_name(before: &Tokens) -> bool {
+    before.last().is_some_and(|last| {
+        matches!(last.token, Token::Period | Token::Comma | Token::Eq)
+            || is_any(before, before.len() - 1, &["from", "join", "as"])
+    })
 }
 
 /// Tokens of ours, which point at the user's `word`.

@@ -41,7 +41,7 @@ pub fn parse(text: &str, bindings: &Bindings, is_shown: bool) -> Result<Statemen
         ));
     }
     check_size(&tokens)?;
-    let tokens = filters::spell_out(forms::respell(tokens), bindings);
+    let tokens = filters::spell_out(forms::respell(tokens), bindings)?;
     let tokens = guard_first_items(compare_with_event_sets(tokens, bindings)?);
     let defines_macro = tokens
         .iter()

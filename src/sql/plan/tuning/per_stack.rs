@@ -120,7 +120,11 @@ impl PhysicalExpr for PerStack {
     }
 
     fn evaluate(&self, batch: &RecordBatch) -> Result<ColumnarValue> {
-        let stacks = batch.column(self.column).as_list::<i32>();
+        // To learn whether it can be NULL, a CASE tries its conditions on a batch without columns.
+        let Some(stacks) = batch.columns().get(self.column) else {
+            return self.inner[0].evaluate(batch);
+        };
+        let stacks = stacks.as_list::<i32>();
         // A batch holds each name once, so equal stacks have equal views.
         let names = stacks.values().as_string_view();
         let (mut known, mut firsts) = (HashMap::default(), Vec::new());
@@ -153,10 +157,15 @@ impl PhysicalExpr for PerStack {
     }
 
     fn with_new_children(self: Arc<Self>, mut children: Vec<Expr>) -> Result<Expr> {
-        Ok(Arc::new(Self {
-            column: self.column,
-            inner: [children.remove(0)],
-        }))
+        // A CASE narrows the batch, and numbers the columns again.
+        let inner = children.remove(0);
+        Ok(match collect_columns(&inner).iter().next() {
+            Some(stack) => Arc::new(Self {
+                column: stack.index(),
+                inner: [inner],
+            }),
+            None => inner,
+        })
     }
 
     fn fmt_sql(&self, f: &mut fmt::Formatter) -> fmt::Result {
