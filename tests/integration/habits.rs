@@ -313,6 +313,15 @@ fn nested_and_unusual_forms_keep_their_meaning() {
         ),
         ("select regexp_extract('ABC', 'b', 'i')", "B"),
         (
+            "select len(list_filter([2], x -> x not in (2, 1) or x not in (x, 0)))",
+            "0",
+        ),
+        (
+            "select any_match(list_transform([1, 2], x -> if(x = 1, 1::int, 2.5)), y -> y = 2) or \
+                not any_match(list_transform([1, 2], x -> if(x = 1, 1::int, 2.5)), y -> y > 2)",
+            "false",
+        ),
+        (
             "with global as (select 1 x) select * from global join (select 1 x) b using (x)",
             "1",
         ),

@@ -13,7 +13,10 @@ use datafusion::{
     config::ConfigOptions,
     error::Result,
     functions_nested::expr_fn::{array_element, array_length},
-    logical_expr::{Cast, Expr, ExprSchemable, LogicalPlan, TryCast, cast, lit},
+    logical_expr::{
+        Cast, Expr, ExprSchemable, LogicalPlan, TryCast, cast, lit,
+        type_coercion::other::get_coerce_type_for_case_expression,
+    },
     optimizer::{
         AnalyzerRule,
         analyzer::type_coercion::{TypeCoercion, TypeCoercionRewriter},
@@ -45,7 +48,12 @@ impl AnalyzerRule for CoerceSparingLists {
             plan.transform_up_with_subqueries(|node| map_parts(node, change))
                 .map(|plan| plan.data)
         };
-        let plan = TypeCoercion::new().analyze(each(plan, prepare)?, config)?;
+        let prepared = plan.transform_up_with_subqueries(|node| map_parts(node, prepare))?;
+        let plan = match prepared.transformed {
+            true => prepared.data.resolve_lambda_variables()?.data,
+            false => prepared.data,
+        };
+        let plan = TypeCoercion::new().analyze(plan, config)?;
         each(each(plan, count_items)?, refuse_cast)
     }
 }
@@ -83,7 +91,31 @@ fn list_in<'a>(expr: &'a Expr, type_of: &Typer) -> Option<&'a Expr> {
 
 /// What must be done before coercion. It is one pass, since this rule runs for every relation.
 fn prepare(expr: Expr, type_of: &Typer) -> Result<Transformed<Expr>> {
+    if matches!(expr, Expr::HigherOrderFunction(_)) {
+        return expr.transform_up(|part| Ok(widen_first_branch(part, type_of)));
+    }
     mark_written_cast(expr, type_of)?.transform_data(|expr| range_in_nanoseconds(expr, type_of))
+}
+
+/// A lambda's parameter keeps the type that its list claims before coercion, so a CASE in that list must claim the right one.
+fn widen_first_branch(expr: Expr, type_of: &Typer) -> Transformed<Expr> {
+    let Expr::Case(mut case) = expr else {
+        return Transformed::no(expr);
+    };
+    let branches = case.when_then_expr.iter().map(|(_, then)| then);
+    let types: Option<Vec<_>> = branches
+        .chain(&case.else_expr)
+        .map(|it| type_of(it))
+        .collect();
+    let wider = types.and_then(|types| {
+        get_coerce_type_for_case_expression(&types, None).filter(|common| *common != types[0])
+    });
+    let Some(wider) = wider else {
+        return Transformed::no(Expr::Case(case));
+    };
+    let first = &mut *case.when_then_expr[0].1;
+    *first = cast(std::mem::take(first), wider);
+    Transformed::yes(Expr::Case(case))
 }
 
 fn mark_written_cast(expr: Expr, type_of: &Typer) -> Result<Transformed<Expr>> {

@@ -6,7 +6,7 @@
 use datafusion::{
     common::{
         Column,
-        tree_node::{Transformed, TreeNode},
+        tree_node::{Transformed, TreeNode, TreeNodeRecursion},
     },
     error::Result,
     logical_expr::{
@@ -129,7 +129,15 @@ impl Tested {
 
     fn distinguish(&mut self, value: Expr) -> Result<Transformed<Expr>> {
         let mut columns: Vec<_> = value.column_refs().into_iter().cloned().collect();
+        // A lambda's parameter varies as a column does.
+        value.apply(|part| {
+            if let Expr::LambdaVariable(parameter) = part {
+                columns.push(Column::new_unqualified(&parameter.name));
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
         columns.sort();
+        columns.dedup();
         let mut value = match is_as_is(&value) {
             false if columns.is_empty() || self.by_columns.insert(columns) => {
                 return Ok(Transformed::no(value));
