@@ -9,7 +9,7 @@ pub mod row;
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
-    sync::{Mutex, OnceLock, PoisonError},
+    sync::{Mutex, OnceLock, PoisonError, atomic::AtomicU8},
 };
 
 use foldhash::{HashMap, HashSet};
@@ -65,11 +65,18 @@ pub struct Recording {
     file_clock: FileClock,
     deltas: Deltas,
     deferred: OnceLock<Deferred>,
-    pub(crate) contended_blocks: OnceLock<HashSet<u64>>,
+    pub(crate) contention: OnceLock<Contention>,
     /// By event, whether the CPU measures its retire latency.
     timed_events: OnceLock<Vec<bool>>,
     /// Warnings that queries raised, and whether each has been handed out.
     warnings: Mutex<BTreeMap<String, bool>>,
+}
+
+/// What the resolver has found out about contended memory.
+pub(crate) struct Contention {
+    pub blocks: HashSet<u64>,
+    /// Two bits for each sample, since the c2c queries ask about it several times.
+    pub verdicts: Vec<AtomicU8>,
 }
 
 impl Recording {
@@ -126,7 +133,7 @@ impl Recording {
             environment: environment.clone(),
             deltas: Deltas::default(),
             deferred: OnceLock::new(),
-            contended_blocks: OnceLock::new(),
+            contention: OnceLock::new(),
             timed_events: OnceLock::new(),
             warnings: Mutex::default(),
             metadata,
@@ -201,6 +208,12 @@ impl Recording {
     /// Whether a file was cut short under a read, which then saw zeros.
     pub fn is_cut(&self) -> bool {
         self.data.is_cut()
+    }
+
+    /// Above the position of every row.
+    pub(crate) fn end_position(&self) -> u64 {
+        let last = self.data.segments.last();
+        last.map_or(0, |last| last.base + last.bytes.len() as u64)
     }
 
     /// The selected rows of `chunk`, in file order.

@@ -42,7 +42,7 @@ pub struct Row {
     pub(crate) event: u16,
     /// The event whose layout the record has. Under leader sampling it is the leader.
     pub(crate) owner: u16,
-    pub(super) size: u16,
+    pub(crate) size: u16,
     pub(super) segment: u16,
     /// Which counter of a leader's sample.
     pub(crate) member: u16,

@@ -1,5 +1,7 @@
 //! Where in memory a recording shows contention. One pass finds out, when a query first asks.
 
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
 use foldhash::HashSet;
 use rayon::prelude::*;
 
@@ -8,13 +10,28 @@ use crate::{
     format::{data_source::DataSource, sample::Field},
     open::walk::Chunk,
     recording::{
-        Recording,
+        Contention, Recording,
         row::{Row, Selection},
     },
 };
 
 /// The longest cache line that a query may choose.
 const BLOCK_SIZE: u64 = 256;
+
+/// No two records of at least this size start within one slot of the file.
+const SLOT_BYTES: u64 = 32;
+const IS_KNOWN: u8 = 1;
+const IS_NEAR: u8 = 2;
+
+fn survey(recording: &Recording) -> Contention {
+    let end = recording.end_position();
+    Contention {
+        blocks: find(recording),
+        verdicts: (0..=end / SLOT_BYTES / 4)
+            .map(|_| AtomicU8::new(0))
+            .collect(),
+    }
+}
 
 #[inline(always)]
 fn block_of(locations: &mut Locations, row: &Row) -> Option<u64> {
@@ -26,8 +43,23 @@ fn block_of(locations: &mut Locations, row: &Row) -> Option<u64> {
 #[inline(always)]
 pub fn is_near_contention(locations: &mut Locations, row: &Row) -> Option<bool> {
     let recording = locations.recording;
-    let blocks = recording.contended_blocks.get_or_init(|| find(recording));
-    Some(blocks.contains(&block_of(locations, row)?))
+    let contention = recording.contention.get_or_init(|| survey(recording));
+    let slot = (row.position / SLOT_BYTES) as usize;
+    let (verdicts, shift) = (&contention.verdicts[slot / 4], slot % 4 * 2);
+    let has_own_slot = u64::from(row.size) >= SLOT_BYTES;
+    let stored = verdicts.load(Relaxed);
+    if has_own_slot && stored >> shift & IS_KNOWN != 0 {
+        return Some(stored >> shift & IS_NEAR != 0);
+    }
+    let is_near = contention.blocks.contains(&block_of(locations, row)?);
+    if has_own_slot {
+        // A race can lose a neighbour's verdict, which is then worked out again.
+        verdicts.store(
+            stored | (IS_KNOWN | (IS_NEAR * u8::from(is_near))) << shift,
+            Relaxed,
+        );
+    }
+    Some(is_near)
 }
 
 fn find(recording: &Recording) -> HashSet<u64> {
