@@ -180,7 +180,14 @@ fn lines(columns: &[ScreenColumn], formatted: &[FormattedColumn], rows: Range<us
         let excess = cells.map(|(bytes, width)| bytes.len().saturating_sub(width));
         column.width + excess.max().unwrap_or(0) + GAP
     };
-    let stride = columns.iter().zip(formatted).map(room).sum::<usize>() + 2 * SHORT_CELL;
+    // The last gap becomes the line's end, so lines that are all full need not be moved.
+    let stride = columns
+        .iter()
+        .zip(formatted)
+        .map(room)
+        .sum::<usize>()
+        .saturating_sub(GAP)
+        + 1;
     let mut grid = vec![b' '; stride * rows.len()];
     // For each line, where its next cell goes, and where its text ends.
     let mut cursors = vec![(0, 0); rows.len()];
@@ -189,7 +196,7 @@ fn lines(columns: &[ScreenColumn], formatted: &[FormattedColumn], rows: Range<us
         for ((bytes, width), (line, (at, end))) in formatted.cells(rows.clone()).zip(lines) {
             let (padding, length) = (column.width - width, bytes.len());
             let start = *at + if column.is_number { padding } else { 0 };
-            if length <= SHORT_CELL {
+            if length <= SHORT_CELL && start + 2 * SHORT_CELL <= stride {
                 let cell = &mut line[start..][..2 * SHORT_CELL];
                 cell[..SHORT_CELL].copy_from_slice(&formatted.text[bytes.start..][..SHORT_CELL]);
                 cell[length..][..SHORT_CELL].fill(b' ');
@@ -202,7 +209,9 @@ fn lines(columns: &[ScreenColumn], formatted: &[FormattedColumn], rows: Range<us
     }
     let mut length = 0;
     for (row, (_, end)) in cursors.into_iter().enumerate() {
-        grid.copy_within(row * stride..row * stride + end, length);
+        if length < row * stride {
+            grid.copy_within(row * stride..row * stride + end, length);
+        }
         grid[length + end] = b'\n';
         length += end + 1;
     }
