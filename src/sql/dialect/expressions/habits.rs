@@ -1,15 +1,13 @@
 //! DuckDB's functions and operators, spelled in those that DataFusion has.
 
-use std::ops::ControlFlow;
-
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, BinaryOperator, Expr, Function, FunctionArgumentClause, FunctionArguments, Ident,
-    ObjectName, Subscript, visit_expressions,
+    ObjectName, Subscript,
 };
 
 use super::{
     lambdas,
-    syntax::{MAX_NODES, function_name, normalized},
+    syntax::{MAX_NODES, count_parts, function_name, normalized},
 };
 use crate::sql::{
     dialect::parse::{
@@ -118,12 +116,7 @@ pub fn rewrite(expr: &mut Expr) -> Result<(), Fault> {
 
 /// Some rewrites copy an operand, so nesting them doubles an expression at each level. Long lists of constants are harmless.
 fn check_copies(expr: &Expr) -> Result<(), Fault> {
-    let mut count = 0;
-    _ = visit_expressions(expr, |part| {
-        count += usize::from(!matches!(part, Expr::Value(_)));
-        ControlFlow::<()>::Continue(())
-    });
-    if count > MAX_NODES {
+    if count_parts(expr, |part| !matches!(part, Expr::Value(_))) > MAX_NODES {
         return Err(Fault::new(format!(
             "a call has more than the limit of {MAX_NODES} parts once it is spelled out; work out its inner calls in a subquery"
         )));

@@ -3,13 +3,12 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, Expr, LambdaFunction, LambdaFunctionParameter, OneOrManyWithParens, VisitMut,
-    VisitorMut, visit_expressions_mut,
+    AccessExpr, Expr, LambdaFunction, VisitMut, VisitorMut, visit_expressions_mut,
 };
 
 use super::syntax::normalized;
 use crate::sql::dialect::parse::{
-    nodes::{call, column, operand, quoted, text},
+    nodes::{self, call, column, operand, quoted, text},
     templates::expression,
 };
 
@@ -104,22 +103,14 @@ pub fn with_places(function: &str, list: &Expr, lambda: &LambdaFunction) -> Opti
     let part = |number| expression(&format!("get_field($1, '{number}')"), &[&column(&name)]);
     let mut body = (*lambda.body).clone();
     bind(&mut body, &[(item, part(1)), (place, part(2))]);
-    let on_pair = |body: &Expr| {
-        let mut on_pair = lambda.clone();
-        on_pair.params = OneOrManyWithParens::One(LambdaFunctionParameter {
-            name: quoted(&name),
-            ..lambda.params[0].clone()
-        });
-        *on_pair.body = body.clone();
-        Expr::Lambda(on_pair)
-    };
+    let on_pair = |body| nodes::lambda(&[quoted(&name)], body);
     let pairs = expression(
         "arrays_zip($1, range(1, cast(array_length($1) as bigint) + 1))",
         &[list],
     );
-    let result = call(function, vec![pairs, on_pair(&body)]);
+    let result = call(function, vec![pairs, on_pair(body)]);
     Some(match function {
-        "array_filter" => call("array_transform", vec![result, on_pair(&part(1))]),
+        "array_filter" => call("array_transform", vec![result, on_pair(part(1))]),
         _ => result,
     })
 }

@@ -231,16 +231,15 @@ fn narrow_literals<'a>(choices: impl Iterator<Item = &'a mut Expr>) {
 fn has_narrow_literal(expr: &Expr) -> bool {
     match expr {
         Expr::Nested(inner) => has_narrow_literal(inner),
-        Expr::Case { .. } | Expr::Function(_) | Expr::Subquery(_) => {
-            let find = |part: &Expr| match part {
+        Expr::Case { .. } | Expr::Function(_) | Expr::Subquery(_) => has_part(expr, |part| {
+            matches!(
+                part,
                 Expr::Cast {
                     data_type: DataType::IntUnsigned(None),
                     ..
-                } => ControlFlow::Break(()),
-                _ => ControlFlow::Continue(()),
-            };
-            visit_expressions(expr, find).is_break()
-        }
+                }
+            )
+        }),
         _ => false,
     }
 }
@@ -324,10 +323,25 @@ pub fn rewrite(expr: &mut Expr, functions: &dyn FunctionRegistry) {
 pub const MAX_NODES: usize = 10_000;
 
 pub fn node_count(node: &impl Visit) -> usize {
+    count_parts(node, |_| true)
+}
+
+pub fn count_parts(node: &impl Visit, is_wanted: impl Fn(&Expr) -> bool) -> usize {
     let mut count = 0;
-    _ = visit_expressions(node, |_| {
-        count += 1;
+    _ = visit_expressions(node, |part| {
+        count += usize::from(is_wanted(part));
         ControlFlow::<()>::Continue(())
     });
     count
+}
+
+pub fn has_part(node: &impl Visit, is_wanted: impl Fn(&Expr) -> bool) -> bool {
+    let test = |part: &Expr| {
+        if is_wanted(part) {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    };
+    visit_expressions(node, test).is_break()
 }

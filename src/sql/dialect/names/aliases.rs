@@ -1,11 +1,9 @@
 //! An alias can be used in the later columns of its select, and after WHERE. A column of the same name comes first.
 
-use std::ops::ControlFlow;
-
 use datafusion::{
     execution::FunctionRegistry,
     logical_expr::Volatility,
-    sql::sqlparser::ast::{Expr, Select, SelectItem, Visit, VisitMut, visit_expressions},
+    sql::sqlparser::ast::{Expr, Select, SelectItem, Visit, VisitMut},
 };
 
 use super::{
@@ -16,7 +14,7 @@ use crate::{
     names::claim,
     sql::{
         dialect::{
-            expressions::syntax::{MAX_NODES, function_name, node_count, normalized},
+            expressions::syntax::{MAX_NODES, function_name, has_part, node_count, normalized},
             parse::nodes::quoted,
         },
         text::diagnose::Fault,
@@ -66,21 +64,10 @@ fn mentions_alias(select: &Select) -> bool {
 }
 
 fn mentions(node: &impl Visit, names: &[String]) -> bool {
-    has(
+    has_part(
         node,
         |part| matches!(part, Expr::Identifier(name) if names.contains(&normalized(name))),
     )
-}
-
-fn has(node: &impl Visit, is_wanted: impl Fn(&Expr) -> bool) -> bool {
-    let test = |part: &Expr| {
-        if is_wanted(part) {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
-        }
-    };
-    visit_expressions(node, test).is_break()
 }
 
 fn spell_out(
@@ -97,7 +84,7 @@ fn spell_out(
     };
     for used in substitute(node, values, relations) {
         let (name, value) = &values[used];
-        if has(value, is_random) {
+        if has_part(value, is_random) {
             return Err(Fault::new(format!(
                 "{name} would have another value each time that it is used; select it in a subquery"
             )));

@@ -2,14 +2,15 @@
 //!
 //! DataFusion lets us plan a relation in brackets ourselves, but not one join of a chain. `sql/plan/joins` plans these.
 
-use std::ops::ControlFlow;
-
 use datafusion::sql::sqlparser::ast::{
     Expr, FunctionArg, FunctionArgExpr, Join, JoinConstraint, JoinOperator, Select,
-    TableAliasColumnDef, TableFactor, TableWithJoins, visit_expressions,
+    TableAliasColumnDef, TableFactor, TableWithJoins,
 };
 
-use crate::sql::dialect::{expressions::syntax::alias, parse::nodes::quoted};
+use crate::sql::dialect::{
+    expressions::syntax::{alias, has_part},
+    parse::nodes::quoted,
+};
 
 /// Gives `unnest` after FROM one form, in which all its columns have names: DuckDB's, unless the user chose them.
 pub fn name_unnested(relation: &mut TableFactor) {
@@ -60,11 +61,9 @@ pub fn is_lateral_unnest(relation: &TableFactor) -> bool {
     let TableFactor::UNNEST { array_exprs, .. } = relation else {
         return false;
     };
-    let search = visit_expressions(array_exprs, |part| match part {
-        Expr::Identifier(_) | Expr::CompoundIdentifier(_) => ControlFlow::Break(()),
-        _ => ControlFlow::Continue(()),
-    });
-    search.is_break()
+    has_part(array_exprs, |part| {
+        matches!(part, Expr::Identifier(_) | Expr::CompoundIdentifier(_))
+    })
 }
 
 pub fn as_relation(joins: TableWithJoins) -> TableFactor {

@@ -2,15 +2,13 @@
 
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{
-    Expr, Query, Select, SelectItem, VisitMut, VisitorMut, visit_expressions,
-};
+use datafusion::sql::sqlparser::ast::{Expr, Query, Select, SelectItem, VisitMut, VisitorMut};
 
 use super::columns::{Relations, name_of};
 use crate::sql::dialect::{
     expressions::{
         lambdas::{join_dotted_names, parameters_of},
-        syntax::normalized,
+        syntax::{has_part, normalized},
     },
     parse::nodes::operand,
 };
@@ -55,18 +53,14 @@ impl Substitution<'_> {
 
     /// Whether the expression would mean something else here than outside.
     fn captures(&self, expr: &Expr) -> bool {
-        let search = visit_expressions(expr, |part| {
+        has_part(expr, |part| {
             let name = match part {
                 Expr::Identifier(name) => normalized(name),
                 Expr::CompoundIdentifier(names) => normalized(&names[0]) + ".",
-                _ => return ControlFlow::Continue(()),
+                _ => return false,
             };
-            match self.inner.iter().any(|(own, _)| own.contains(&name)) {
-                true => ControlFlow::Break(()),
-                false => ControlFlow::Continue(()),
-            }
-        });
-        search.is_break()
+            self.inner.iter().any(|(own, _)| own.contains(&name))
+        })
     }
 
     fn leave(&mut self) -> ControlFlow<()> {

@@ -3,17 +3,14 @@
 use std::any::TypeId;
 
 use datafusion::sql::sqlparser::{
-    ast::{
-        BinaryOperator, Expr, Ident, LambdaFunction, LambdaFunctionParameter, LambdaSyntax,
-        OneOrManyWithParens, UnaryOperator,
-    },
+    ast::{BinaryOperator, Expr, Ident, UnaryOperator},
     dialect::{Dialect, GenericDialect, Precedence},
     keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS},
     parser::{Parser, ParserError},
     tokenizer::Token,
 };
 
-use super::nodes::{call, text};
+use super::nodes::{call, lambda, text};
 
 #[derive(Debug)]
 pub struct Grammar;
@@ -192,17 +189,5 @@ fn comprehension(parser: &mut Parser) -> Result<Expr, ParserError> {
                 member("c1"),
             )
         }
-    })
-}
-
-fn lambda(names: &[Ident], body: Expr) -> Expr {
-    let parameter = |name: &Ident| LambdaFunctionParameter {
-        name: name.clone(),
-        data_type: None,
-    };
-    Expr::Lambda(LambdaFunction {
-        params: OneOrManyWithParens::Many(names.iter().map(parameter).collect()),
-        body: Box::new(body),
-        syntax: LambdaSyntax::Arrow,
     })
 }

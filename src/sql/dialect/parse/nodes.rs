@@ -2,7 +2,8 @@
 
 use datafusion::sql::sqlparser::ast::{
     Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident,
-    ObjectName, Query, TableAlias, TableFactor, Value,
+    LambdaFunction, LambdaFunctionParameter, LambdaSyntax, ObjectName, OneOrManyWithParens, Query,
+    TableAlias, TableFactor, Value,
 };
 
 pub fn quoted(name: &str) -> Ident {
@@ -52,6 +53,18 @@ pub fn call(name: &str, arguments: Vec<Expr>) -> Expr {
         null_treatment: None,
         over: None,
         within_group: Vec::new(),
+    })
+}
+
+pub fn lambda(names: &[Ident], body: Expr) -> Expr {
+    let parameter = |name: &Ident| LambdaFunctionParameter {
+        name: name.clone(),
+        data_type: None,
+    };
+    Expr::Lambda(LambdaFunction {
+        params: OneOrManyWithParens::Many(names.iter().map(parameter).collect()),
+        body: Box::new(body),
+        syntax: LambdaSyntax::Arrow,
     })
 }
 
