@@ -24,6 +24,7 @@ use crate::{
         },
         files::open::{FileTable, open_file},
         plan::guards::definitions::guard_definition,
+        resources::memory,
         saved::{
             event_names,
             library::SavedQuery,
@@ -153,7 +154,7 @@ async fn answer(scope: &Scope, question: Box<ast::Query>) -> Result<RecordBatch,
     let plan = state
         .statement_to_plan(Parsed::Statement(Box::new(select)))
         .await?;
-    let rows = crate::sql::resources::memory::execute(DataFrame::new(state, plan), Ok).await?;
+    let rows = memory::execute(DataFrame::new(state, plan), Ok).await?;
     let schema = rows.schema();
     Ok(concat_batches(&schema, &collect(rows).await?).map_err(Error::from)?)
 }

@@ -10,7 +10,7 @@ use datafusion::arrow::{
 };
 use foldhash::HashSet;
 
-use super::{Doc, ScalarFunction, argument};
+use super::{Doc, ScalarFunction, stacks::stacks_of};
 use crate::error::Result;
 
 fn pair_fields() -> Fields {
@@ -35,8 +35,7 @@ pub fn all() -> Vec<ScalarFunction> {
 }
 
 fn distinct_pairs(arguments: &[ArrayRef]) -> Result<ArrayRef> {
-    let stacks = argument(&arguments[0], &DataType::new_list(DataType::Utf8View, true))?;
-    let stacks = stacks.as_list::<i32>();
+    let stacks = &stacks_of(&arguments[0])?;
     let names = stacks.values().as_string_view();
     let name = |index: u32| {
         names

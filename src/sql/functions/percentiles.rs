@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::{
     arrow::{
-        array::{ArrayRef, AsArray, Float64Array, Int64Array, RecordBatch, RecordBatchOptions},
+        array::{ArrayRef, AsArray, Float64Array, Int64Array},
         datatypes::{DataType, Float64Type, Int64Type, Schema},
     },
     common::ScalarValue,
@@ -15,7 +15,7 @@ use datafusion::{
 use foldhash::HashMap;
 
 use super::{Doc, call_nodes::one_list};
-use crate::error::fail;
+use crate::{error::fail, tables::schema::job::batch};
 
 pub const DOC: Doc = Doc {
     usage: "percentiles(integer, fractions)",
@@ -41,9 +41,7 @@ pub fn constant(argument: &Arc<dyn PhysicalExpr>) -> Result<Option<ArrayRef>> {
     if !collect_columns(argument).is_empty() {
         return Ok(None);
     }
-    let one_row = RecordBatchOptions::new().with_row_count(Some(1));
-    let no_columns =
-        RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &one_row)?;
+    let no_columns = batch(&Arc::new(Schema::empty()), Vec::new(), 1)?;
     argument.evaluate(&no_columns)?.into_array(1).map(Some)
 }
 

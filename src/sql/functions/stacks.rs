@@ -84,7 +84,7 @@ pub fn all() -> Vec<ScalarFunction> {
     ]
 }
 
-fn stacks_of(array: &ArrayRef) -> Result<ListArray> {
+pub(super) fn stacks_of(array: &ArrayRef) -> Result<ListArray> {
     Ok(argument(array, &stack_type())?.as_list().clone())
 }
 

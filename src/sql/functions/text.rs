@@ -9,6 +9,7 @@ use perf_recording::symbols::names::folded::FRAME_SEMICOLON;
 use super::{
     Doc, ScalarFunction, argument,
     numbers::{bits, floats},
+    stacks::stacks_of,
 };
 use crate::error::Result;
 
@@ -76,8 +77,7 @@ fn bars(arguments: &[ArrayRef]) -> Result<ArrayRef> {
 }
 
 fn folded(arguments: &[ArrayRef]) -> Result<ArrayRef> {
-    let stacks = argument(&arguments[0], &DataType::new_list(DataType::Utf8View, true))?;
-    let stacks = stacks.as_list::<i32>();
+    let stacks = &stacks_of(&arguments[0])?;
     let (names, mut lines, mut line) = (
         stacks.values().as_string_view(),
         StringViewBuilder::new(),
