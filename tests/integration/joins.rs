@@ -187,3 +187,12 @@ fn more_open_ranges_than_memory_are_joined_by_their_keys() {
     let rows = Place::with(&plain(3)).rows_of(&["--memory-limit", "64M"], sql);
     assert_eq!(rows, ["600000"]);
 }
+
+#[test]
+fn a_merged_column_can_be_selected_and_stand_in_a_window_after_order_by() {
+    Place::with(&plain(1)).gives(
+        "select k from (values (1, 0), (2, 0)) a(k, x) full join (values (1, 5), (3, 1), (3, 2)) b(k, y) using (k) \
+         order by sum(y) over (partition by k), k",
+        &["3", "3", "1", "2"],
+    );
+}

@@ -4,9 +4,9 @@
 //! have no place for a column that belongs to both. So each such join is written with ON before it is planned.
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, CaseWhen, Expr, Ident, JoinConstraint, JoinOperator, OrderBy, Select,
-    SelectItem, Spanned, TableFactor, TableWithJoins, Value, VisitMut, WildcardAdditionalOptions,
-    helpers::attached_token::AttachedToken,
+    BinaryOperator, CaseWhen, Expr, Ident, JoinConstraint, JoinOperator, OrderBy, OrderByKind,
+    Select, SelectItem, Spanned, TableFactor, TableWithJoins, Value, VisitMut,
+    WildcardAdditionalOptions, helpers::attached_token::AttachedToken,
 };
 use foldhash::HashSet;
 
@@ -128,6 +128,15 @@ pub fn resolve(
     select.from = from;
     if let Some(order) = order {
         let selected: Vec<_> = select.projection.iter().filter_map(name_of).collect();
+        // DataFusion finds a selected name by itself, but not inside a window.
+        if let OrderByKind::Expressions(keys) = &mut order.kind {
+            let mut as_is = columns.clone();
+            as_is.retain(|column| select.projection.contains(&column.item()));
+            let computed = keys
+                .iter_mut()
+                .filter(|key| !matches!(key.expr, Expr::Identifier(_)));
+            computed.for_each(|key| speller.substitute(&mut key.expr, &as_is));
+        }
         columns.retain(|column| !selected.contains(&column.name));
         speller.substitute(order, &columns);
     }
