@@ -45,10 +45,13 @@
 -- column: physical_lines: How many physical lines it touched
 -- column: rank: The line's place in `c2c`
 -- column: line_id: The line in `c2c` and `mem_accesses`
+-- column: data_type: The type that the instruction touches, on the heap too
+-- column: data_member: Its member
+-- column: data_path: The member through arrays too
 -- column: recording: The recording
 with users as (
   select line_id, line_offset, coalesce(data_field, data_symbol) as data_field,
-         ip, symbol, dso, source_file, source_line, pid, tid, comm, count(*) as records,
+         ip, symbol, dso, source_file, source_line, pid, tid, comm, data_type, data_member, data_path, count(*) as records,
          count(*) filter (where is_load) as loads,
          count(*) filter (where is_store) as stores,
          count(*) filter (where local_hitm) as local_hitm,
@@ -71,7 +74,7 @@ with users as (
   where near_contention is not false
     -- A line lies at the same offset in its page wherever it is mapped.
     and ($cacheline is null or cacheline % 4096 = unsigned($cacheline) % 4096)
-  group by 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11
+  group by 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14
 )
 select cacheline, line_offset, data_field, symbol, tid, u.loads, u.stores, u.local_hitm, u.remote_hitm,
        source_file, source_line, ip, dso, pid, comm, u.records, u.local_peer, u.remote_peer,
@@ -85,7 +88,7 @@ select cacheline, line_offset, data_field, symbol, tid, u.loads, u.stores, u.loc
        percent(u.stores_unknown, line.stores_unknown) as percent_stores_unknown,
        mean_local_hitm, mean_remote_hitm, mean_local_peer, mean_remote_peer, mean_load,
        cardinality(cpu_list) as cpu_count, ranges(cpu_list) as cpus, nodes, u.data_node, u.physical_lines,
-       rank, line_id, recording
+       rank, line_id, data_type, data_member, data_path, recording
 from (select *, row_number() over (order by recording, rank) as place from c2c) line
 join users u using (line_id)
 where $cacheline is null or cacheline = $cacheline

@@ -10,7 +10,8 @@ use perf_recording::{
     open::context::OpenContext,
     symbols::{
         binaries::store::SymbolStore,
-        search::{debuginfod::Debuginfod, finder::SymbolOptions},
+        code::instruction::Syntax,
+        search::{debuginfod::Debuginfod, finder::SymbolOptions, sources::SourceOptions},
     },
 };
 
@@ -42,6 +43,12 @@ pub struct Environment {
     pub vmlinux: Option<PathBuf>,
     /// Whether to fetch what is missing from the servers in `DEBUGINFOD_URLS`.
     pub debuginfod: bool,
+    /// Folders that sources were compiled in, each with the one that stands for it here.
+    pub source_map: Vec<(PathBuf, PathBuf)>,
+    /// Whether a source file is shown even if it is newer than its binary.
+    pub trust_sources: bool,
+    /// Whether x86 instructions are spelled in Intel's syntax, and not in AT&T's.
+    pub intel_syntax: bool,
 }
 
 /// Open recordings, as tables. A clone shares them.
@@ -68,6 +75,9 @@ impl Catalog {
             kallsyms,
             vmlinux,
             debuginfod,
+            source_map,
+            trust_sources,
+            intel_syntax,
         } = environment.clone();
         let debuginfod = debuginfod
             .then(Debuginfod::from_environment)
@@ -79,6 +89,16 @@ impl Catalog {
             kallsyms,
             vmlinux,
             debuginfod,
+            sources: SourceOptions {
+                prefixes: source_map,
+                trusts_newer: trust_sources,
+                is_forbidden: false,
+            },
+            syntax: if intel_syntax {
+                Syntax::Intel
+            } else {
+                Syntax::Att
+            },
         }));
         OpenTables::open(
             paths,

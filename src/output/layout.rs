@@ -15,6 +15,8 @@ pub struct ScreenColumn {
     pub heading: Option<(String, String)>,
     pub width: usize,
     pub is_number: bool,
+    /// For text that needs more room than most.
+    pub narrowest: Option<usize>,
 }
 
 impl ScreenColumn {
@@ -26,7 +28,7 @@ impl ScreenColumn {
         if self.is_number {
             self.width
         } else {
-            self.width.min(NARROWEST_TEXT)
+            self.width.min(self.narrowest.unwrap_or(NARROWEST_TEXT))
         }
     }
 }
@@ -116,6 +118,12 @@ pub fn cut(text: &str, width: usize) -> String {
     prefix(text.chars(), width - 1 - tail_width)
         .chain(['…'])
         .chain(tail.into_iter().rev())
+        .collect()
+}
+
+pub fn cut_end(text: &str, width: usize) -> String {
+    prefix(text.chars(), width.saturating_sub(1))
+        .chain(['…'])
         .collect()
 }
 

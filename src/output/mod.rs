@@ -7,6 +7,7 @@ pub mod export;
 mod flame;
 pub mod layout;
 pub mod lines;
+mod listing;
 mod long_table;
 pub mod outlet;
 pub mod pprof;

@@ -13,7 +13,7 @@ use super::{
     cells::{cells_in, escape, width},
     elision, layout,
     layout::{GAP, ScreenColumn},
-    long_table,
+    listing, long_table,
 };
 use crate::error::Result;
 
@@ -33,6 +33,7 @@ pub struct TableWriter<'a> {
     shown: Option<Vec<ScreenColumn>>,
     rows: usize,
     is_short: bool,
+    is_listing: bool,
     has_cut: bool,
     notes: Vec<String>,
 }
@@ -42,6 +43,7 @@ impl<'a> TableWriter<'a> {
         let waiting = vec![Vec::new(); schema.fields().len()];
         Self {
             schema: Arc::clone(schema),
+            is_listing: style.width.is_some() && listing::is_listing(schema),
             style,
             out,
             waiting,
@@ -79,10 +81,14 @@ impl<'a> TableWriter<'a> {
         })
     }
 
+    fn null_text(&self) -> &'static str {
+        if self.is_listing { "" } else { "NULL" }
+    }
+
     fn widest(&self, index: usize) -> usize {
         self.waiting[index]
             .iter()
-            .map(|cell| width(cell.as_deref().unwrap_or("NULL")))
+            .map(|cell| width(cell.as_deref().unwrap_or(self.null_text())))
             .max()
             .unwrap_or(0)
     }
@@ -100,6 +106,7 @@ impl<'a> TableWriter<'a> {
                 index,
                 name: escape(field.name()).into(),
                 is_number: field.data_type().is_numeric(),
+                narrowest: listing::least_width(field.name()).filter(|_| self.is_listing),
                 ..ScreenColumn::default()
             };
         let mut columns: Vec<_> = self
@@ -128,7 +135,7 @@ impl<'a> TableWriter<'a> {
             let bare = columns.remove(if bare < indented { indented } else { bare });
             self.notes.push(format!("{} is in tree", bare.name));
         }
-        self.is_short = is_complete && self.rows <= SHORT_ROWS;
+        self.is_short = is_complete && self.rows <= SHORT_ROWS && !self.is_listing;
         if is_complete && self.rows > 0 {
             self.set_aside_uniform(&mut columns, room);
         }
@@ -174,7 +181,7 @@ impl<'a> TableWriter<'a> {
                     name: "#".into(),
                     width,
                     is_number: true,
-                    heading: None,
+                    ..ScreenColumn::default()
                 },
             );
         }
@@ -193,13 +200,16 @@ impl<'a> TableWriter<'a> {
         let first_cell = |column: &ScreenColumn| self.waiting[column.index][0].as_deref();
         if is_wide(columns) && columns.len() > 1 {
             let aside = columns.extract_if(.., |column| {
-                column.name == "recording" && is_uniform(column)
+                let is_title = self.is_listing && listing::is_title(&column.name);
+                (is_title || column.name == "recording") && is_uniform(column)
             });
-            self.notes.extend(
-                aside.map(|column| {
-                    format!("recording is {}", first_cell(&column).unwrap_or("NULL"))
-                }),
-            );
+            self.notes.extend(aside.map(|column| {
+                format!(
+                    "{} is {}",
+                    column.name,
+                    first_cell(&column).unwrap_or("NULL")
+                )
+            }));
         }
         if layout::fitting(columns, room) < columns.len() {
             let empty = columns.extract_if(1.., |column| {
@@ -274,7 +284,13 @@ impl<'a> TableWriter<'a> {
     fn body(&mut self, columns: &[ScreenColumn], text: &mut String) {
         for row in 0..self.waiting.first().map_or(0, Vec::len) {
             let cell = |column: &ScreenColumn| self.waiting[column.index][row].as_deref();
-            let code = |column| cell(column).is_none().then_some(DIM);
+            let shares = self
+                .schema
+                .index_of("percent")
+                .ok()
+                .filter(|_| self.is_listing);
+            let heat = shares.and_then(|shares| listing::heat(self.waiting[shares][row].as_ref()?));
+            let code = |column| cell(column).map_or(Some(DIM), |_| heat);
             let fits = |column: &ScreenColumn| {
                 self.style.width.is_none()
                     || column.is_number
@@ -285,13 +301,16 @@ impl<'a> TableWriter<'a> {
                     columns,
                     columns
                         .iter()
-                        .map(|column| (cell(column).unwrap_or("NULL"), code(column))),
+                        .map(|column| (cell(column).unwrap_or(self.null_text()), code(column))),
                     text,
                 );
                 continue;
             }
             let lines_of = |column: &ScreenColumn| {
-                let whole = cell(column).unwrap_or("NULL");
+                let whole = cell(column).unwrap_or(self.null_text());
+                if self.is_listing && whole.width() > column.width {
+                    return vec![(true, layout::cut_end(whole, column.width))];
+                }
                 if whole.width() > column.width
                     && let Some(short) = elision::of_stack(
                         &self.waiting[column.index],
@@ -377,10 +396,19 @@ impl Writer for TableWriter<'_> {
             .enumerate()
             .take(batch.num_columns())
         {
-            waiting.append(&mut cells_in(batch, column, &self.style)?);
+            let mut cells = cells_in(batch, column, &self.style)?;
+            if self.is_listing {
+                listing::tidy(self.schema.field(column).name(), &mut cells);
+            }
+            waiting.append(&mut cells);
         }
         self.rows += batch.num_rows();
-        if self.rows > MEASURED_ROWS || self.shown.is_some() {
+        let measured_rows = if self.is_listing {
+            listing::MEASURED_ROWS
+        } else {
+            MEASURED_ROWS
+        };
+        if self.rows > measured_rows || self.shown.is_some() {
             self.show_waiting(false)
         } else {
             Ok(())

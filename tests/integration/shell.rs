@@ -198,7 +198,7 @@ fn tables_fit_the_screen() {
         "show.sql",
         "select tid, comm, null as nothing, '' as empty from threads;
          select 'std::vector<std::pair<' || repeat('very_long_name, ', 9) || '>>::push_back' as symbol, unsigned(255) as ip;
-         select * exclude (dso_path, source_file, stack_status, file_offset, sample_id, stack_id) from samples limit 2;
+         select * exclude (dso_path, source_file, stack_status, file_offset, sample_id, stack_id, function_id, type_id) from samples limit 2;
          select * from tasks;
          select * exclude (line_id) from c2c;
          select * from syscall_summary;

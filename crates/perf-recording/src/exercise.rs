@@ -1,6 +1,6 @@
 //! What the fuzzers and the seeded mutation tests do with untrusted bytes. Each must return without a panic.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use crate::{
     analysis::{
@@ -19,8 +19,14 @@ use crate::{
     },
     resolve::{kernel_symbols::kernel_symbols, resolver::Resolver},
     symbols::{
-        binaries::store::SymbolStore,
-        jit::{code::JitCode, jitdump::JitDump},
+        binaries::store::{Origin, SymbolStore},
+        code::{instruction::Syntax, jumps},
+        elf::file::Elf,
+        files::site::Site,
+        jit::{
+            code::{DumpFile, JitCode},
+            jitdump::JitDump,
+        },
         kernel::kallsyms::Kallsyms,
         names::demangle::demangle,
         search::finder::SymbolOptions,
@@ -102,6 +108,37 @@ pub fn recording(bytes: &[u8]) {
     });
 }
 
+/// Disassembles an ELF file, and asks of each instruction all that the tables would.
+pub fn binary(bytes: &[u8]) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("input");
+    std::fs::write(&path, bytes).unwrap();
+    let Some(build_id) = Elf::open(path.clone()).and_then(|elf| elf.build_id) else {
+        return;
+    };
+    let store = SymbolStore::new(SymbolOptions {
+        symfs: Some(folder.path().into()),
+        ..SymbolOptions::default()
+    });
+    let site = Site::from(PathBuf::from("/input"));
+    let binary = store.binary(Origin::Built(build_id), [site].into_iter());
+    for symbol in binary.kernel_symbols() {
+        binary.field_at(symbol.start);
+        let Some(code) = binary.function_code(symbol.start) else {
+            continue;
+        };
+        let instructions = code.instructions();
+        jumps::drawing(&instructions);
+        for instruction in instructions {
+            code.text(&instruction, Syntax::Att, |address| {
+                binary.place_name(address)
+            });
+            let access = binary.data_access(instruction.address);
+            _ = access.map(|access| binary.fields(&access.data_type));
+        }
+    }
+}
+
 pub fn tracing_data(bytes: &[u8]) {
     for field in TracingData::parse(bytes)
         .formats
@@ -145,6 +182,12 @@ pub fn perf_map(bytes: &[u8]) {
 pub fn jitdump(bytes: &[u8]) {
     [false, true]
         .into_iter()
-        .filter_map(|is_timed| JitDump::parse(bytes, is_timed))
+        .filter_map(|is_timed| {
+            let file = DumpFile {
+                site: Site::default(),
+                modified: None,
+            };
+            JitDump::parse(bytes, is_timed, file)
+        })
         .for_each(|dump| look_up(&dump.own, bytes));
 }

@@ -12,6 +12,7 @@ pub mod error;
 #[doc(hidden)]
 pub mod exercise;
 pub mod format;
+mod locks;
 pub mod mapping;
 pub mod open;
 pub mod progress;

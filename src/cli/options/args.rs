@@ -6,17 +6,18 @@ use std::{
     sync::Arc,
 };
 
-use clap::{CommandFactory, FromArgMatches, Parser, ValueHint};
+use clap::{CommandFactory, FromArgMatches, Parser, ValueEnum, ValueHint};
 use etcetera::BaseStrategy;
 use perf_recording::{
     open::context::OpenContext,
     symbols::{
         binaries::store::SymbolStore,
-        search::{debuginfod::Debuginfod, finder::SymbolOptions},
+        code::instruction::Syntax,
+        search::{debuginfod::Debuginfod, finder::SymbolOptions, sources::SourceOptions},
     },
 };
 
-use super::folders::user_folder;
+use super::folders::{expand_home, user_folder};
 use crate::{
     error::{Error, Result, fail},
     output::Format,
@@ -39,6 +40,12 @@ pub enum ScriptStep {
     Sql(String),
     File(PathBuf),
     Query(String),
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum DisassemblerStyle {
+    Att,
+    Intel,
 }
 
 /// SQL over Linux perf.data recordings.
@@ -114,6 +121,23 @@ pub struct Args {
     #[arg(long, help_heading = "Symbols")]
     debuginfod: bool,
 
+    /// Look for the source files of the folder OLD in NEW; it can be repeated
+    #[arg(long, value_name = "OLD=NEW", value_parser = folder_pair, help_heading = "Code")]
+    source_map: Vec<(PathBuf, PathBuf)>,
+    /// Show a source file even if it is newer than its binary, as after a fresh checkout
+    #[arg(long, help_heading = "Code")]
+    trust_sources: bool,
+    /// How to spell x86 instructions
+    #[arg(
+        short = 'M',
+        long,
+        value_name = "STYLE",
+        default_value = "att",
+        ignore_case = true,
+        help_heading = "Code"
+    )]
+    disassembler_style: DisassemblerStyle,
+
     /// Threads to use [default: one for each core]
     #[arg(long, value_name = "N", help_heading = "Resources")]
     threads: Option<NonZeroU16>,
@@ -164,6 +188,13 @@ fn size(text: &str) -> Result<usize> {
         .ok_or_else(|| Error::new("write a size such as 512M or 2G"))
 }
 
+fn folder_pair(text: &str) -> Result<(PathBuf, PathBuf)> {
+    let missing =
+        || Error::new("write the recorded folder, =, and the one here, as in /build=./src");
+    let (recorded, here) = text.split_once('=').ok_or_else(missing)?;
+    Ok((recorded.into(), expand_home(here)))
+}
+
 impl Args {
     /// Parses the command line, and exits if it is wrong or asks for help.
     pub fn read() -> Self {
@@ -205,7 +236,11 @@ impl Args {
                 fail!("{flag} {}: there is no such regular file", path.display());
             }
         }
-        let own = self.queries.iter().map(|folder| ("--queries", folder));
+        let mapped = self
+            .source_map
+            .iter()
+            .map(|(_, here)| ("--source-map", here));
+        let own = (self.queries.iter().map(|folder| ("--queries", folder))).chain(mapped);
         let folders = [
             ("--symfs", &self.symfs),
             ("--buildid-dir", &self.buildid_dir),
@@ -231,7 +266,24 @@ impl Args {
             vmlinux,
             build_id_dir: self.buildid_dir.clone(),
             debuginfod,
+            sources: SourceOptions {
+                prefixes: self.source_map.clone(),
+                trusts_newer: self.trust_sources,
+                is_forbidden: self.is_worker(),
+            },
+            // A client that wants another spelling does the work itself.
+            syntax: match self.disassembler_style {
+                DisassemblerStyle::Intel if !self.is_worker() => Syntax::Intel,
+                _ => Syntax::Att,
+            },
         })
+    }
+
+    fn is_worker(&self) -> bool {
+        #[cfg(feature = "cluster")]
+        return self.cluster.is_worker();
+        #[cfg(not(feature = "cluster"))]
+        false
     }
 
     pub fn settings(&self) -> Result<EngineSettings> {

@@ -80,6 +80,10 @@ impl ClusterArgs {
             .transpose()
     }
 
+    pub fn is_worker(&self) -> bool {
+        self.serve.is_some()
+    }
+
     pub fn service(&self) -> Result<Option<Service>> {
         let Some((address, root)) = self.serve.as_ref().zip(self.root.as_ref()) else {
             return Ok(None);

@@ -126,11 +126,14 @@ pub fn tables(runner: &mut Runner) -> Result<()> {
     runner.reopen_if_changed()?;
     let mut rows = Vec::new();
     for table in runner.engine.scope.catalog.tables.clone() {
-        rows.push([
-            table.name.clone(),
-            rows_of(runner, &table)?.map_or("many".into(), |rows| rows.to_string()),
-            table.doc.clone(),
-        ]);
+        // Counting those would disassemble every sampled function.
+        let count =
+            if table.is_looked_up() && runner.engine.scope.catalog.known_rows(&table).is_none() {
+                "?".into()
+            } else {
+                rows_of(runner, &table)?.map_or("many".into(), |rows| rows.to_string())
+            };
+        rows.push([table.name.clone(), count, table.doc.clone()]);
     }
     rows.extend(
         runner

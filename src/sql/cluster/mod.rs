@@ -12,7 +12,7 @@ use datafusion::{
     common::tree_node::{TreeNode, TreeNodeRecursion},
     datasource::source::DataSourceExec,
     execution::{SendableRecordBatchStream, SessionStateBuilder},
-    logical_expr::{Expr, LogicalPlan},
+    logical_expr::{Expr, LogicalPlan, TableScan},
     physical_plan::ExecutionPlan,
     prelude::DataFrame,
 };
@@ -21,6 +21,7 @@ use datafusion_distributed::{
     DistributedLeafExec, ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse,
     SessionStateBuilderExt, WorkerResolver,
 };
+use perf_recording::symbols::code::instruction::Syntax;
 use url::Url;
 
 use self::{
@@ -33,11 +34,17 @@ use crate::{
         functions,
         plan::{
             joins::ranges::is_swept,
-            tuning::{local, scans::provider_of},
+            tuning::{
+                local,
+                scans::{provider_of, scan_of},
+            },
         },
         resources::memory,
     },
-    tables::{catalog::provider::Scan, schema::job::ScanMode},
+    tables::{
+        catalog::{member::Source, provider::Scan},
+        schema::job::ScanMode,
+    },
 };
 
 #[derive(Clone)]
@@ -149,6 +156,9 @@ fn obstacle(plan: &LogicalPlan) -> Result<Option<String>> {
             LogicalPlan::TableScan(scan) if provider_of(scan).is_none() => {
                 found = Some(scan.table_name.to_string())
             }
+            LogicalPlan::TableScan(scan) if let Some(need) = local_need(scan) => {
+                found = Some(need.into())
+            }
             LogicalPlan::RecursiveQuery(_) => found = Some("recursion".into()),
             _ if is_swept(node) => found = Some("a join by order, as ASOF and ranges need".into()),
             _ => {}
@@ -167,10 +177,28 @@ fn obstacle(plan: &LogicalPlan) -> Result<Option<String>> {
     Ok(found)
 }
 
-fn scan_of(plan: &Arc<dyn ExecutionPlan>) -> Option<&Scan> {
-    plan.downcast_ref::<DataSourceExec>()?
-        .data_source()
-        .downcast_ref::<Scan>()
+/// What a scan of a raw recording needs that a worker cannot give.
+fn local_need(scan: &TableScan) -> Option<&'static str> {
+    let provider = provider_of(scan)?;
+    let syntax = provider
+        .members
+        .iter()
+        .find_map(|member| match &member.source {
+            Source::Raw(recording) => Some(recording.environment.symbols.options().syntax),
+            Source::Archived(_) => None,
+        })?;
+    let filtered = scan
+        .filters
+        .iter()
+        .flat_map(Expr::column_refs)
+        .map(|column| &column.name);
+    let mut names = (scan.projected_schema.fields().iter().map(|it| it.name())).chain(filtered);
+    if provider.table.reads_sources {
+        Some("source files, which workers never read")
+    } else {
+        let is_spelled = names.any(|name| name == "instruction" || name == "mnemonic");
+        (is_spelled && syntax != Syntax::default()).then_some("Intel syntax")
+    }
 }
 
 fn desired_tasks(

@@ -1,4 +1,4 @@
-//! An archive is no more readable than its recordings.
+//! An archive is no more readable than its recordings, or than the source files whose lines it holds.
 
 use std::{
     fs::{self, Permissions},
@@ -7,7 +7,7 @@ use std::{
     path::Path,
 };
 
-use crate::tables::catalog::member::Member;
+use crate::tables::catalog::member::{Member, Source};
 
 const OWNER: u32 = 0o700;
 const GROUP: u32 = 0o070;
@@ -45,9 +45,13 @@ pub fn allowed_for(members: &[Member], group: u32) -> u32 {
             .map(|stamp| allowed_by(&stamp.path, group))
             .reduce(|all, next| all & next)
     };
-    members
-        .iter()
-        .fold(0o777, |all, member| all & own(member).unwrap_or(OWNER))
+    let sources = members.iter().flat_map(|member| match &member.source {
+        Source::Raw(recording) => recording.sources_read(),
+        Source::Archived(_) => Vec::new(),
+    });
+    let recordings = members.iter().map(|member| own(member).unwrap_or(OWNER));
+    (recordings.chain(sources.map(|path| allowed_by(&path, group))))
+        .fold(0o777, |all, next| all & next)
 }
 
 pub fn restrict(path: &Path, allowed: u32) -> io::Result<()> {

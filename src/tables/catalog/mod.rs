@@ -4,3 +4,4 @@ pub mod inputs;
 pub mod member;
 pub mod open_tables;
 pub mod provider;
+pub mod shared_rows;

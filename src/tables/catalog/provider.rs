@@ -25,7 +25,10 @@ use datafusion::{
 };
 use futures::{StreamExt, stream};
 
-use super::member::{Member, Source};
+use super::{
+    member::{Member, Source},
+    shared_rows::SharedRows,
+};
 use crate::{
     error::{Error, ErrorKind},
     tables::schema::{
@@ -106,6 +109,7 @@ impl Provider {
             members,
             job,
             partitions,
+            shared: None,
         })
     }
 }
@@ -179,6 +183,8 @@ pub struct Scan {
     pub members: Vec<Member>,
     pub job: Job,
     pub partitions: usize,
+    /// Set if the statement has an equal scan.
+    pub shared: Option<Arc<SharedRows>>,
 }
 
 impl Scan {
@@ -232,7 +238,11 @@ impl Scan {
                     Err(Error::limit_reached())
                 }
             };
-            match self.run(partition, &mut send) {
+            let outcome = match self.shared.clone() {
+                Some(shared) => shared.read(partition, |emit| self.run(partition, emit), &mut send),
+                None => self.run(partition, &mut send),
+            };
+            match outcome {
                 Ok(()) => Ok(()),
                 Err(error) if error.kind() == ErrorKind::LimitReached => Ok(()),
                 Err(error) => Err(error.into()),
@@ -282,6 +292,9 @@ impl DataSource for Scan {
             self.members.len(),
             columns.join(", ")
         )?;
+        if self.shared.is_some() {
+            write!(f, ", shared")?;
+        }
         if !filters.is_empty() {
             write!(f, ", filters=[{}]", filters.join(", "))?;
         }

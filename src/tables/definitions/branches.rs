@@ -40,6 +40,44 @@ fn counts(r: &mut Resolver, row: &Row) -> Option<Vec<i64>> {
     )
 }
 
+/// The CPU ran straight from the target of the branch before to this one, unless the stack leaves something out.
+fn run_size(r: &mut Resolver, row: &Row) -> Option<u64> {
+    /// Without symbols, this is all that tells a run from a jump that was not recorded.
+    const LONGEST: u64 = 1 << 16;
+    let sample = r.recording.sample(row)?;
+    let has_earlier =
+        sample.layout.attr.has_every_branch() && row.branch() + 1 < sample.branch_count();
+    let earlier = sample.branch(row.branch() + 1).filter(|_| has_earlier)?;
+    let own = branch(r, row).filter(|own| !own.is_abort())?;
+    let size = own
+        .from
+        .checked_sub(earlier.to)
+        .filter(|_| earlier.to != 0)?;
+    let [start, end] = [earlier.to, own.from].map(|address| r.location_of(row, address));
+    let function = r.function_id(end);
+    (r.function_id(start) == function && (function.is_some() || size < LONGEST)).then_some(size)
+}
+
+fn block_columns() -> [C; 3] {
+    [
+        C::id(
+            "function_id",
+            "The function of the branch in `instructions`",
+            |r, row| origin(r, row).and_then(|at| r.function_id(at)),
+        ),
+        C::int(
+            "from_offset",
+            "Bytes from the start of that function",
+            |r, row| origin(r, row).and_then(|at| r.function(at).offset),
+        ),
+        C::int(
+            "run_size",
+            "Bytes from the target of the branch before to this one. NULL unless all branches between were recorded",
+            run_size,
+        ),
+    ]
+}
+
 fn rarer_columns() -> [C; 8] {
     [
         C::flag(
@@ -131,6 +169,7 @@ pub fn table() -> Table {
     columns.extend([common::event(), common::period()]);
     columns.extend(common::of_sample());
     columns.extend(rarer_columns().map(C::per_item));
+    columns.extend(block_columns().map(C::per_item));
     Table::scanned(
         "branches",
         "An entry of a sample's branch stack",

@@ -5,7 +5,7 @@ use perf_recording::{
     symbols::binaries::binary::Detail,
 };
 
-use super::common;
+use super::{code, common};
 use crate::tables::{
     scan::row_source::{Items, RowSource},
     schema::{column::Column, key::Key, table::Table},
@@ -22,6 +22,29 @@ fn source(r: &mut Resolver, row: &Row) -> Option<SourcePosition> {
         sources.last()
     }
     .copied()
+}
+
+fn call_columns() -> [C; 3] {
+    [
+        C::id("function_id", code::FUNCTION_ID, |r, row| {
+            r.function_id(r.frame(row.frame()).location)
+        })
+        .reading(Detail::Symbols)
+        .by(Key::Frame)
+        .looked_up(),
+        C::int(
+            "call_offset",
+            "For a caller, the `symbol_offset` of its call in `instructions`",
+            |r, row| r.call_offset(r.frame(row.frame())),
+        )
+        .by(Key::Frame),
+        C::flag(
+            "repeated_call",
+            "Whether a frame nearer to the leaf is in the same call, as in recursion",
+            |r, row| Some(r.repeats_call(row.frame())),
+        )
+        .by_passage(),
+    ]
 }
 
 pub fn table() -> Table {
@@ -69,7 +92,7 @@ pub fn table() -> Table {
         C::int("call_depth", "The depth without inlined frames, which share that of their host", |r, row| {
             Some(r.frame(row.frame()).call_depth)
         }),
-        C::flag("leaf", "Whether `call_depth` is 0", |r, row| Some(r.frame(row.frame()).call_depth == 0)),
+        C::flag("leaf", "Whether `call_depth` is 0", |r, row| Some(r.frame(row.frame()).call_depth == 0)).by_passage(),
         C::flag(
             "repeated",
             "False for exactly one frame of each function in a stack, so that recursion counts once",
@@ -80,6 +103,7 @@ pub fn table() -> Table {
     columns.extend(per_frame.map(C::per_item));
     columns.extend(common::of_sample());
     columns.push(common::elapsed());
+    columns.extend(call_columns().map(C::per_item));
     Table::scanned("frames", "A frame of a sample's stack", rows, columns)
         .recorded_by("perf record -g, or perf record --call-graph dwarf")
 }

@@ -1,6 +1,7 @@
 //! The tables, each with its columns and their docs.
 
 mod branches;
+mod code;
 mod common;
 mod comms;
 mod counters;
@@ -10,6 +11,7 @@ mod events;
 mod frames;
 mod hardware;
 mod ibs;
+mod instructions;
 mod last_waits;
 mod lost;
 mod mem_samples;
@@ -20,11 +22,13 @@ mod records;
 mod samples;
 mod sched_slices;
 mod sched_stats;
+mod source_lines;
 mod switches;
 mod syscall_spans;
 mod threads;
 mod trace_records;
 mod tracepoints;
+mod type_members;
 
 use crate::tables::schema::{table::Table, tracepoint::Tracepoint};
 
@@ -39,6 +43,9 @@ fn fixed() -> Vec<Table> {
         mem_samples::table(),
         frames::table(),
         branches::table(),
+        instructions::table(),
+        source_lines::table(),
+        type_members::table(),
         ibs::op_table(),
         ibs::fetch_table(),
         threads::table(),

@@ -5,7 +5,7 @@ use perf_recording::{
     symbols::binaries::binary::Detail,
 };
 
-use super::common;
+use super::{code, common};
 use crate::tables::{
     scan::row_source::RowSource,
     schema::{column::Column, key::Key, table::Table},
@@ -18,10 +18,11 @@ pub fn table() -> Table {
         "samples",
         "A sample; under leader sampling, one for each counter that moved",
         RowSource::samples(|_, _| true),
-        columns(),
+        columns().into_iter().chain(code::columns()).collect(),
     )
 }
 
+/// Those that `mem_samples` starts with.
 pub fn columns() -> Vec<C> {
     let mut columns = vec![
         common::sample_id(),

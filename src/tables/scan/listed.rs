@@ -1,6 +1,9 @@
 //! Tables whose rows one function lists, from the state of a recording or by pairing its records.
 
-use perf_recording::{progress::Progress, recording::Recording, resolve::resolver::Resolver};
+use perf_recording::{
+    analysis::sampled::Wanted, progress::Progress, recording::Recording,
+    resolve::resolver::Resolver,
+};
 
 use super::grouping::retain;
 use crate::{
@@ -17,7 +20,7 @@ const BATCH_ROWS: usize = 8192;
 /// How listing a table's rows ends.
 pub type Listing = perf_recording::error::Result<()>;
 pub type Take<'a, T> = &'a mut dyn FnMut(T) -> Listing;
-type List<T> = Box<dyn Fn(&Recording, &Progress, Take<T>) -> Listing + Send + Sync>;
+type List<T> = Box<dyn Fn(&Recording, &Progress, Wanted, Take<T>) -> Listing + Send + Sync>;
 
 struct Listed<T> {
     columns: Vec<Column<T>>,
@@ -30,6 +33,20 @@ impl Table {
         name: &str,
         doc: &str,
         list: fn(&Recording, &Progress, Take<T>) -> Listing,
+        columns: Vec<Column<T>>,
+    ) -> Self {
+        Self::new(name, doc, columns, |columns| Listed {
+            columns,
+            list: Box::new(move |recording, progress, _, emit| list(recording, progress, emit)),
+            count: None,
+        })
+    }
+
+    /// A table whose function is told which values a join wants of the column that is marked as looked up.
+    pub(crate) fn looked_up<T: 'static>(
+        name: &str,
+        doc: &str,
+        list: fn(&Recording, &Progress, Wanted, Take<T>) -> Listing,
         columns: Vec<Column<T>>,
     ) -> Self {
         Self::new(name, doc, columns, |columns| Listed {
@@ -47,7 +64,7 @@ impl Table {
         columns: Vec<Column<usize>>,
     ) -> Self {
         let list: List<usize> =
-            Box::new(move |recording, _, emit| (0..count(recording)).try_for_each(emit));
+            Box::new(move |recording, _, _, emit| (0..count(recording)).try_for_each(emit));
         Self::new(name, doc, columns, |columns| Listed {
             columns,
             list,
@@ -88,7 +105,9 @@ impl<T> TableReader for Listed<T> {
         }
         let (mut resolver, mut rows) =
             (Resolver::new(recording, label.name, label.slot), Vec::new());
-        (self.list)(recording, &job.progress, &mut |row| {
+        let looked_up = self.columns.iter().position(|it| it.info.is_looked_up);
+        let wanted = looked_up.and_then(|column| job.wanted_ids(column, label.slot));
+        (self.list)(recording, &job.progress, wanted.as_ref(), &mut |row| {
             rows.push(row);
             if rows.len() < BATCH_ROWS {
                 Ok(())

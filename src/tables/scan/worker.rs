@@ -7,7 +7,13 @@ use datafusion::arrow::{
     buffer::BooleanBuffer,
     datatypes::Int64Type,
 };
-use perf_recording::{recording::row::Row, resolve::resolver::Resolver};
+use perf_recording::{
+    recording::row::Row,
+    resolve::{
+        passages::{Passage, Passages},
+        resolver::Resolver,
+    },
+};
 
 use super::{
     builder::{Builder, GroupKey},
@@ -117,15 +123,17 @@ impl<'a> Worker<'a> {
                 (info(column).key == Key::Value).then_some(**column),
             )
         };
-        let items_key = items.map(|items| {
-            (
-                if items == Items::Frames {
-                    Key::Stack
-                } else {
-                    Key::Row
-                },
-                None,
-            )
+        let looked_up = columns.iter().position(|column| column.info.is_looked_up);
+        resolver.passages = looked_up
+            .and_then(|column| job.wanted_ids(column, resolver.slot))
+            .map(Passages::new);
+        let is_by_passage = resolver.passages.is_some()
+            && (needed.iter().map(|column| info(column)))
+                .all(|it| !it.is_per_item || it.is_by_passage);
+        let items_key = items.map(|items| match items {
+            Items::Frames if is_by_passage => (Key::Passage, None),
+            Items::Frames => (Key::Stack, None),
+            Items::Branches => (Key::Row, None),
         });
         // Group by stack id first and by the frames' names second, so that each stack is symbolized once.
         // Symbols load in the background during the first round.
@@ -174,7 +182,8 @@ impl<'a> Worker<'a> {
         // An empty batch tells whether anyone still listens.
         emit(RecordBatch::new_empty(Arc::clone(&self.job.schema)))?;
         for (column, wanted) in &self.job.wanted_values {
-            if let Some(wanted) = wanted.get() {
+            let is_per_item = self.builder.columns[*column].info.is_per_item;
+            if let Some(wanted) = wanted.get().filter(|_| !is_per_item) {
                 let values =
                     (self.builder.columns[*column].fill)(&mut self.builder.resolver, &rows);
                 let values = values.as_primitive::<Int64Type>().values();
@@ -185,6 +194,9 @@ impl<'a> Worker<'a> {
             }
         }
         self.builder.filter(&self.early, &mut rows, |_| ())?;
+        if self.builder.resolver.passages.is_some() {
+            rows.retain(|row| self.builder.resolver.passage(row) != Passage::Nowhere);
+        }
         let sums = self
             .summed
             .unwrap_or_default()
@@ -232,9 +244,11 @@ impl<'a> Worker<'a> {
         let mut expanded = Tally::empty(samples.sums.len());
         for (index, sample) in samples.rows.iter().enumerate() {
             for item in items.of(&mut self.builder.resolver, sample, self.with_inlined) {
-                let mut row = *sample;
-                row.set_part(items.part(item));
-                expanded.push_like(row, &samples, index);
+                if self.builder.resolver.wants_frame(item) {
+                    let mut row = *sample;
+                    row.set_part(items.part(item));
+                    expanded.push_like(row, &samples, index);
+                }
             }
             if expanded.rows.len() >= BATCH_ROWS || index + 1 == samples.rows.len() {
                 self.job.progress.check()?;

@@ -56,6 +56,10 @@ pub struct ColumnInfo {
     pub(crate) is_frame_address: bool,
     /// Whether it counts inlined frames, even where a filter leaves them out.
     pub(crate) counts_inlined: bool,
+    /// Whether it is an id by which the table can leave out rows before it makes them.
+    pub(crate) is_looked_up: bool,
+    /// Whether it is the same for the frames of all stacks with one [`Key::Passage`].
+    pub(crate) is_by_passage: bool,
 }
 
 /// The SQL name of a type.
@@ -136,6 +140,8 @@ impl<T: 'static> Column<T> {
             detail: None,
             is_frame_address: false,
             counts_inlined: false,
+            is_looked_up: false,
+            is_by_passage: false,
         };
         Self {
             info,
@@ -313,6 +319,7 @@ impl<T: 'static> Column<T> {
     /// Declares that rows with the same key have the same value, so that it is worked out once for them all.
     pub fn by(mut self, key: Key) -> Self {
         self.info.key = key;
+        self.info.is_by_passage = key == Key::Frame;
         self.info.is_costly = matches!(
             key,
             Key::Location | Key::Stack | Key::Labels | Key::Frame | Key::Data
@@ -334,6 +341,16 @@ impl<T: 'static> Column<T> {
     pub fn counting_inlined(mut self) -> Self {
         self.info.counts_inlined = true;
         self.reading(Detail::Sources)
+    }
+
+    pub(crate) fn looked_up(mut self) -> Self {
+        self.info.is_looked_up = true;
+        self
+    }
+
+    pub(crate) fn by_passage(mut self) -> Self {
+        self.info.is_by_passage = true;
+        self
     }
 
     pub fn costly(mut self) -> Self {

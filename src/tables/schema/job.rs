@@ -20,7 +20,7 @@ use datafusion::{
     physical_plan::PhysicalExpr,
 };
 use foldhash::HashSet;
-use perf_recording::progress::Progress;
+use perf_recording::{progress::Progress, recording::IDS_PER_RECORDING};
 
 use crate::error::Result;
 
@@ -154,6 +154,22 @@ impl Job {
     /// Whether the rows come with their counts. The optimizer drops that column where nothing reads it.
     pub fn wants_counts(&self) -> bool {
         self.schema.fields().len() > self.projection.len()
+    }
+
+    /// The values of `column` that a join above can match, as the recording in `slot` numbers them.
+    pub fn wanted_ids(&self, column: usize, slot: u64) -> Option<HashSet<u64>> {
+        let mut known = self
+            .wanted_values
+            .iter()
+            .filter(|wanted| wanted.0 == column);
+        let own = |id: &i64| id.cast_unsigned().wrapping_sub(slot * IDS_PER_RECORDING);
+        Some(
+            known
+                .find_map(|wanted| wanted.1.get())?
+                .iter()
+                .map(own)
+                .collect(),
+        )
     }
 
     /// Whether the `piece`th piece of work is this job's.

@@ -3,7 +3,7 @@
 use perf_recording::{
     format::sample::Field,
     recording::row::{Part, Row},
-    resolve::resolver::Resolver,
+    resolve::{passages::Passage, resolver::Resolver},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -25,6 +25,8 @@ pub enum Key {
     Stack,
     /// The names of the stack's frames.
     Labels,
+    /// How the stack passes through the functions whose frames a query wants.
+    Passage,
     /// A function at one address.
     Frame,
     /// The column is a number or a flag, and is its own key.
@@ -87,6 +89,11 @@ impl Key {
                 find_stacks(r, rows);
                 each!(|row| row.known_stack().map(|stack| r.namesake(stack).into()))
             }
+            Self::Passage => each!(|row| match r.passage(row) {
+                Passage::Nowhere => None,
+                Passage::Numbered(number) => Some(1 << 32 | u64::from(number)),
+                Passage::Unknown => r.stack(row).map(u64::from),
+            }),
             Self::Frame => each!(|row| {
                 let frame = r.frame(row.frame());
                 let level = if frame.is_inlined {

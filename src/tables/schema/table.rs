@@ -54,6 +54,8 @@ pub struct Table {
     pub columns: Vec<ColumnInfo>,
     pub schema: SchemaRef,
     pub tracepoint: Option<Tracepoint>,
+    /// Whether its rows can hold the text of source files.
+    pub reads_sources: bool,
     pub(crate) reader: Box<dyn TableReader>,
 }
 
@@ -86,6 +88,7 @@ impl Table {
             name: name.into(),
             doc: doc.into(),
             recipe: None,
+            reads_sources: false,
             tracepoint: None,
             columns: infos,
             schema,
@@ -100,8 +103,20 @@ impl Table {
         }
     }
 
+    pub(crate) fn reading_sources(self) -> Self {
+        Self {
+            reads_sources: true,
+            ..self
+        }
+    }
+
     pub fn is_scanned(&self) -> bool {
         self.reader.is_scanned()
+    }
+
+    /// Whether its rows are made from binaries, for the ids that a join asks for or else for all that were sampled.
+    pub fn is_looked_up(&self) -> bool {
+        !self.is_scanned() && self.columns.iter().any(|info| info.is_looked_up)
     }
 
     /// Whether a scan can add up this column while it groups rows.
@@ -110,9 +125,10 @@ impl Table {
         info.data_type == datafusion::arrow::datatypes::DataType::Int64 && !info.is_per_item
     }
 
-    /// Whether a scan can test this column before it looks at symbols, frames or branches.
-    pub fn is_cheap_integer(&self, column: usize) -> bool {
-        self.is_scanned() && self.can_sum(column) && !self.columns[column].is_costly
+    /// Whether a scan saves work if it knows which values of this column are wanted.
+    pub fn gains_from_keys(&self, column: usize) -> bool {
+        let info = &self.columns[column];
+        info.is_looked_up || (self.is_scanned() && self.can_sum(column) && !info.is_costly)
     }
 
     /// Whether the column is one of a scan's own: a tracepoint may have a field with the name of one.

@@ -3,8 +3,9 @@
 use super::{
     bytes::Endian,
     uapi::{
-        PERF_SAMPLE_BRANCH_CALL_STACK, PERF_SAMPLE_BRANCH_COUNTERS, PERF_SAMPLE_BRANCH_HW_INDEX,
-        PERF_TYPE_HARDWARE, PERF_TYPE_HW_CACHE, PERF_TYPE_SOFTWARE, PERF_TYPE_TRACEPOINT,
+        PERF_SAMPLE_BRANCH_ANY, PERF_SAMPLE_BRANCH_CALL_STACK, PERF_SAMPLE_BRANCH_COUNTERS,
+        PERF_SAMPLE_BRANCH_HW_INDEX, PERF_TYPE_HARDWARE, PERF_TYPE_HW_CACHE, PERF_TYPE_SOFTWARE,
+        PERF_TYPE_TRACEPOINT,
     },
 };
 
@@ -92,6 +93,11 @@ impl Attr {
 
     pub fn branches_are_calls(&self) -> bool {
         self.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK != 0
+    }
+
+    /// Whether no kind of taken branch is left out, so that the code between two entries ran straight through.
+    pub fn has_every_branch(&self) -> bool {
+        self.branch_sample_type & PERF_SAMPLE_BRANCH_ANY != 0 && !self.branches_are_calls()
     }
 
     pub fn has_branch_index(&self) -> bool {

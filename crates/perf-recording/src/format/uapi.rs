@@ -99,6 +99,7 @@ pub const PERF_SAMPLE_CODE_PAGE_SIZE: u64 = 1 << 23;
 pub const PERF_SAMPLE_WEIGHT_STRUCT: u64 = 1 << 24;
 
 // An attr's `branch_sample_type`.
+pub const PERF_SAMPLE_BRANCH_ANY: u64 = 1 << 3;
 pub const PERF_SAMPLE_BRANCH_CALL_STACK: u64 = 1 << 11;
 pub const PERF_SAMPLE_BRANCH_HW_INDEX: u64 = 1 << 17;
 pub const PERF_SAMPLE_BRANCH_COUNTERS: u64 = 1 << 19;

@@ -9,7 +9,7 @@ pub mod row;
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
-    sync::{Mutex, OnceLock, PoisonError, atomic::AtomicU8},
+    sync::{Mutex, OnceLock, atomic::AtomicU8},
 };
 
 use foldhash::{HashMap, HashSet};
@@ -29,6 +29,7 @@ use crate::{
         sample::{Field, OffCpu, Sample},
         uapi::PERF_RECORD_SAMPLE,
     },
+    locks::locked,
     open::{
         context::OpenContext,
         damage::Damage,
@@ -70,6 +71,7 @@ pub struct Recording {
     timed_events: OnceLock<Vec<bool>>,
     /// Warnings that queries raised, and whether each has been handed out.
     warnings: Mutex<BTreeMap<String, bool>>,
+    sources_read: Mutex<HashSet<PathBuf>>,
 }
 
 /// What the resolver has found out about contended memory.
@@ -136,6 +138,7 @@ impl Recording {
             contention: OnceLock::new(),
             timed_events: OnceLock::new(),
             warnings: Mutex::default(),
+            sources_read: Mutex::default(),
             metadata,
             damage,
             is_compressed,
@@ -190,15 +193,20 @@ impl Recording {
 
     /// Notes something that the user should hear once.
     pub fn warn(&self, message: String) {
-        self.warnings
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(message)
-            .or_insert(false);
+        locked(&self.warnings).entry(message).or_insert(false);
+    }
+
+    pub(crate) fn note_source(&self, path: &Path) {
+        locked(&self.sources_read).insert(path.into());
+    }
+
+    /// The source files whose text queries have been given.
+    pub fn sources_read(&self) -> Vec<PathBuf> {
+        locked(&self.sources_read).iter().cloned().collect()
     }
 
     pub fn take_warnings(&self) -> Vec<String> {
-        let mut warnings = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut warnings = locked(&self.warnings);
         let fresh = warnings
             .iter_mut()
             .filter_map(|(text, told)| (!std::mem::replace(told, true)).then_some(text));

@@ -218,6 +218,17 @@ impl Frames {
         self.all[number as usize]
     }
 
+    /// Whether a frame nearer to the leaf, in the same stack, is in the same call.
+    pub fn repeats_call(&self, number: u32) -> bool {
+        let frame = self.frame(number);
+        let inner = &self.all[(number - frame.depth) as usize..number as usize];
+        let is_same = |other: &Frame| {
+            (other.location, other.is_return) == (frame.location, frame.is_return)
+                && (1..frame.call_depth).contains(&other.call_depth)
+        };
+        frame.is_repeated && inner.iter().rev().any(is_same)
+    }
+
     /// The address as it was recorded.
     pub fn frame_ip(&self, locations: &Locations, frame: Frame) -> u64 {
         locations.get(frame.location).address + u64::from(frame.is_return)

@@ -298,7 +298,16 @@ impl<'a> Locations<'a> {
 
     /// The function that a runtime says is at a location, unless a binary holds it.
     pub(crate) fn generated_function(&self, location: LocationId) -> Option<&'a JitFunction> {
-        let Location { address, view, .. } = self.all[location as usize];
+        self.generated_beside(location, self.all[location as usize].address)
+    }
+
+    /// The same for another address of the process, at the same time.
+    pub(crate) fn generated_beside(
+        &self,
+        location: LocationId,
+        address: u64,
+    ) -> Option<&'a JitFunction> {
+        let view = self.all[location as usize].view;
         let (runtime, epoch) = self.views[view.checked_sub(1)? as usize];
         let (map, binary) = (self.map(location)?, &self.dso(location)?.binary);
         let is_of_file =
@@ -329,7 +338,7 @@ impl<'a> Locations<'a> {
                 file_address: None,
             })
         };
-        if dso.kind == DsoKind::KernelSymbol {
+        if dso.is_one_function() {
             return generated(&dso.name, map.range.start);
         }
         if let Some(function) = by_runtime {

@@ -6,16 +6,19 @@ use super::{
     contention,
     describe::describe,
     frames::{Frame, Frames},
+    instructions::{Instructions, function_id},
     locations::{Function, LocationId, Locations, SourcePosition},
     memory,
     nameless::NamelessMemory,
     names::NameId,
+    passages::{Passage, Passages},
     stack_end::{StackEnd, stack_end},
     stacks::{StackId, Stacks},
 };
 use crate::{
     recording::{IDS_PER_RECORDING, Recording, row::Row},
     state::{dso::Dso, maps::Map, tasks::TaskState},
+    symbols::{code::disassembly::InstructionText, types::data_types::DataAccess},
 };
 
 /// Beyond this many cached items a resolver asks to be replaced, so that memory stays bounded.
@@ -28,7 +31,10 @@ pub struct Resolver<'a> {
     pub slot: u64,
     pub locations: Locations<'a>,
     pub stacks: Stacks,
+    /// Set where a query wants only the frames of some functions.
+    pub passages: Option<Passages>,
     frames: Frames,
+    instructions: Instructions,
     nameless: NamelessMemory,
 }
 
@@ -40,7 +46,9 @@ impl<'a> Resolver<'a> {
             slot,
             locations: Locations::new(recording),
             stacks: Stacks::default(),
+            passages: None,
             frames: Frames::default(),
+            instructions: Instructions::default(),
             nameless: NamelessMemory::default(),
         }
     }
@@ -52,7 +60,8 @@ impl<'a> Resolver<'a> {
     }
 
     pub fn is_full(&self) -> bool {
-        self.locations.size() + (self.stacks.size() + self.frames.size()) / 4 > CAPACITY
+        let passages = self.passages.as_ref().map_or(0, Passages::size);
+        self.locations.size() + passages + (self.stacks.size() + self.frames.size()) / 4 > CAPACITY
     }
 
     /// Forgets addresses and stacks if there are too many. Their ids become invalid.
@@ -61,6 +70,8 @@ impl<'a> Resolver<'a> {
             self.locations.clear();
             self.stacks.clear();
             self.frames = Frames::default();
+            self.instructions = Instructions::default();
+            self.passages.iter_mut().for_each(Passages::clear);
             self.nameless = NamelessMemory::default();
         }
     }
@@ -123,6 +134,41 @@ impl<'a> Resolver<'a> {
     #[inline(always)]
     pub fn source(&mut self, location: LocationId, level: usize) -> Option<SourcePosition> {
         self.locations.source(location, level)
+    }
+
+    pub fn function_id(&self, location: LocationId) -> Option<u64> {
+        function_id(&self.locations, location)
+    }
+
+    pub fn instruction(&mut self, location: LocationId) -> Option<&InstructionText> {
+        self.instructions.text(&mut self.locations, location)
+    }
+
+    pub fn data_access(&mut self, location: LocationId) -> Option<&DataAccess> {
+        self.instructions.data_access(&mut self.locations, location)
+    }
+
+    pub fn call_offset(&mut self, frame: Frame) -> Option<u64> {
+        self.instructions.call_offset(&self.locations, frame)
+    }
+
+    pub fn repeats_call(&self, frame: u32) -> bool {
+        self.frames.repeats_call(frame)
+    }
+
+    #[inline]
+    pub fn passage(&mut self, row: &Row) -> Passage {
+        match &mut self.passages {
+            Some(passages) => passages.passage(&mut self.locations, row),
+            None => Passage::Unknown,
+        }
+    }
+
+    #[inline]
+    pub fn wants_frame(&self, frame: u32) -> bool {
+        let wants =
+            |passages: &Passages| passages.wants(&self.locations, self.frame(frame).location);
+        self.passages.as_ref().is_none_or(wants)
     }
 
     #[inline(always)]

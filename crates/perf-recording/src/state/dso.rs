@@ -70,6 +70,10 @@ impl Dso {
             || (self.kind == DsoKind::File && self.identity.build_id.is_none())
     }
 
+    pub(crate) fn is_one_function(&self) -> bool {
+        self.kind == DsoKind::KernelSymbol
+    }
+
     pub fn symbol_file(&self) -> Option<PathBuf> {
         match &self.binary {
             Some(binary) => binary.symbol_file(),

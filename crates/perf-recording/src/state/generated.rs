@@ -15,7 +15,7 @@ use crate::{
             site::{RunningProcess, Site},
         },
         jit::{
-            code::{JitCode, JitFunction},
+            code::{DumpFile, JitCode, JitFunction},
             jitdump::JitDump,
         },
         search::{finder::SymbolOptions, provenance::FileState},
@@ -111,7 +111,7 @@ impl Runtime {
         path: &Path,
         own_name: &str,
         inode: Option<Inode>,
-        parse: impl Fn(&[u8]) -> Option<T>,
+        parse: impl Fn(&[u8], DumpFile) -> Option<T>,
     ) -> Option<(Site, T)> {
         let Surroundings {
             options,
@@ -157,14 +157,19 @@ impl Runtime {
         { sites }.find_map(|site| {
             let file = site.open()?;
             // A file of /proc claims to be empty, and may never end.
-            let size = Some(file.metadata().ok()?.len())
-                .filter(|size| (1..MAX_FILE_BYTES).contains(size))?;
-            Some((site, parse(&Blob::read(file, size)?)?))
+            let state = file.metadata().ok()?;
+            let size = Some(state.len()).filter(|size| (1..MAX_FILE_BYTES).contains(size))?;
+            let origin = DumpFile {
+                site: site.clone(),
+                modified: state.modified().ok(),
+            };
+            Some((site, parse(&Blob::read(file, size)?, origin)?))
         })
     }
 
     fn dump(&self) -> Option<&(Site, JitDump)> {
-        let parse = |bytes: &[u8]| JitDump::parse(bytes, self.surroundings.has_monotonic_clock);
+        let parse =
+            |bytes: &[u8], file| JitDump::parse(bytes, self.surroundings.has_monotonic_clock, file);
         let read = || {
             let MappedDump { path, inode } = self.mapped_dump.as_ref()?;
             self.read(path, &format!("jit-{}.dump", self.pid), *inode, parse)
@@ -176,7 +181,7 @@ impl Runtime {
         let read = || {
             let name = |pid| format!("perf-{pid}.map");
             let path = Path::new("/tmp").join(name(self.inner_pid.unwrap_or(self.pid)));
-            self.read(&path, &name(self.pid), None, |bytes| {
+            self.read(&path, &name(self.pid), None, |bytes, _| {
                 Some(JitCode::from_map(bytes))
             })
         };

@@ -32,10 +32,8 @@ use datafusion::{
 use foldhash::HashSet;
 use futures::{StreamExt, stream};
 
-use crate::tables::{
-    catalog::provider::Scan,
-    schema::job::{ScanMode, WantedValues},
-};
+use super::scans::scan_of;
+use crate::tables::schema::job::{ScanMode, WantedValues};
 
 /// With more keys the scan gets none: the memory limit does not count them, and they would filter little.
 const MAX_KEYS: usize = 1 << 19;
@@ -84,12 +82,11 @@ fn children_sharing_keys(join: &HashJoinExec) -> Option<Vec<Plan>> {
 
 /// `plan` with its scan wanting only `keys` in what becomes this column.
 fn with_key_filter(plan: &Plan, mut column: usize, keys: &WantedValues) -> Option<Plan> {
-    if let Some(source) = plan.downcast_ref::<DataSourceExec>() {
-        let mut scan = source.data_source().downcast_ref::<Scan>()?.clone();
+    if let Some(mut scan) = scan_of(plan).cloned() {
         let column = *scan.job.projection.get(column)?;
         let fits = matches!(scan.job.mode, ScanMode::Parallel | ScanMode::Grouped { .. })
             && scan.job.limit.is_none()
-            && scan.table.is_cheap_integer(column);
+            && scan.table.gains_from_keys(column);
         scan.job.wanted_values.push((column, Arc::clone(keys)));
         return fits.then(|| DataSourceExec::from_data_source(scan) as Plan);
     }

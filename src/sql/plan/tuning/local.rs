@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use datafusion::{error::Result, physical_plan::ExecutionPlan};
 
-use super::{join_keys, per_stack};
+use super::{equal_scans, join_keys, per_stack};
 
 pub fn finish(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
-    join_keys::tell_scans(per_stack::evaluate_once(plan)?)
+    equal_scans::share(join_keys::tell_scans(per_stack::evaluate_once(plan)?)?)
 }

@@ -1,6 +1,7 @@
 //! Rules that tell each scan the order or the grain that the plan above it wants, and that avoid slow plans.
 
 pub mod distinct_matches;
+mod equal_scans;
 pub mod file_order;
 pub mod grouping;
 pub mod join_keys;

@@ -5,32 +5,32 @@ use std::{
     sync::{Arc, Mutex, OnceLock},
 };
 
-use super::{
-    go::GoTable,
-    load::Loaded,
-    store::{Origin, locked},
-};
+use super::{go::GoTable, load::Loaded, store::Origin};
+use crate::locks::locked;
 use crate::symbols::{
     dwarf::{
         cfi::UnwindTables,
         debug_info::{DebugInfo, SourceFrame},
     },
-    elf::file::Elf,
+    elf::{file::Elf, got::Got},
     files::site::Site,
     kernel::lists::KernelLists,
     names::table::{Symbol, SymbolTable},
     search::finder::SymbolOptions,
+    types::data_types::DataTypes,
 };
 
 pub struct Binary {
     origin: Origin,
-    options: Arc<SymbolOptions>,
+    pub(super) options: Arc<SymbolOptions>,
     kernel_lists: Option<Arc<KernelLists>>,
     sites: Mutex<Vec<Site>>,
     prepared: Mutex<Option<Detail>>,
     loaded: OnceLock<Loaded>,
     debug_info: OnceLock<Option<Mutex<DebugInfo>>>,
     unwind_tables: OnceLock<Option<UnwindTables>>,
+    pub(super) got: OnceLock<Option<Got>>,
+    pub(super) data_types: OnceLock<Option<Mutex<DataTypes>>>,
 }
 
 /// How much of a binary is needed.
@@ -65,6 +65,8 @@ impl Binary {
             loaded: OnceLock::new(),
             debug_info: OnceLock::new(),
             unwind_tables: OnceLock::new(),
+            got: OnceLock::new(),
+            data_types: OnceLock::new(),
         }
     }
 
@@ -79,7 +81,7 @@ impl Binary {
         }
     }
 
-    fn loaded(&self) -> &Loaded {
+    pub(super) fn loaded(&self) -> &Loaded {
         self.loaded.get_or_init(|| {
             let sites = locked(&self.sites).clone();
             Loaded::new(
@@ -103,6 +105,10 @@ impl Binary {
     /// Whether any of its files was found.
     pub fn is_found(&self) -> bool {
         self.code().is_some() || !self.table().is_empty()
+    }
+
+    pub(super) fn is_of_kernel(&self) -> bool {
+        self.kernel_lists.is_some()
     }
 
     pub fn is_64_bit(&self) -> bool {
@@ -171,7 +177,7 @@ impl Binary {
             .then(|| start.wrapping_add(into_map))
     }
 
-    fn table(&self) -> &SymbolTable {
+    pub(super) fn table(&self) -> &SymbolTable {
         let loaded = self.loaded();
         match (&loaded.list, &self.origin) {
             (Some(list), Origin::Module(_, module)) => list
@@ -205,7 +211,7 @@ impl Binary {
         self.loaded().list.is_none()
     }
 
-    fn with_debug_info<T: Default>(&self, read: impl FnOnce(&mut DebugInfo) -> T) -> T {
+    pub(super) fn with_debug_info<T: Default>(&self, read: impl FnOnce(&mut DebugInfo) -> T) -> T {
         let load =
             || DebugInfo::load(self.loaded().files.dwarf.as_ref()?, &self.options).map(Mutex::new);
         self.debug_info
@@ -218,11 +224,6 @@ impl Binary {
     /// The functions at `address`, innermost first. All but the last were inlined.
     pub fn source_frames(&self, address: u64) -> Vec<SourceFrame> {
         self.with_debug_info(|info| info.frames(address))
-    }
-
-    /// The member of a static object that `address` lies in.
-    pub fn field_at(&self, address: u64) -> Option<String> {
-        self.with_debug_info(|info| info.field_at(address))
     }
 
     pub(crate) fn unwind_tables(&self) -> Option<&UnwindTables> {

@@ -1,6 +1,6 @@
 //! Choosing a binary's source of symbols by its origin, and saying why there is none.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use super::{go::GoTable, store::Origin};
 use crate::symbols::{
@@ -26,7 +26,20 @@ pub(crate) struct Loaded {
     pub go: Option<GoTable>,
     /// For kernel code: added to a recorded address to get the symbol source's.
     pub shift: Option<u64>,
+    /// For kernel code that has no file of its own: a dump or an image, and what is added to get an address in that.
+    pub image: Option<(Elf, u64)>,
     pub status: String,
+}
+
+/// `None` if it is of another build than the recorded kernel.
+fn open_vmlinux(path: &Path, kernel: &KernelIdentity) -> Option<Elf> {
+    let elf = Elf::open(path.to_owned())?;
+    let is_actual = |recorded| (elf.build_id.as_ref()).is_some_and(|own| same_build(recorded, own));
+    kernel
+        .build_id
+        .as_deref()
+        .is_none_or(is_actual)
+        .then_some(elf)
 }
 
 impl Loaded {
@@ -68,8 +81,9 @@ impl Loaded {
             ),
             (Origin::Kernel(kernel), Some(lists)) => {
                 Self::kernel(kernel, &search(kernel.build_id.as_deref()), lists)
+                    .with_image(kernel, options.vmlinux.as_deref())
             }
-            (Origin::Module(_, module), Some(lists)) => Self::module(
+            (Origin::Module(kernel, module), Some(lists)) => Self::module(
                 module,
                 &Search {
                     is_module: true,
@@ -77,7 +91,8 @@ impl Loaded {
                 },
                 sites,
                 lists,
-            ),
+            )
+            .with_image(kernel, None),
             (_, None) => Self::default(),
         }
     }
@@ -86,23 +101,13 @@ impl Loaded {
         let options = search.options;
         let files = match (&options.vmlinux, &identity.build_id) {
             _ if options.kallsyms.is_some() => Files::default(),
-            (Some(given), recorded) => {
-                let is_recorded = |elf: &Elf| {
-                    let is_actual = |recorded| {
-                        elf.build_id
-                            .as_ref()
-                            .is_some_and(|actual| same_build(recorded, actual))
-                    };
-                    recorded.as_deref().is_none_or(is_actual)
-                };
-                match Elf::open(given.clone()).filter(is_recorded) {
-                    Some(elf) => search.run(&[], Some(elf)),
-                    None => Files {
-                        refusal: Some(format!("{} has another build id", given.display())),
-                        ..Files::default()
-                    },
-                }
-            }
+            (Some(given), _) => match open_vmlinux(given, identity) {
+                Some(elf) => search.run(&[], Some(elf)),
+                None => Files {
+                    refusal: Some(format!("{} has another build id", given.display())),
+                    ..Files::default()
+                },
+            },
             // Without the reference, where the kernel was loaded is unknown.
             (None, Some(_)) if identity.reference_address.is_some() => {
                 search.run(&lists::vmlinux_sites(identity), None)
@@ -176,6 +181,26 @@ impl Loaded {
                 download.unwrap_or_default()
             ))
         })
+    }
+
+    /// Adds the code that goes with a list of symbols, or with a module's file, which is not relocated.
+    fn with_image(self, kernel: &KernelIdentity, vmlinux: Option<&Path>) -> Self {
+        let given = || {
+            let elf = open_vmlinux(vmlinux.filter(|_| self.list.is_some())?, kernel)?;
+            let shift = lists::shift(elf.symbol_address(&kernel.reference_symbol), kernel);
+            elf.has_code.then_some((elf, shift))
+        };
+        let dumped = || {
+            Some((
+                Elf::open(kernel.own_list.as_ref()?.with_file_name("kcore"))?,
+                0,
+            ))
+        };
+        let image = given().or_else(dumped).zip(self.shift);
+        Self {
+            image: image.map(|((elf, shift), own)| (elf, shift.wrapping_sub(own))),
+            ..self
+        }
     }
 
     fn absent(status: &str) -> Self {

@@ -4,4 +4,5 @@ pub mod binary;
 pub mod code_roles;
 pub mod go;
 pub mod load;
+mod machine_code;
 pub mod store;

@@ -2,13 +2,14 @@
 
 use std::{
     path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use foldhash::HashMap;
 
 use super::binary::Binary;
 use crate::{
+    locks::locked,
     mapping,
     symbols::{
         files::site::Site,
@@ -38,10 +39,6 @@ pub struct SymbolStore {
     options: Arc<SymbolOptions>,
     binaries: Mutex<HashMap<Origin, Arc<Binary>>>,
     kernel_lists: Mutex<HashMap<KernelIdentity, Arc<KernelLists>>>,
-}
-
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Default for SymbolStore {

@@ -8,7 +8,7 @@ use gimli::{
 };
 use object::Architecture;
 
-use super::debug_info::Section;
+use super::sections::Section;
 use crate::{
     format::bytes::Endian,
     symbols::{

@@ -1,26 +1,27 @@
 //! Source lines and inlined functions from DWARF, whether compressed, split or shared.
 
-use std::{cell::OnceCell, path::PathBuf, sync::Arc};
-
-use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
-use foldhash::HashMap;
-use gimli::{
-    DebugInfoOffset, Dwarf, DwarfPackage, DwarfSections, EndianReader, RunTimeEndian, SectionId,
+use std::{
+    cell::OnceCell,
+    path::{Path, PathBuf},
+    sync::Arc,
 };
-use object::Object;
 
-use super::{units, units::Units, variables::Variables};
+use addr2line::{Context, LookupContinuation, LookupResult};
+use foldhash::HashMap;
+use gimli::{DebugInfoOffset, Dwarf, DwarfSections, LocationLists};
+
+use super::{
+    definitions::Definitions,
+    entries::Entries,
+    sections::{Section, named_section, section},
+    split::SplitFiles,
+    units,
+    units::Units,
+};
 use crate::{
     format::bytes::path,
-    symbols::{
-        elf::file::Elf,
-        files::{blob::Blob, site::Site},
-        names::demangle::demangle,
-        search::finder::SymbolOptions,
-    },
+    symbols::{elf::file::Elf, names::demangle::demangle, search::finder::SymbolOptions},
 };
-
-pub type Section = EndianReader<RunTimeEndian, Blob>;
 
 #[derive(Clone, Default)]
 pub struct SourceFrame {
@@ -32,50 +33,13 @@ pub struct SourceFrame {
 pub struct DebugInfo {
     sections: DwarfSections<Section>,
     dwarf: Arc<Dwarf<Section>>,
-    units: Units,
+    units: Arc<Units>,
     /// addr2line reads the head of every unit that it is given, so it gets one at a time where that works.
     unit_contexts: HashMap<DebugInfoOffset, Option<Context<Section>>>,
     whole_context: OnceCell<Option<Context<Section>>>,
     /// A function is inlined at many addresses, and demangled once.
     readable_names: HashMap<String, Arc<str>>,
-    split: SplitFiles,
-    variables: OnceCell<Variables>,
-}
-
-/// Finds the `.dwo` files, or the `.dwp` package, of a binary built with split DWARF.
-struct SplitFiles {
-    binary: Site,
-    options: Arc<SymbolOptions>,
-    package: OnceCell<Option<DwarfPackage<Section>>>,
-}
-
-fn section(elf: &Elf, id: SectionId, is_split: bool) -> gimli::Result<Section> {
-    let is_little_endian = elf.object().is_none_or(|file| file.is_little_endian());
-    // These can be large and compressed, and nothing here reads them. A package's index must find its own, though.
-    let is_unused = matches!(
-        id,
-        SectionId::DebugLoc
-            | SectionId::DebugLocLists
-            | SectionId::DebugMacro
-            | SectionId::DebugNames
-    );
-    let name = if is_split {
-        id.dwo_name()
-    } else {
-        Some(id.name()).filter(|_| !is_unused)
-    };
-    let bytes = name
-        .and_then(|name| elf.section(name))
-        .unwrap_or_default()
-        .1;
-    Ok(Section::new(
-        bytes,
-        if is_little_endian {
-            RunTimeEndian::Little
-        } else {
-            RunTimeEndian::Big
-        },
-    ))
+    split: Arc<SplitFiles>,
 }
 
 impl DebugInfo {
@@ -86,18 +50,13 @@ impl DebugInfo {
             dwarf.load_sup(|id| section(&shared, id, false)).ok()?;
         }
         Some(Self {
-            units: Units::index(&dwarf),
+            units: Units::index(&dwarf).into(),
             sections,
             dwarf: Arc::new(dwarf),
             unit_contexts: HashMap::default(),
             whole_context: OnceCell::new(),
             readable_names: HashMap::default(),
-            split: SplitFiles {
-                binary: elf.site.clone(),
-                options: Arc::clone(options),
-                package: OnceCell::new(),
-            },
-            variables: OnceCell::new(),
+            split: SplitFiles::new(elf, options).into(),
         })
     }
 
@@ -130,10 +89,41 @@ impl DebugInfo {
             .unwrap_or_default()
     }
 
-    pub fn field_at(&self, address: u64) -> Option<String> {
-        self.variables
-            .get_or_init(|| Variables::index(&self.dwarf, |load| self.split.find(load)))
-            .field_at(address)
+    /// The same DWARF by its entries, with the locations of variables. `elf` is the file that this was loaded from.
+    pub(crate) fn definitions(&self, elf: &Elf) -> Definitions {
+        let mut dwarf = self.sections.borrow(Section::clone);
+        dwarf.sup.clone_from(&self.dwarf.sup);
+        dwarf.locations = LocationLists::new(
+            named_section(elf, Some(".debug_loc")).into(),
+            named_section(elf, Some(".debug_loclists")).into(),
+        );
+        let entries = Entries::new(dwarf.into(), Arc::clone(&self.split));
+        Definitions::new(entries, Arc::clone(&self.units))
+    }
+
+    /// The MD5 sum that the unit with the code at `address` has for a source file.
+    pub fn checksum(&self, address: u64, wanted: &Path) -> Option<[u8; 16]> {
+        self.units.at(address).into_iter().find_map(|offset| {
+            let unit = self.dwarf.unit(self.dwarf.unit_header(offset).ok()?).ok()?;
+            let header = unit.line_program.as_ref()?.header();
+            let part = |name| {
+                Some(PathBuf::from(path(
+                    &self.dwarf.attr_string(&unit, name).ok()?,
+                )))
+            };
+            let path_of = |file: &gimli::FileEntry<Section>| {
+                let mut whole = PathBuf::from(unit.comp_dir.as_deref().map_or(Path::new(""), path));
+                // Folder 0 is that of the compilation.
+                let folder = file
+                    .directory(header)
+                    .filter(|_| file.directory_index() != 0);
+                whole.extend(folder.and_then(part));
+                Some(whole.join(part(file.path_name())?))
+            };
+            let mut files = header.file_names().iter().filter(|_| header.file_has_md5());
+            let file = files.find(|file| path_of(file).as_deref() == Some(wanted))?;
+            Some(*file.md5())
+        })
     }
 }
 
@@ -174,49 +164,4 @@ fn frames_in(
             .filter(|&line| line != 0),
     });
     frames.collect()
-}
-
-impl SplitFiles {
-    fn find(&self, load: &SplitDwarfLoad<Section>) -> Option<Arc<Dwarf<Section>>> {
-        let package = self.package.get_or_init(|| {
-            let elf = Elf::open(
-                self.binary
-                    .with_path(self.binary.path.with_added_extension("dwp")),
-            )?;
-            DwarfPackage::load(
-                |id| section(&elf, id, true),
-                Section::new(Blob::default(), RunTimeEndian::Little),
-            )
-            .ok()
-        });
-        if let Some(dwarf) = package
-            .as_ref()
-            .and_then(|package| package.find_cu(load.dwo_id, &load.parent).ok()?)
-        {
-            return Some(Arc::new(dwarf));
-        }
-        let as_path = |bytes: &Section| PathBuf::from(path(bytes));
-        let name = as_path(load.path.as_ref()?);
-        let as_built = load
-            .comp_dir
-            .as_ref()
-            .map(as_path)
-            .unwrap_or_default()
-            .join(&name);
-        let moved = self
-            .binary
-            .with_path(self.binary.path.with_file_name(name.file_name()?));
-        [self.options.beside(&self.binary, as_built), moved]
-            .into_iter()
-            .find_map(|site| {
-                let elf = Elf::open(site)?;
-                let mut dwarf = Dwarf::load(|id| section(&elf, id, true)).ok()?;
-                dwarf.make_dwo(&load.parent);
-                let mut units = dwarf.units();
-                let ids = std::iter::from_fn(|| units.next().ok()?)
-                    .map(|header| dwarf.unit(header).ok()?.dwo_id);
-                let is_same_build = { ids }.any(|id| id == Some(load.dwo_id));
-                is_same_build.then(|| Arc::new(dwarf))
-            })
-    }
 }

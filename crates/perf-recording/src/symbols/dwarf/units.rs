@@ -5,7 +5,7 @@ use std::ops::Range;
 use foldhash::HashSet;
 use gimli::{AttributeSpecification, DebugInfoOffset, Dwarf, Section as _, UnitHeader, UnitType};
 
-use super::debug_info::Section;
+use super::sections::Section;
 
 struct UnitRange {
     addresses: Range<u64>,

@@ -1,6 +1,6 @@
 //! An ELF file: its build id, segments and sections.
 
-use std::{borrow::Cow, fs::File, ops::Range};
+use std::{borrow::Cow, fs::File, ops::Range, time::SystemTime};
 
 use object::{Object, ObjectSection, ObjectSegment};
 
@@ -26,6 +26,9 @@ pub struct Elf {
     /// The entries of `.symtab`.
     pub symbol_count: usize,
     pub has_dwarf: bool,
+    /// Whether it is not position-independent.
+    pub has_fixed_addresses: bool,
+    pub modified: Option<SystemTime>,
 }
 
 #[derive(Clone)]
@@ -42,7 +45,10 @@ impl Elf {
     }
 
     pub fn read(file: &File, site: Site) -> Option<Self> {
-        Self::parse(site, Blob::map(file)?)
+        Some(Self {
+            modified: file.metadata().and_then(|state| state.modified()).ok(),
+            ..Self::parse(site, Blob::map(file)?)?
+        })
     }
 
     /// A kernel module, which may be compressed.
@@ -94,6 +100,8 @@ impl Elf {
                 _ => 0,
             },
             has_dwarf: is_stored(".debug_info").unwrap_or(false),
+            has_fixed_addresses: file.kind() == object::ObjectKind::Executable,
+            modified: None,
             bytes: bytes.clone(),
         })
     }

@@ -1,6 +1,7 @@
 //! ELF files and their symbols.
 
 pub mod file;
+pub mod got;
 pub mod packed;
 pub mod plt;
 pub mod sectionless;

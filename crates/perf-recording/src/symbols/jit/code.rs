@@ -2,13 +2,25 @@
 
 use std::{
     ops::Range,
+    os::unix::fs::FileExt,
+    path::Path,
     sync::{Arc, OnceLock},
+    time::SystemTime,
 };
 
 use super::layers::{Layers, Version};
 use crate::symbols::{
+    code::{
+        disassembly::{Code, MAX_FUNCTION_BYTES},
+        instruction::Machine,
+    },
     dwarf::cfi::{FrameTable, Rule},
+    files::site::Site,
     names::demangle::demangle,
+    search::{
+        finder::SymbolOptions,
+        sources::{Compiled, NoSource, SourceFile},
+    },
 };
 
 #[derive(Clone, Default)]
@@ -21,6 +33,23 @@ pub struct JitFunction {
     /// By offset.
     pub(crate) lines: Arc<[JitLine]>,
     pub(crate) frames: Option<FrameTable>,
+    pub(crate) stored: Option<StoredCode>,
+}
+
+/// A jitdump. It can have gigabytes of code, so a function's is read again when it is needed.
+pub struct DumpFile {
+    pub site: Site,
+    pub modified: Option<SystemTime>,
+}
+
+/// Where a function's bytes lie.
+#[derive(Clone)]
+pub(crate) struct StoredCode {
+    pub file: Arc<DumpFile>,
+    pub machine: Option<Machine>,
+    pub offset: u64,
+    /// Where its entry starts, and how. The time in that shows whether the file is still the same.
+    pub header: (u64, [u8; 16]),
 }
 
 pub struct JitLine {
@@ -38,6 +67,38 @@ impl JitFunction {
     pub fn line_at(&self, address: u64) -> Option<&JitLine> {
         let offset = address.wrapping_sub(self.addresses.start);
         self.lines[..self.lines.partition_point(|line| line.offset <= offset)].last()
+    }
+
+    pub fn code(&self) -> Option<Code> {
+        let (stored, size) = (
+            self.stored.as_ref()?,
+            self.addresses.end - self.addresses.start,
+        );
+        let file = stored.file.site.open()?;
+        let is_there = stored.offset.checked_add(size)? <= file.metadata().ok()?.len();
+        (is_there && size <= MAX_FUNCTION_BYTES).then_some(())?;
+        let (mut header, mut bytes) = ([0; 16], vec![0; size as usize]);
+        file.read_exact_at(&mut header, stored.header.0).ok()?;
+        file.read_exact_at(&mut bytes, stored.offset).ok()?;
+        (header == stored.header.1).then_some(Code {
+            machine: stored.machine?,
+            start: self.addresses.start,
+            bytes: bytes.into(),
+        })
+    }
+
+    /// The file that one of its lines names.
+    pub fn source_file(&self, path: &str, options: &SymbolOptions) -> Result<SourceFile, NoSource> {
+        let dump = &self.stored.as_ref().ok_or(NoSource::Missing)?.file;
+        let compiled = Compiled {
+            // Node.js names the files of modules by their URLs.
+            path: Path::new(path.strip_prefix("file://").unwrap_or(path)),
+            product: &dump.site,
+            built: dump.modified,
+            build_id: None,
+            md5: None,
+        };
+        compiled.find(options)
     }
 
     pub fn unwind_rule(&self, address: u64) -> Option<Rule> {

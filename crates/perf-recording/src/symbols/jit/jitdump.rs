@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::code::{JitCode, JitFunction, JitLine};
+use super::code::{DumpFile, JitCode, JitFunction, JitLine, StoredCode};
 use crate::{
     format::bytes::{Endian, Reader, text},
-    symbols::dwarf::cfi::FrameTable,
+    symbols::{code::instruction::Machine, dwarf::cfi::FrameTable},
 };
 
 const MAGIC: u32 = 0x4A69_5444;
@@ -17,7 +17,9 @@ const DEBUG_INFO: u32 = 2;
 const UNWINDING_INFO: u32 = 4;
 const EM_386: u32 = 3;
 const EM_ARM: u32 = 40;
+const EM_X86_64: u32 = 62;
 const EM_AARCH64: u32 = 183;
+const EM_RISCV: u32 = 243;
 
 pub struct JitDump {
     pub own: JitCode,
@@ -29,7 +31,7 @@ pub struct JitDump {
 
 impl JitDump {
     /// Entry times are used only if they are on the recording's clock.
-    pub fn parse(bytes: &[u8], has_monotonic_clock: bool) -> Option<Self> {
+    pub fn parse(bytes: &[u8], has_monotonic_clock: bool, file: DumpFile) -> Option<Self> {
         let endian = [Endian::Little, Endian::Big]
             .into_iter()
             .find(|endian| endian.u32(bytes, 0) == Some(MAGIC))?;
@@ -42,6 +44,8 @@ impl JitDump {
         let mut entries = Reader::new(bytes.get(endian.u32(bytes, 8)?.max(40) as usize..)?, endian);
         let mut reader = EntryReader {
             machine,
+            file: Some(file.into()),
+            file_size: bytes.len(),
             ..EntryReader::default()
         };
         let mut is_whole = true;
@@ -68,6 +72,8 @@ impl JitDump {
 #[derive(Default)]
 struct EntryReader {
     machine: u32,
+    file: Option<Arc<DumpFile>>,
+    file_size: usize,
     /// Each with its writer's pid, and the index of its lines.
     functions: Vec<(i32, JitFunction, Option<usize>)>,
     by_code_index: HashMap<(i32, u64), usize>,
@@ -79,13 +85,17 @@ struct EntryReader {
 
 impl EntryReader {
     fn next(&mut self, entries: &mut Reader) -> Option<()> {
+        let header = (
+            (self.file_size - entries.rest.len()) as u64,
+            *entries.rest.first_chunk()?,
+        );
         let (kind, size, time) = (entries.u32()?, entries.u32()?, entries.u64()?);
         let body = Reader::new(
             entries.take(size.checked_sub(16)? as usize)?,
             entries.endian,
         );
         match kind {
-            CODE_LOAD => self.load(time, body)?,
+            CODE_LOAD => self.load(time, header, body)?,
             CODE_MOVE => _ = self.relocate(time, body),
             DEBUG_INFO => _ = self.add_lines(body),
             UNWINDING_INFO => self.frames = self.frame_table(body),
@@ -94,14 +104,23 @@ impl EntryReader {
         Some(())
     }
 
-    fn load(&mut self, time: u64, mut body: Reader) -> Option<()> {
+    fn load(&mut self, time: u64, header: (u64, [u8; 16]), mut body: Reader) -> Option<()> {
+        let entry_size = header.1.len() + body.rest.len();
         let (pid, _tid, _vma) = (body.i32()?, body.i32()?, body.u64()?);
         let (start, size, code_index) = (body.u64()?, body.u64()?, body.u64()?);
         let (addresses, mangled) = (
             start..start.checked_add(size)?,
             text(body.terminated()?).into(),
         );
+        let file = self.file.clone().filter(|_| size <= body.rest.len() as u64);
+        let stored = file.map(|file| StoredCode {
+            file,
+            machine: Machine::of(self.architecture()),
+            offset: header.0 + (entry_size - body.rest.len()) as u64,
+            header,
+        });
         let function = JitFunction {
+            stored,
             addresses,
             mangled,
             time,
@@ -165,13 +184,18 @@ impl EntryReader {
         let table = body
             .take(size.checked_sub(index_size)?.try_into().ok()?)
             .filter(|table| !table.is_empty())?;
-        let architecture = match self.machine {
+        Some(FrameTable::new(table, self.architecture()))
+    }
+
+    fn architecture(&self) -> object::Architecture {
+        match self.machine {
             EM_386 => object::Architecture::I386,
             EM_ARM => object::Architecture::Arm,
+            EM_X86_64 => object::Architecture::X86_64,
             EM_AARCH64 => object::Architecture::Aarch64,
-            _ => object::Architecture::X86_64,
-        };
-        Some(FrameTable::new(table, architecture))
+            EM_RISCV => object::Architecture::Riscv64,
+            _ => object::Architecture::Unknown,
+        }
     }
 
     /// V8 and LLVM add the size of an ELF header to the address of each line, to suit an old perf. V8 signs a

@@ -4,12 +4,14 @@ use std::{
     env,
     fs::{self, File},
     io::{self, Read, Seek, Write},
-    path::{Path, PathBuf},
+    os::unix::ffi::OsStrExt,
+    path::{Component, Path, PathBuf},
     sync::{Mutex, OnceLock, PoisonError},
     time::{Duration, Instant},
 };
 
 use etcetera::BaseStrategy;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use ureq::http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::finder::same_build;
@@ -25,6 +27,12 @@ const MAX_BYTES: u64 = 16 << 30;
 const MIN_BYTES_PER_TIMEOUT: u64 = 100 << 10;
 const DEFAULT_TIMEOUT_SECONDS: i64 = 90;
 const DEFAULT_MISS_SECONDS: u64 = 600;
+const SOURCE: &str = "source/";
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
 const NOT_SERVED: &str = "no server has it";
 
 #[derive(Debug)]
@@ -171,7 +179,36 @@ impl Debuginfod {
 
     /// The cached `artifact` (`executable` or `debuginfo`), downloaded first if need be, or why there is none.
     pub(crate) fn fetch(&self, build_id: &[u8], artifact: &str) -> Result<PathBuf, String> {
-        let target = self.cache.join(hex(build_id)).join(artifact);
+        self.fetch_as(build_id, artifact, artifact)
+    }
+
+    /// The same for a source file, by the path that DWARF gives it.
+    pub(crate) fn fetch_source(&self, build_id: &[u8], path: &Path) -> Option<PathBuf> {
+        // The path is untrusted, and must not lead to another of the server's resources.
+        let mut parts = Vec::new();
+        for component in path.components() {
+            match component {
+                Component::Normal(name) => {
+                    parts.push(percent_encode(name.as_bytes(), ESCAPED).to_string())
+                }
+                Component::ParentDir => _ = parts.pop(),
+                _ => {}
+            }
+        }
+        let artifact = format!("{SOURCE}{}", parts.join("/"));
+        let name = format!(
+            "source-{}",
+            &blake3::hash(artifact.as_bytes()).to_hex()[..32]
+        );
+        self.fetch_as(build_id, &artifact, &name).ok()
+    }
+
+    pub(crate) fn has_cached(&self, path: &Path) -> bool {
+        path.starts_with(&self.cache)
+    }
+
+    fn fetch_as(&self, build_id: &[u8], artifact: &str, name: &str) -> Result<PathBuf, String> {
+        let target = self.cache.join(hex(build_id)).join(name);
         match fs::metadata(&target) {
             Ok(file) if file.len() > 0 => return Ok(target),
             Ok(file) if self.is_recent_miss(&file) => return Err(NOT_SERVED.into()),
@@ -221,8 +258,8 @@ impl Debuginfod {
         let mut file = create().map_err(|error| self.unwritable(error))?;
         self.receive(body, &mut file)?;
         let served_id = Elf::build_id_of(&file);
-        if !served_id.is_some_and(|served| same_build(&build_id[..build_id.len().min(20)], &served))
-        {
+        let is_wanted = |served: Vec<u8>| same_build(&build_id[..build_id.len().min(20)], &served);
+        if !artifact.starts_with(SOURCE) && !served_id.is_some_and(is_wanted) {
             return Err(Failure::OfFile(
                 "it sent something other than a file with that build id".into(),
             ));
@@ -243,10 +280,9 @@ impl Debuginfod {
             return Err(Failure::OfServer(cause.clone()));
         }
         if let Some(path) = url.strip_prefix("file://") {
-            return Ok((
-                None,
-                Box::new(open_regular(Path::new(path)).ok_or(Failure::NotFound)?),
-            ));
+            let path = percent_decode_str(path).decode_utf8_lossy();
+            let file = open_regular(Path::new(&*path)).ok_or(Failure::NotFound)?;
+            return Ok((None, Box::new(file)));
         }
         let request = self
             .headers

@@ -8,15 +8,15 @@ use std::{
 
 use object::Object;
 
-use super::{debuginfod::Debuginfod, provenance::Provenance};
+use super::{debuginfod::Debuginfod, provenance::Provenance, sources::SourceOptions};
 use crate::{
     format::bytes::{hex, path},
-    symbols::{elf::file::Elf, files::site::Site},
+    symbols::{code::instruction::Syntax, elf::file::Elf, files::site::Site},
 };
 
 const DEBUG_ROOT: &str = "/usr/lib/debug";
 
-/// Where to look for symbols.
+/// Where to look for symbols and sources, and how to spell instructions.
 #[derive(Debug, Clone, Default)]
 pub struct SymbolOptions {
     /// A folder that stands in for the recorded machine's root.
@@ -27,6 +27,8 @@ pub struct SymbolOptions {
     pub build_id_dir: Option<PathBuf>,
     /// Without it, nothing touches the network.
     pub debuginfod: Option<Arc<Debuginfod>>,
+    pub sources: SourceOptions,
+    pub syntax: Syntax,
 }
 
 impl SymbolOptions {

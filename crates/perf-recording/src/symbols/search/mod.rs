@@ -3,3 +3,4 @@
 pub mod debuginfod;
 pub mod finder;
 pub mod provenance;
+pub mod sources;

@@ -10,7 +10,7 @@ use crate::{
     format::sample::Registers,
     symbols::dwarf::{
         cfi::{Recipe, Rule},
-        debug_info::Section,
+        sections::Section,
     },
 };
 
