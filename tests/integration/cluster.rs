@@ -232,3 +232,26 @@ fn a_worker_on_loopback_answers_only_its_user() {
         ""
     );
 }
+
+#[test]
+fn sources_and_intel_syntax_stay_with_the_client() {
+    let place = storage();
+    let workers = [Worker::start(&place, &[]), Worker::start(&place, &[])];
+    let addresses = format!("{},{}", workers[0].address, workers[1].address);
+    for (style, sql, reason) in [
+        (
+            "att",
+            "select max(source) from instructions",
+            "source files",
+        ),
+        (
+            "intel",
+            "select max(instruction) from samples",
+            "Intel syntax",
+        ),
+    ] {
+        let flags = ["shared", "--trust-sources", "-M", style, "-c", sql];
+        let spread = place.run(&[&flags[..], &["--workers", &addresses]].concat());
+        assert_eq!(spread.ok().says(reason).out, place.run(&flags).ok().out);
+    }
+}

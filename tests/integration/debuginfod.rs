@@ -221,3 +221,27 @@ fn a_setting_that_makes_no_sense_is_named() {
     )
     .fails(1, "line 1");
 }
+
+#[test]
+fn a_source_file_is_fetched_once() {
+    let place = Place::with(&plain(1));
+    place.put(
+        &format!("root{}", source_path("examples/demo")),
+        demo_bytes(),
+    );
+    let server = Server::with(200, std::fs::read(source_path("examples/demo.c")).unwrap());
+    let script = format!(
+        "no_proxy='*' NO_PROXY='*' DEBUGINFOD_URLS={} $OURS --debuginfod --symfs root --format tsv \
+         -c 'select source from annotate limit 1'",
+        server.url
+    );
+    for _ in 0..2 {
+        assert_eq!(place.sh(&script).rows(), ["void sort(int low, int high) {"]);
+    }
+    let asked = server.asked();
+    assert_eq!(asked.len(), 1, "{asked:?}");
+    assert!(
+        asked[0].starts_with(&format!("GET /buildid/{ID}/source/demo.c ")),
+        "{asked:?}"
+    );
+}

@@ -245,3 +245,49 @@ fn a_jitdump_beside_the_recording_is_not_given_to_two_containers() {
     place.put("jit-20.dump", load(dump_of(1), 2, 1, 0x5000, "second").all);
     place.gives(NAMES, &["none second"]);
 }
+
+#[test]
+fn a_jitdump_has_the_code_of_any_machine() {
+    // Each calls a function 0x100 bytes on, and returns.
+    let machines: [(i32, &[u8], [&str; 2]); 4] = [
+        (62, b"\xe8\xfb\0\0\0\xc3", ["call   5100 <callee>", "ret"]),
+        (3, b"\xe8\xfb\0\0\0\xc3", ["call   5100 <callee>", "ret"]),
+        (
+            183,
+            b"\x40\0\0\x94\xc0\x03\x5f\xd6",
+            ["bl     5100 <callee>", "ret"],
+        ),
+        (
+            243,
+            b"\xef\0\0\x10\x67\x80\0\0",
+            ["jal    5100 <callee>", "ret"],
+        ),
+    ];
+    let mut writer = generated_code(&[0x5000]);
+    writer.mmap(1, 10, mapping(0x9000, 0x1000, "/run/jit-10.dump"));
+    let place = Place::with(&writer);
+    for (machine, code, expected) in machines {
+        let header = writer
+            .bytes()
+            .halves(&[0x4A69_5444, 1, 40, machine, 0, 10])
+            .words(&[1, 0]);
+        let dump = load(header, 1, 10, 0x5100, "callee")
+            .halves(&[0, 58 + code.len() as i32])
+            .words(&[1])
+            .halves(&[10, 10])
+            .words(&[0x5000, 0x5000, code.len() as u64, 2])
+            .raw(b"f\0")
+            .raw(code);
+        place.put("jit-10.dump", dump.all);
+        place.gives("select instruction from annotate", &expected);
+        place.gives("select instruction from samples", &expected[..1]);
+    }
+    place
+        .sh("rm jit-10.dump && echo '5000 10 f' > perf-10.map")
+        .ok();
+    place.gives(
+        "select symbol, samples, instruction from annotate",
+        &["f,1,"],
+    );
+    place.run(&["-q", "annotate"]).ok().says("only a jitdump");
+}

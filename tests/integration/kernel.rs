@@ -252,3 +252,55 @@ fn a_32_bit_program_has_its_own_system_calls() {
         &["stat,", "execve,3", "write,"],
     );
 }
+
+#[test]
+fn the_kernel_is_disassembled_from_its_image_or_a_dump() {
+    let (place, image) = (Place::new(), source_path("examples/demo"));
+    let mut writer = Writer::new(&[event("cycles", 0)]);
+    writer.mmap(
+        0,
+        -1,
+        Mapping {
+            build_id: demo::BUILD_ID,
+            ..kernel("[kernel.kallsyms]generate")
+        },
+    );
+    let moved = |address| address - demo::GENERATE + KERNEL_START;
+    writer.sample(sample(5, APP, moved(demo::PREPARE)));
+    place.put("perf.data", writer.file());
+    let symbols = [
+        ("generate", demo::GENERATE),
+        ("sort", demo::SORT),
+        ("prepare", demo::PREPARE),
+        ("serve", 0x40_121d),
+    ];
+    place.put(
+        "list",
+        symbols
+            .map(|(name, address)| format!("{:x} T {name}\n", moved(address)))
+            .concat(),
+    );
+    // A dump has the code at the address where it ran, which the second program header gives.
+    let mut dump = demo_bytes();
+    dump[64 + 56 + 16..][..8].copy_from_slice(&KERNEL_START.to_le_bytes());
+    place.put("run/kcore_dir/kcore", dump);
+    place
+        .sh("cp perf.data run/data && cp list run/kcore_dir/kallsyms")
+        .ok();
+    let calls = "select count(*), string_agg(regexp_extract(instruction, '<.*'), '' order by symbol_offset) from annotate";
+    for flags in [
+        &["--vmlinux", &image][..],
+        &["--vmlinux", &image, "--kallsyms", "list"],
+        &["run"],
+    ] {
+        assert_eq!(
+            place.rows_of(flags, calls),
+            ["13,<generate><sort>"],
+            "{flags:?}"
+        );
+    }
+    place
+        .run(&["--kallsyms", "list", "-q", "annotate"])
+        .ok()
+        .says("pass --vmlinux");
+}

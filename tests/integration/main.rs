@@ -1,9 +1,11 @@
 //! Tests of the real binary. They are one program, since each would link DataFusion again.
 
+mod annotate;
 mod archive;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod damage;
+mod data_types;
 mod debuginfod;
 mod docs;
 mod dumps;

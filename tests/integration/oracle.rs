@@ -1,5 +1,6 @@
 //! Comparisons with perf itself, which `PERF_SQL_PERF` names, on recordings made on the spot.
 
+mod annotate;
 mod cachelines;
 mod containers;
 mod runtimes;

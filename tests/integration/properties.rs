@@ -94,6 +94,21 @@ proptest! {
     }
 
     #[test]
+    fn a_mutated_binary_causes_no_panic(changes in mutations(), machine in prop::sample::select(&[3u8, 62, 62, 183, 243])) {
+        const E_MACHINE: usize = 18;
+        const CODE: usize = 0x1000;
+        let mut bytes = demo_bytes();
+        bytes[E_MACHINE] = machine;
+        // Most of the file is padding, so the changes go to its code, and to its DWARF at the end.
+        let dwarf = bytes.len() - 4500;
+        for part in [CODE..CODE + 0x350, dwarf..bytes.len()] {
+            let changed = mutated(bytes[part.clone()].into(), &changes);
+            bytes[part].copy_from_slice(&changed);
+        }
+        targets::binary(&bytes);
+    }
+
+    #[test]
     fn a_mutated_name_causes_no_panic(changes in mutations()) {
         let names = [
             "_D3std4conv__T2toTHAyaiVAyaa2_6869Vde8PN3S_D1a1bFZvZQBpFNaKSQCh3fooDFiZvZQk",

@@ -292,11 +292,11 @@ fn rust_stacks_agree_with_perf() {
 #[ignore = "needs PERF_SQL_PERF"]
 fn a_32_bit_program_agrees_with_perf_and_has_its_own_system_calls() {
     check_stacks(
-        "cc -m32 -O2 -g -fno-omit-frame-pointer -pthread -o work $PROGRAMS/work.c",
+        "cc -m32 -idirafter /usr/include/x86_64-linux-gnu -O2 -g -fno-omit-frame-pointer -pthread -o work $PROGRAMS/work.c",
         "fp",
     );
     let lab = Lab::new();
-    lab.sh("cc -m32 -O2 -g -pthread -o work $PROGRAMS/work.c
+    lab.sh("cc -m32 -idirafter /usr/include/x86_64-linux-gnu -O2 -g -pthread -o work $PROGRAMS/work.c
         $PERF record -m 2048 -e cpu-clock -e raw_syscalls:sys_enter/call-graph=no/ --call-graph dwarf,32768 -o perf.data ./work child");
     // The handler runs once in each of ten rounds, and the kernel is entered through the vdso.
     let stacks = "select bool_or(fold(stack) like '%main;worker;%on_signal;spin%'), \

@@ -1,5 +1,6 @@
 //! A folder to work in, and the binary run inside it.
 
+mod compiled;
 pub mod writer;
 
 use std::{
@@ -11,6 +12,7 @@ use std::{
     process::{Command, Stdio},
 };
 
+pub use compiled::*;
 pub use writer::*;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_perf-sql");
