@@ -4,9 +4,12 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     CaseWhen, Expr, GroupByExpr, OrderBy, Select, SelectItem, Value, VisitMut,
-    helpers::attached_token::AttachedToken, visit_expressions, visit_expressions_mut,
+    helpers::attached_token::AttachedToken,
 };
+
 use foldhash::HashMap;
+
+use crate::sql::dialect::parse::visit::{visit_expressions, visit_expressions_mut};
 
 /// Where two calls or keys of a select differ only in casts, writes its casts so that their types show in the names.
 pub fn tell_apart(select: &mut Select, order: Option<&mut OrderBy>) {

@@ -2,14 +2,13 @@
 
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{
-    AccessExpr, Expr, LambdaFunction, VisitMut, VisitorMut, visit_expressions_mut,
-};
+use datafusion::sql::sqlparser::ast::{AccessExpr, Expr, LambdaFunction, VisitMut, VisitorMut};
 
 use super::syntax::normalized;
 use crate::sql::dialect::parse::{
     nodes::{self, call, column, operand, quoted, text},
     templates::expression,
+    visit::visit_expressions_mut,
 };
 
 pub fn parameters_of(lambda: &LambdaFunction) -> Vec<String> {

@@ -8,10 +8,12 @@ use datafusion::{
         ArrayElemTypeDef, BinaryOperator, CastKind, DataType, ExactNumberInfo, Expr, Function,
         FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr, GroupByWithModifier, Ident,
         JoinOperator, Select, SelectFlavor, SelectItem, TableAlias, UnaryOperator, Value, Visit,
-        visit_expressions,
     },
 };
+
 use foldhash::HashSet;
+
+use crate::sql::dialect::parse::visit::visit_expressions;
 
 /// DataFusion makes these unsigned, but only addresses and bit fields are.
 const COUNTING_FUNCTIONS: [&str; 10] = [

@@ -6,11 +6,11 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     Expr, Function, Ident, NamedWindowDefinition, NamedWindowExpr, OrderBy, Select, VisitMut,
-    WindowSpec, WindowType, visit_expressions_mut,
+    WindowSpec, WindowType,
 };
 
 use super::syntax::normalized;
-use crate::sql::text::diagnose::Fault;
+use crate::sql::{dialect::parse::visit::visit_expressions_mut, text::diagnose::Fault};
 
 type Defined = [(String, WindowSpec)];
 

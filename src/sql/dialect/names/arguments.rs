@@ -7,12 +7,12 @@ use datafusion::{
     logical_expr::{self, LogicalPlan},
     sql::sqlparser::ast::{
         BinaryOperator, Expr, FunctionArg, FunctionArgExpr, Spanned, Value, ValueWithSpan,
-        visit_expressions, visit_expressions_mut,
     },
 };
 
 use super::scope::Scope;
 use crate::sql::{
+    dialect::parse::visit::{visit_expressions, visit_expressions_mut},
     functions::{times, times::is_interval},
     saved::{
         library::SavedQuery,

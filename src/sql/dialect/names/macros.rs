@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ops::ControlFlow};
 use datafusion::sql::sqlparser::ast::{
     Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, LambdaFunctionParameter,
     MacroArg, MacroDefinition, ObjectName, OneOrManyWithParens, Query, Spanned, Statement,
-    TableFactor, Visit, VisitMut, Visitor, visit_expressions_mut,
+    TableFactor, Visit, VisitMut, Visitor,
 };
 
 use super::columns::qualifier_of;
@@ -15,7 +15,10 @@ use crate::sql::{
             lambdas::{bind, join_dotted_names, parameters_of},
             syntax::{MAX_NODES, node_count, normalized},
         },
-        parse::nodes::{operand, quoted},
+        parse::{
+            nodes::{operand, quoted},
+            visit::visit_expressions_mut,
+        },
     },
     text::diagnose::Fault,
 };

@@ -6,3 +6,4 @@ pub mod grammar;
 pub mod nodes;
 pub mod templates;
 pub mod tokens;
+pub mod visit;

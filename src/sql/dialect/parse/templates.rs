@@ -3,12 +3,12 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::{
-    ast::{Expr, Query, SetExpr, TableWithJoins, Value, VisitMut, visit_expressions_mut},
+    ast::{Expr, Query, SetExpr, TableWithJoins, Value, VisitMut},
     parser::{Parser, ParserError},
     tokenizer::{TokenWithSpan, Tokenizer},
 };
 
-use super::{grammar::Grammar, nodes::operand};
+use super::{grammar::Grammar, nodes::operand, visit::visit_expressions_mut};
 
 fn filled<Node: VisitMut>(
     template: &str,

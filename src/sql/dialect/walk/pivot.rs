@@ -6,7 +6,7 @@ use datafusion::{
     arrow::array::AsArray,
     sql::sqlparser::ast::{
         Expr, ExprWithAlias, GroupByExpr, PivotValueSource, Query, Select, SelectItem, SetExpr,
-        TableFactor, TableWithJoins, Value, visit_expressions, visit_expressions_mut,
+        TableFactor, TableWithJoins, Value,
     },
 };
 use foldhash::HashSet;
@@ -26,6 +26,7 @@ use crate::{
                 forms::PIVOT_ON,
                 nodes::{as_text, column, derived, quoted, text},
                 templates::{expression, select_from},
+                visit::{visit_expressions, visit_expressions_mut},
             },
         },
         text::diagnose::Fault,

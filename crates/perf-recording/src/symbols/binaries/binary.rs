@@ -6,18 +6,20 @@ use std::{
 };
 
 use super::{go::GoTable, load::Loaded, store::Origin};
-use crate::locks::locked;
-use crate::symbols::{
-    dwarf::{
-        cfi::UnwindTables,
-        debug_info::{DebugInfo, SourceFrame},
+use crate::{
+    locks::locked,
+    symbols::{
+        dwarf::{
+            cfi::UnwindTables,
+            debug_info::{DebugInfo, SourceFrame},
+        },
+        elf::{file::Elf, got::Got},
+        files::site::Site,
+        kernel::lists::KernelLists,
+        names::table::{Symbol, SymbolTable},
+        search::finder::SymbolOptions,
+        types::data_types::DataTypes,
     },
-    elf::{file::Elf, got::Got},
-    files::site::Site,
-    kernel::lists::KernelLists,
-    names::table::{Symbol, SymbolTable},
-    search::finder::SymbolOptions,
-    types::data_types::DataTypes,
 };
 
 pub struct Binary {

@@ -3,18 +3,20 @@
 use std::{path::Path, sync::Mutex};
 
 use super::binary::Binary;
-use crate::locks::locked;
-use crate::symbols::{
-    code::{
-        disassembly::{Code, MAX_FUNCTION_BYTES, with_offset},
-        instruction::Machine,
-    },
-    elf::got::{Got, SlotTarget},
-    names::demangle::demangle,
-    search::sources::{Compiled, NoSource, SourceFile},
-    types::{
-        data_types::{DataAccess, DataType, DataTypes, Image},
-        layout::Field,
+use crate::{
+    locks::locked,
+    symbols::{
+        code::{
+            disassembly::{Code, MAX_FUNCTION_BYTES, with_offset},
+            instruction::Machine,
+        },
+        elf::got::{Got, SlotTarget},
+        names::demangle::demangle,
+        search::sources::{Compiled, NoSource, SourceFile},
+        types::{
+            data_types::{DataAccess, DataType, DataTypes, Image},
+            layout::Field,
+        },
     },
 };
 
