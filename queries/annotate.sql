@@ -1,6 +1,7 @@
 -- Every instruction of one function, with its samples, its source and its jumps, like `perf annotate`.
 --
 -- record: perf record -g
+-- needs: samples in such a function, or no symbols for them (dsos.status says why)
 -- param: symbol text: the function; by default the one with the most samples
 -- param: dso text: only functions of this file
 -- filters: all

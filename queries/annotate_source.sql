@@ -1,6 +1,7 @@
 -- The source of one function, with the samples of each line.
 --
 -- record: perf record -g
+-- needs: samples in such a function, or no symbols for them (dsos.status says why)
 -- param: symbol text: the function; by default the one with the most samples
 -- param: dso text: only functions of this file
 -- param: context integer = 3: lines to show around those that have instructions, up to 10

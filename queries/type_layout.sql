@@ -3,7 +3,7 @@
 -- The lines are those of an object that starts on one. Where several members fit a sample, it counts for each.
 --
 -- record: perf c2c record
--- needs: sample at an instruction that touches such a struct; data_types lists those that have any
+-- needs: samples that touch such a struct (data_types lists those that it has)
 -- param: data_type text: the type, as in `struct order` or `order`; by default the struct with the most samples
 -- filters: all
 -- column: cache_line: The cache line in which the member starts, from 0
@@ -25,13 +25,13 @@ with touched as (
   select recording, type_id, data_type, data_member, count(*) as samples
   from samples
   where data_member is not null and $filters
-    and ($data_type is null or data_type in ($data_type, 'struct ' || $data_type, 'union ' || $data_type))
   group by 1, 2, 3, 4
 ),
 chosen as (
-  select type_id from touched group by recording, type_id, data_type
+  select type_id from touched group by recording, type_id
+  having $data_type is null or bool_or(data_type in ($data_type, 'struct ' || $data_type, 'union ' || $data_type))
   qualify $data_type is not null
-       or row_number() over (partition by recording order by sum(samples) desc, data_type, type_id) = 1
+       or row_number() over (partition by recording order by sum(samples) desc, min(data_type), type_id) = 1
 ),
 sampled as (
   select type_id, member as data_member, sum(samples) as samples

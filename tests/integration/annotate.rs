@@ -71,7 +71,10 @@ fn the_hottest_function_has_a_row_for_every_instruction() {
         "select distinct symbol, inlined from annotate(symbol => 'partition')",
         &["partition,"],
     );
-    place.gives("select count(*) from annotate(dso => 'other')", &["0"]);
+    place
+        .run(&["-q", "annotate", "-p", "dso=other"])
+        .ok()
+        .says("no samples in such a function");
 }
 
 #[test]

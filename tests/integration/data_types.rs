@@ -58,6 +58,7 @@ fn check(source: &str, builds: &[&str]) {
         let differences: Vec<_> = found
             .symmetric_difference(&expected)
             .map(|it| (expected.contains(it), it))
+            .filter(|(_, it)| !it.ends_with('?') && !expected.contains(&format!("{it}?")))
             .collect();
         assert!(
             differences.is_empty(),
@@ -167,5 +168,53 @@ fn false_sharing_on_the_heap_has_the_names_of_members() {
                 "24,48,name,char[48],0,0,0,reaches into line 1",
             ],
         );
+    }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_late_sample_has_the_member_of_the_addition_before_it_under_any_typedef() {
+    const PAGE_FAULTS: u64 = 2;
+    let place = Place::new();
+    let add = "{ __asm__(\"add %1, %0; inc %0\" : \"+r\"(sum) : \"m\"(it->b)); return sum; }";
+    place.put(
+        "app.c",
+        format!(
+            "typedef struct pair {{ long a, b; }} pair_t; int main(void) {{}}
+             long plain(struct pair *it, long sum) {add} long aliased(pair_t *it, long sum) {add}"
+        ),
+    );
+    place
+        .sh("cc -O2 -g -fno-ipa-icf -fcf-protection=none -Wl,--build-id -o app app.c")
+        .ok();
+    let events = [
+        event("cpu-clock", 0),
+        Event {
+            config: PAGE_FAULTS,
+            ..event("page-faults", 0)
+        },
+    ];
+    let (mut writer, code) = with_app(&place, &events, &["plain", "aliased"].into());
+    for address in code.into_iter().flatten() {
+        (0..2).for_each(|event| {
+            writer.sample(Sample {
+                event,
+                ..sample(5, APP, address)
+            })
+        });
+    }
+    place.put("perf.data", writer.file());
+    place.gives(
+        "select distinct event, mnemonic, data_member from samples where data_type is not null order by all",
+        &["cpu-clock,add,b", "cpu-clock,inc,b", "page-faults,add,b"],
+    );
+    place.gives(
+        "select count(distinct data_type), count(distinct type_id) from samples",
+        &["2,1"],
+    );
+    place.gives("select samples from data_types", &["4", "2"]);
+    for name in ["pair", "pair_t"] {
+        let layout = format!("select data_type, samples from type_layout(data_type => '{name}')");
+        place.gives(&layout, &["struct pair,0", "struct pair,6"]);
     }
 }

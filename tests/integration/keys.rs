@@ -159,7 +159,7 @@ fn the_grouped_scan_is_chosen() {
         assert!(is_grouped(&format!("select * from {query}")), "{query}");
     }
     assert!(is_grouped(
-        "select data_symbol, sum(weight), count(distinct tid) from (select * from mem_samples) m group by 1"
+        "select data_symbol, sum(weight), avg(weight), count(distinct tid) from (select * from mem_samples) m group by 1"
     ));
     assert!(!is_grouped(
         "select comm, median(period) from samples group by 1"

@@ -18,12 +18,13 @@ fn seeded(cases: u32) -> Config {
 }
 
 /// Braces mark where a table is read, so that the same statement can run with and without pushdown.
-const STATEMENTS: [&str; 9] = [
+const STATEMENTS: [&str; 10] = [
     "select * from {samples} where tid = TID and time between 3000 and TIME",
     "select time, sample_id, comm from {samples} where event <> 'mem' order by time, sample_id limit 50",
     "select comm, symbol, count(*), count(addr), sum(period), sum(period * 2), min(cpu), count(distinct tid) from {samples} group by 1, 2 order by 1, 2",
     "select count(*), sum(weight), sum(period) filter (where symbol = 'sort') from {samples} where elapsed < TIME and dso = 'demo'",
     "select count(*), sum(period) from {samples} where tid = 99",
+    "select tid, avg(weight), avg(weight) filter (where cpu > 1), count(weight), sum(weight), avg(period), avg(cpu), max(cpu) from {samples} group by 1 order by 1",
     "select symbol, inlined, sum(period), sum(depth), count(*) from {frames} where tid = TID group by 1, 2 order by 1, 2",
     "select symbol, source_line, count(*) from {frames} where not inlined and not repeated group by 1, 2 order by 1, 2",
     "select stack_id, line_id, level, count(*) from {mem_samples} where local_hitm or is_store group by 1, 2, 3 order by 1, 2, 3",

@@ -1,4 +1,5 @@
-// Each function reaches members in one way. After `//=` comes every member that its instructions touch.
+// Each function reaches members in one way. After `//=` comes every member that its instructions touch,
+// with a `?` if it may go unnamed.
 #include <stdlib.h>
 
 #define CASE __attribute__((noinline, used))
@@ -22,6 +23,7 @@ struct order {
 };
 
 struct customer { long visits; struct price credit; char name[]; };
+struct counts { int bytes[128], letters[26]; };
 struct header { long kind, length; };
 
 struct order orders[1000];
@@ -49,6 +51,10 @@ CASE long by_index(struct order *all, long index) { return all[index].price.tax;
 CASE long inside_arrays(struct order *order, int slot, long cpu) {
     return order->slots[slot] * order->slots[2] + order->per_cpu[cpu].misses;
 }
+
+// Where the compiler folds the constant, the offset lies among `bytes`, and nothing is named.
+//= struct counts: letters[]?
+CASE int from_a_letter(struct counts *counts, long letter) { return counts->letters[letter - 'a']; }
 
 //= struct customer: credit.tax; struct order: customer, next
 CASE long through_pointers(struct order *order) { return order->next->next->customer->credit.tax; }
@@ -88,6 +94,10 @@ CASE long calling_a_member(struct order *order) { return order->rate(1) + 1; }
 // What lies after a header is not another header.
 //=
 CASE long by_a_cast(struct header *header) { return ((struct order *)header)->price.net; }
+
+// Nor is what follows it an array of headers.
+//=
+CASE long after_a_header(struct header *header, long index) { return ((struct price *)(header + 1))[index].tax; }
 
 // Either member may be meant.
 //=

@@ -22,6 +22,9 @@ CASE long along_a_range(const Price *first, const Price *end) {
     return sum;
 }
 
+//= struct Price: net
+CASE long by_a_typedef(std::vector<Price>::const_pointer price) { return price->net; }
+
 //= Book: sold._M_i
 CASE long atomically(Book *book) { return book->sold.fetch_add(1, std::memory_order_relaxed); }
 

@@ -8,7 +8,7 @@ use perf_recording::{
     format::bytes::hex,
     progress::Progress,
     recording::Recording,
-    resolve::resolver::Resolver,
+    resolve::{instructions::type_id, resolver::Resolver},
     symbols::{
         code::{disassembly::InstructionText, instruction::Instruction},
         dwarf::debug_info::SourceFrame,
@@ -113,7 +113,7 @@ fn code_columns() -> [C; 13] {
     ]
 }
 
-fn debug_columns() -> [C; 7] {
+fn debug_columns() -> [C; 9] {
     [
         C::text("source_file", "Its source file", |_, row| {
             row.positions().first()?.file.as_deref()
@@ -140,6 +140,12 @@ fn debug_columns() -> [C; 7] {
         }),
         C::string("data_member", code::DATA_MEMBER, |_, row| {
             row.function.data_access(row.index)?.member
+        }),
+        C::string("data_path", code::DATA_PATH, |_, row| {
+            row.function.data_access(row.index)?.path
+        }),
+        C::id("type_id", code::TYPE_ID, |_, row| {
+            Some(type_id(&row.function.data_access(row.index)?.data_type))
         }),
     ]
 }

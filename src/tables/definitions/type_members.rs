@@ -16,7 +16,9 @@ pub fn table() -> Table {
             Some(type_id(kind))
         })
         .looked_up(),
-        C::text("data_type", "Its name", |_, (kind, _)| Some(&kind.name)),
+        C::text("data_type", "Its name, without typedefs", |_, (kind, _)| {
+            Some(&kind.own_name)
+        }),
         C::int("type_size", "Its bytes", |_, (kind, _)| kind.size),
         C::text(
             "data_member",

@@ -48,8 +48,11 @@ impl Stage {
         keys.retain(|key| key.0 != Key::Constant);
         keys.sort_unstable();
         keys.dedup();
+        if keys.contains(&(Key::Operand, None)) {
+            keys.retain(|key| key.0 != Key::Location);
+        }
         let is_active = is_wanted
-            && keys.len().max(summed) <= Keys::MAX
+            && keys.len() + summed <= Keys::MAX
             && keys.iter().all(|key| key.0 != Key::Row);
         Self {
             keys,
@@ -63,7 +66,12 @@ impl Stage {
         if !self.is_active {
             return Some(tally);
         }
-        let keys = builder.keys(&self.keys, &mut tally.rows);
+        let mut keys = builder.keys(&self.keys, &mut tally.rows);
+        // A summed column is NULL in all rows of a group or in none, so its values can still be counted.
+        for (place, sums) in (self.keys.len()..).zip(&tally.sums) {
+            let unknown = sums.iter().enumerate().filter(|(_, sum)| sum.is_none());
+            unknown.for_each(|(row, _)| keys.set(row, place, None));
+        }
         self.groups.add(&tally, &keys);
         (self.groups.len() > MAX_GROUPS).then(|| {
             self.is_active = self.groups.pays();
@@ -126,7 +134,7 @@ impl<'a> Worker<'a> {
         let looked_up = columns.iter().position(|column| column.info.is_looked_up);
         resolver.passages = looked_up
             .and_then(|column| job.wanted_ids(column, resolver.slot))
-            .map(Passages::new);
+            .map(|functions| Passages::new(resolver.recording, functions));
         let is_by_passage = resolver.passages.is_some()
             && (needed.iter().map(|column| info(column)))
                 .all(|it| !it.is_per_item || it.is_by_passage);

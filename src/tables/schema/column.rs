@@ -322,7 +322,7 @@ impl<T: 'static> Column<T> {
         self.info.is_by_passage = key == Key::Frame;
         self.info.is_costly = matches!(
             key,
-            Key::Location | Key::Stack | Key::Labels | Key::Frame | Key::Data
+            Key::Location | Key::Operand | Key::Stack | Key::Labels | Key::Frame | Key::Data
         );
         self
     }

@@ -35,6 +35,7 @@ pub enum ScanMode {
     /// One partition per recording, by time and then as written.
     TimeOrder,
     /// Rows that agree in every other column may come as one, with their count and with these columns summed.
+    /// They also agree in which of those are NULL.
     Grouped { summed: Vec<usize> },
 }
 

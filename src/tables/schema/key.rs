@@ -20,6 +20,8 @@ pub enum Key {
     DataSource,
     /// Where the ip lies.
     Location,
+    /// The same, and whether the sample came late.
+    Operand,
     /// Where the data address lies, in the binary that owns it if there is one.
     Data,
     Stack,
@@ -80,6 +82,9 @@ impl Key {
             Self::Cgroup => each!(|row| recording.cgroup_id(row)),
             Self::DataSource => each!(|row| recording.field(row, Field::DataSource)),
             Self::Location => each!(|row| r.location(row).map(u64::from)),
+            Self::Operand => each!(|row| r
+                .location(row)
+                .map(|at| u64::from(at) << 1 | u64::from(recording.has_skid(row)))),
             Self::Data => each!(|row| r.data_owner(row).map(u64::from)),
             Self::Stack => {
                 find_stacks(r, rows);

@@ -76,14 +76,16 @@ fn members_are_those_that_perf_names() {
             ))
         };
         let theirs: BTreeMap<_, _> = report.lines().filter_map(row).collect();
-        // perf also gives any instruction after an addition that addition's member.
         let ours = lab.cells(
             "perf.data",
-            "select distinct symbol || '+' || hex(symbol_offset), data_type, data_member from samples \
-             where dso = 'app' and instruction like '%(%' and mnemonic <> 'lea' and mnemonic not like 'nop%'",
+            "select distinct symbol || '+' || hex(symbol_offset), data_type, data_member, instruction from samples where dso = 'app'",
         );
+
         for cells in ours {
-            if let Some([kind, member]) = theirs.get(&cells[0]) {
+            // perf passes a member on through any number of additions.
+            let is_ours_to_name =
+                !cells[2].is_empty() || (cells[3].contains('(') && !cells[3].starts_with("lea"));
+            if let Some([kind, member]) = theirs.get(&cells[0]).filter(|_| is_ours_to_name) {
                 // It stops at a base class and at an enum.
                 assert!(
                     cells[1] == *kind && cells[2].starts_with(member),

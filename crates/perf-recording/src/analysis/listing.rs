@@ -144,7 +144,9 @@ impl Listing {
 
     pub fn data_access(&self, index: usize) -> Option<DataAccess> {
         match &self.maker {
-            Maker::Compiler(binary) => binary.data_access(self.instructions[index].address),
+            Maker::Compiler(binary) => binary
+                .data_access(self.instructions[index].address)
+                .filter(|it| !it.is_of_previous),
             Maker::Runtime(..) => None,
         }
     }

@@ -3,9 +3,9 @@
 use super::{
     bytes::Endian,
     uapi::{
-        PERF_SAMPLE_BRANCH_ANY, PERF_SAMPLE_BRANCH_CALL_STACK, PERF_SAMPLE_BRANCH_COUNTERS,
-        PERF_SAMPLE_BRANCH_HW_INDEX, PERF_TYPE_HARDWARE, PERF_TYPE_HW_CACHE, PERF_TYPE_SOFTWARE,
-        PERF_TYPE_TRACEPOINT,
+        PERF_COUNT_SW_TASK_CLOCK, PERF_SAMPLE_BRANCH_ANY, PERF_SAMPLE_BRANCH_CALL_STACK,
+        PERF_SAMPLE_BRANCH_COUNTERS, PERF_SAMPLE_BRANCH_HW_INDEX, PERF_TYPE_BREAKPOINT,
+        PERF_TYPE_HARDWARE, PERF_TYPE_HW_CACHE, PERF_TYPE_SOFTWARE, PERF_TYPE_TRACEPOINT,
     },
 };
 
@@ -80,6 +80,15 @@ impl Attr {
 
     pub fn precise_level(&self) -> u64 {
         self.endian.bit_field(self.flags, 15, 2)
+    }
+
+    /// Whether it is a clock or a hardware counter, and not something that the kernel notes as it happens.
+    pub fn interrupts(&self) -> bool {
+        match self.kind {
+            PERF_TYPE_SOFTWARE => self.config <= PERF_COUNT_SW_TASK_CLOCK,
+            PERF_TYPE_TRACEPOINT | PERF_TYPE_BREAKPOINT => false,
+            _ => true,
+        }
     }
 
     pub fn is_tracepoint(&self) -> bool {

@@ -70,6 +70,9 @@ pub const PERF_TYPE_HARDWARE: u32 = 0;
 pub const PERF_TYPE_SOFTWARE: u32 = 1;
 pub const PERF_TYPE_TRACEPOINT: u32 = 2;
 pub const PERF_TYPE_HW_CACHE: u32 = 3;
+pub const PERF_TYPE_BREAKPOINT: u32 = 5;
+
+pub const PERF_COUNT_SW_TASK_CLOCK: u64 = 1;
 
 // An attr's `sample_type`.
 pub const PERF_SAMPLE_IP: u64 = 1;

@@ -459,6 +459,16 @@ impl Recording {
         }
     }
 
+    /// Whether the sample was taken by an interrupt, which comes only after the instruction that caused it.
+    #[inline]
+    pub fn has_skid(&self, row: &Row) -> bool {
+        self.sample(row).is_some_and(|sample| {
+            sample.layout.attr.interrupts()
+                && !sample.is_precise()
+                && !sample.layout.has(Field::DataSource)
+        })
+    }
+
     pub fn cgroup_id(&self, row: &Row) -> Option<u64> {
         self.off_cpu(row)
             .map_or_else(|| self.field(row, Field::Cgroup), |blocked| blocked.cgroup)

@@ -15,7 +15,7 @@ use crate::{
         sample::Field,
         uapi::{PERF_CONTEXT_KERNEL, PERF_CONTEXT_MAX, PERF_CONTEXT_USER},
     },
-    recording::row::Row,
+    recording::{Recording, row::Row},
 };
 
 const CACHE_BITS: u32 = 12;
@@ -36,16 +36,19 @@ pub struct Passages {
     recent: Box<[(Space, u64, bool); 1 << CACHE_BITS]>,
     numbers: HashMap<Vec<u64>, u32>,
     hits: Vec<u64>,
+    /// There, every chain is mended.
+    is_powerpc: bool,
 }
 
 impl Passages {
     /// `functions` are ids from [`function_id`].
-    pub fn new(functions: HashSet<u64>) -> Self {
+    pub fn new(recording: &Recording, functions: HashSet<u64>) -> Self {
         Self {
             functions,
             recent: Box::new([(Space::NOWHERE, 0, false); _]),
             numbers: HashMap::default(),
             hits: Vec::new(),
+            is_powerpc: recording.metadata.features.is_powerpc(),
         }
     }
 
@@ -120,7 +123,7 @@ impl Passages {
             is_return = word < PERF_CONTEXT_MAX;
         }
         // Mending a chain can drop frames, and adds none but the ip.
-        let is_mended = leaf != Some((own, ip)) || recording.metadata.features.is_powerpc();
+        let is_mended = leaf != Some((own, ip)) || self.is_powerpc;
         if self.hits.is_empty() && !(is_mended && self.is_hit(locations, own, ip)) {
             return Some(Passage::Nowhere);
         }

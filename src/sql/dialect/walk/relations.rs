@@ -264,7 +264,14 @@ impl<'a> Rewriter<'a> {
                 .flat_map(|table| &table.columns);
             let units = columns.filter_map(|column| Some((column.name.to_string(), column.unit?)));
             self.sources.units.extend(units);
-            self.sources.tables.push(full_name.clone());
+            // A saved query that says what it needs may do without the other tables that it reads.
+            if self
+                .expanding
+                .iter()
+                .all(|(query, _)| query.needs.is_none())
+            {
+                self.sources.tables.push(full_name.clone());
+            }
             self.sources.relations.push(reference);
             let Some(narrowed) = self.narrowed(&full_name, &full_name) else {
                 return Ok(());

@@ -9,14 +9,14 @@ use datafusion::{
     arrow::datatypes::{DataType, FieldRef},
     common::{Column, DFSchema, TableReference, tree_node::Transformed},
     error::Result,
-    functions_aggregate::sum::sum_udaf,
+    functions_aggregate::{count::count_udaf, sum::sum_udaf},
     logical_expr::{
         Aggregate, Expr, ExprSchemable, LogicalPlan, Projection, expr::AggregateFunction, lit, when,
     },
     optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule},
 };
 
-use super::weights::{Weighted, weighted};
+use super::weights::{Weighted, as_summand, weighted};
 use crate::sql::functions::stand_ins::{narrow, widen};
 
 /// Aggregates whose answer a repeated row does not change.
@@ -89,6 +89,7 @@ fn group_in_scan(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
     }) else {
         return Ok(None);
     };
+    let (calls, counts_of_means) = without_means(calls, aggregate);
     let summands = summands(&groups, &calls, aggregate.input.schema());
     let Some(Weighted {
         plan: input,
@@ -126,6 +127,13 @@ fn group_in_scan(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
         {
             value = narrow().call(vec![value, lit(0i64)]);
         }
+        if let Some(count) = counts_of_means
+            .iter()
+            .find(|(mean, _)| group_count + mean == place)
+        {
+            let count = Expr::Column(Column::new_unqualified(name(group_count + count.1)));
+            value = value / count.cast_to(&DataType::Float64, &inner.schema)?;
+        }
         // A sum of no rows is NULL, where a count is 0.
         if place
             .checked_sub(group_count)
@@ -147,16 +155,48 @@ fn group_in_scan(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
     )?)))
 }
 
-/// For each call, the column that it adds up, if the aggregate does nothing else with that column.
+/// Turns each mean of doubles into a sum, and adds a count at the end. Also gives the places of each such pair.
+fn without_means(
+    mut calls: Vec<AggregateFunction>,
+    aggregate: &Aggregate,
+) -> (Vec<AggregateFunction>, Vec<(usize, usize)>) {
+    let mut pairs = Vec::new();
+    let results = &aggregate.schema.fields()[aggregate.group_expr.len()..];
+    for (place, result) in results.iter().enumerate() {
+        let call = &mut calls[place];
+        if call.func.name() == "avg"
+            && !call.params.distinct
+            && *result.data_type() == DataType::Float64
+        {
+            let count = AggregateFunction {
+                func: count_udaf(),
+                ..call.clone()
+            };
+            call.func = sum_udaf();
+            pairs.push((place, calls.len()));
+            calls.push(count);
+        }
+    }
+    (calls, pairs)
+}
+
+/// For each call, the column that it adds up, if the aggregate does nothing else with that column but count it.
 fn summands(groups: &[Expr], calls: &[AggregateFunction], input: &DFSchema) -> Vec<Option<Column>> {
     let added_place = |call: &AggregateFunction| {
         let (_, place) = ADDING
             .into_iter()
             .find(|(name, _)| *name == call.func.name() && !call.params.distinct)?;
-        call.params.args.get(place)?.try_as_col().map(|_| place)
+        as_summand(call.params.args.get(place)?).map(|_| place)
     };
     let other_arguments = calls.iter().flat_map(|call| {
-        let added = added_place(call);
+        let is_count = call.func.name() == "count" && !call.params.distinct;
+        let counted = call
+            .params
+            .args
+            .first()
+            .and_then(as_summand)
+            .filter(|_| is_count);
+        let added = added_place(call).or(counted.map(|_| 0));
         let arguments = call.params.args.iter().enumerate();
         arguments
             .filter_map(move |(place, argument)| (Some(place) != added).then_some(argument))
@@ -170,7 +210,7 @@ fn summands(groups: &[Expr], calls: &[AggregateFunction], input: &DFSchema) -> V
         .map(|key| input.maybe_index_of_column(key))
         .collect();
     let summand = |call: &AggregateFunction| {
-        let column = call.params.args[added_place(call)?].try_as_col()?;
+        let column = as_summand(&call.params.args[added_place(call)?])?;
         (!keys.contains(&input.maybe_index_of_column(column))).then(|| column.clone())
     };
     calls.iter().map(summand).collect()

@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use datafusion::{
+    arrow::datatypes::DataType,
     common::{
         Column,
         tree_node::{Transformed, TreeNode},
@@ -29,6 +30,14 @@ pub struct Weighted {
 /// `summands` are columns of `plan` that are only added up. `None` if no scan can be grouped.
 pub fn weighted(plan: &LogicalPlan, summands: Vec<Option<Column>>) -> Option<Weighted> {
     descend(plan, summands, false)
+}
+
+/// The column that `expr` is, perhaps as a double. The sum of the one is that of the other.
+pub fn as_summand(expr: &Expr) -> Option<&Column> {
+    match expr {
+        Expr::Cast(cast) if *cast.field.data_type() == DataType::Float64 => cast.expr.try_as_col(),
+        other => other.try_as_col(),
+    }
 }
 
 /// The places of the inputs whose rows pass through `plan`. An outer join invents rows on its other side.
@@ -109,7 +118,7 @@ fn summands_below(
     let mut readers = plan.expressions();
     if matches!(plan, LogicalPlan::Projection(_)) {
         for place in summands.iter().flatten().filter_map(place_of) {
-            if matches!(readers[place].clone().unalias(), Expr::Column(_)) {
+            if as_summand(&readers[place].clone().unalias()).is_some() {
                 readers[place] = Expr::default();
             }
         }
@@ -119,7 +128,7 @@ fn summands_below(
         let column = match plan {
             LogicalPlan::Projection(projection) => {
                 let expr = projection.expr[place_of(&summand)?].clone().unalias();
-                expr.try_as_col()?.clone()
+                as_summand(&expr)?.clone()
             }
             LogicalPlan::SubqueryAlias(_) => {
                 Column::from(input.schema().qualified_field(place_of(&summand)?))

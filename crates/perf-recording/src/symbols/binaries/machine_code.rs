@@ -14,7 +14,7 @@ use crate::{
         names::demangle::demangle,
         search::sources::{Compiled, NoSource, SourceFile},
         types::{
-            data_types::{DataAccess, DataType, DataTypes, Image},
+            data_types::{DataAccess, DataType, DataTypes, Image, may_touch_data},
             layout::Field,
         },
     },
@@ -114,6 +114,9 @@ impl Binary {
 
     /// What the memory operand of the instruction at `address` touches.
     pub fn data_access(&self, address: u64) -> Option<DataAccess> {
+        let function = self
+            .function_code(address)
+            .filter(|code| may_touch_data(code, address))?;
         self.with_data_types(|types| {
             let image = Image {
                 elf: self.code()?,
@@ -121,7 +124,7 @@ impl Binary {
                 got: self.got(),
                 unwind_tables: self.unwind_tables(),
             };
-            types.access(image, &self.function_code(address)?, address)
+            types.access(image, &function, address)
         })
     }
 

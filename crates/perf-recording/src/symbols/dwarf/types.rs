@@ -37,7 +37,17 @@ pub struct Type {
     /// The entry by which it was named, which may be a typedef, and the one that defines it.
     named: EntryId,
     bare: EntryId,
-    is_vector_buffer: bool,
+    /// The entry that gives it its own name, which for an anonymous struct is the last typedef.
+    own_name: EntryId,
+    container: Option<Container>,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Container {
+    /// Its pointer is declared to be to bytes.
+    VectorBuffer,
+    /// Its pointer is to the end of an element.
+    HashBucket,
 }
 
 pub struct Member {
@@ -73,6 +83,16 @@ fn unwrapped(entry: DebugEntry, is_skipped: impl Fn(DwTag) -> bool) -> Option<De
         entry = entry.follow(DW_AT_type)?;
     }
     None
+}
+
+fn last_typedef(named: DebugEntry) -> Option<EntryId> {
+    let chain = std::iter::successors(Some(named), |entry| {
+        unwrapped(entry.follow(DW_AT_type)?, is_qualifier)
+    });
+    let typedefs = chain
+        .take(MAX_DEPTH)
+        .take_while(|entry| entry.tag() == DW_TAG_typedef);
+    typedefs.last().map(|entry| entry.id())
 }
 
 fn array_length(range: &DebugEntry) -> Option<u64> {
@@ -127,15 +147,16 @@ impl Types {
         let named = unwrapped(definitions.entries.get(entry)?, is_qualifier)?;
         let is_alias = |tag| is_qualifier(tag) || tag == DW_TAG_typedef;
         let mut bare = unwrapped(named.clone(), is_alias)?;
+        let language = || named.unit.language();
+        let is_c = || {
+            matches!(
+                language(),
+                Some(DW_LANG_C | DW_LANG_C89 | DW_LANG_C99 | DW_LANG_C11 | DW_LANG_C17)
+            )
+        };
         if bare.has(DW_AT_declaration) {
             // C cannot look into a type that it has not seen defined, so the search would be in vain.
-            let is_c = |it| {
-                matches!(
-                    it,
-                    DW_LANG_C | DW_LANG_C89 | DW_LANG_C99 | DW_LANG_C11 | DW_LANG_C17
-                )
-            };
-            (!bare.unit.language().is_some_and(is_c)).then_some(())?;
+            (!is_c()).then_some(())?;
             bare = (definitions.entries).get(definitions.record_declared_by(bare.id())?)?;
         }
         let mut size = bare.number(DW_AT_byte_size);
@@ -149,12 +170,25 @@ impl Types {
             _ => size.map(|_| Shape::Scalar)?,
         };
         let name = bare.name().ok_or(bare.id());
+        let own_name = match name {
+            Ok(_) => bare.id(),
+            Err(_) => last_typedef(named.clone()).unwrap_or(bare.id()),
+        };
+        // C++ libraries have names such as `value_type` for whatever they hold. A unit that dwz made has no language.
+        let keeps_typedef = shape != Shape::Record || is_c() || language().is_none();
         Some(self.add(Type {
             shape,
             size,
-            is_vector_buffer: name.as_ref().is_ok_and(|name| name.starts_with("RawVec<")),
+            container: match name.as_deref().ok().and_then(|name| name.split_once('<')) {
+                Some(("RawVec", _)) => Some(Container::VectorBuffer),
+                Some(("Bucket", _)) if language() == Some(DW_LANG_Rust) => {
+                    Some(Container::HashBucket)
+                }
+                _ => None,
+            },
+            own_name,
             identity: FixedState::default().hash_one((name, size)),
-            named: named.id(),
+            named: if keeps_typedef { named.id() } else { own_name },
             bare: bare.id(),
         }))
     }
@@ -172,7 +206,8 @@ impl Types {
                 identity: FixedState::default().hash_one((element.identity, length)),
                 named: array.id(),
                 bare: array.id(),
-                is_vector_buffer: false,
+                own_name: array.id(),
+                container: None,
             });
         }
         Some(kind)
@@ -234,29 +269,32 @@ impl Types {
         })
     }
 
-    /// A record by its own name, if it has one.
+    /// A record by its own name, or else by the typedef that gives it one.
     pub fn without_typedef(&mut self, kind: TypeId) -> TypeId {
-        let Type { shape, bare, .. } = self.get(kind);
-        let is_named = || {
-            self.definitions
-                .entries
-                .get(bare)
-                .is_some_and(|entry| entry.has(DW_AT_name))
-        };
-        (shape == Shape::Record && is_named())
-            .then(|| self.of(bare))
+        let Type {
+            shape, own_name, ..
+        } = self.get(kind);
+        (shape == Shape::Record)
+            .then(|| self.of(own_name))
             .flatten()
             .unwrap_or(kind)
     }
 
-    /// For the buffer of a Rust vector, whose pointer is to bytes, the type of its elements.
-    pub fn vector_element(&mut self, record: TypeId) -> Option<TypeId> {
-        self.get(record).is_vector_buffer.then_some(())?;
-        let definitions = Arc::clone(&self.definitions);
-        let entry = definitions.entries.get(self.get(record).bare)?;
-        let mut children = entry.children().into_iter();
-        let first = children.find(|child| child.tag() == DW_TAG_template_type_parameter)?;
-        self.of(first.reference(DW_AT_type)?)
+    /// What the pointer in one of Rust's containers leads to, where its declared type would mislead.
+    pub fn true_pointee(&mut self, record: TypeId) -> Option<Option<TypeId>> {
+        match self.get(record).container? {
+            Container::HashBucket => Some(None),
+            Container::VectorBuffer => {
+                let definitions = Arc::clone(&self.definitions);
+                let mut children = definitions
+                    .entries
+                    .get(self.get(record).bare)?
+                    .children()
+                    .into_iter();
+                let first = children.find(|child| child.tag() == DW_TAG_template_type_parameter)?;
+                Some(self.of(first.reference(DW_AT_type)?))
+            }
+        }
     }
 
     /// As perf spells it: `struct order`, a typedef's or a class's bare name, `char*`.

@@ -33,8 +33,16 @@ struct Walk<'a, 'b> {
     has_frame: bool,
 }
 
-/// For each instruction, the readings of its memory operand, best first. `None` if the values do not settle.
-pub fn targets(interpreter: &mut Interpreter) -> Option<Vec<Vec<Target>>> {
+#[derive(Default)]
+pub struct Operand {
+    /// Its readings, best first.
+    pub targets: Vec<Target>,
+    /// Whether the instruction has none of its own, and this is that of the arithmetic before it.
+    pub is_of_previous: bool,
+}
+
+/// For each instruction, its memory operand. `None` if the values do not settle.
+pub fn operands(interpreter: &mut Interpreter) -> Option<Vec<Operand>> {
     let (instructions, steps) = (interpreter.instructions, interpreter.steps);
     let stack_pointer = interpreter.convention.stack_pointer;
 
@@ -165,24 +173,30 @@ impl Walk<'_, '_> {
         }
     }
 
-    fn collect(self) -> Vec<Vec<Target>> {
-        let (mut targets, mut state) = (Vec::<Vec<Target>>::new(), State::unknown());
+    fn collect(self) -> Vec<Operand> {
+        let (mut operands, mut state) = (Vec::<Operand>::new(), State::unknown());
         for (index, instruction) in self.instructions.iter().enumerate() {
             if self.states[index].is_some() {
                 state = self.entered(index);
             }
             self.interpreter.learn(&mut state, index);
-            // A sample of a comparison that ran as one with its jump has the jump's address.
-            let is_fused = matches!(instruction.flow, Flow::Branch(_))
-                && self.states[index].is_none()
-                && self.steps[index - 1].fuses_with_branch;
-            targets.push(match self.steps[index].access {
-                Some((address, size)) => self.interpreter.targets(&state, index, address, size),
-                None if is_fused => targets[index - 1].clone(),
-                None => Vec::new(),
+            let follows_arithmetic = self.states[index].is_none()
+                && self.steps[index - 1].fuses_with_branch
+                && self.steps[index - 1].access.is_some();
+            operands.push(match (self.steps[index].access, instruction.flow) {
+                (Some((address, size)), _) => Operand {
+                    targets: self.interpreter.targets(&state, index, address, size),
+                    is_of_previous: false,
+                },
+                // A sample of a comparison that ran as one with its jump has the jump's address, however precise it is.
+                (None, flow @ (Flow::Branch(_) | Flow::Next)) if follows_arithmetic => Operand {
+                    targets: operands[index - 1].targets.clone(),
+                    is_of_previous: flow == Flow::Next,
+                },
+                _ => Operand::default(),
             });
             self.interpreter.execute(&mut state, index);
         }
-        targets
+        operands
     }
 }

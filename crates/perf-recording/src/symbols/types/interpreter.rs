@@ -118,22 +118,26 @@ impl Interpreter<'_> {
     }
 
     fn sum(&self, sum: Sum, value_of: impl Fn(Register) -> Value) -> Value {
-        let base = if sum.is_address {
-            Base::Image
-        } else {
-            Base::Zero
+        let is_fixed = self.program.is_fixed_address(sum.constant);
+        let from = |base| {
+            let mut terms = sum
+                .terms
+                .into_iter()
+                .flatten()
+                .map(|(it, factor)| value_of(it).times(factor));
+            // Pointers come first, so that a negative constant counts from them and is not taken for part of an index.
+            let mut terms = [terms.next(), terms.next()];
+            terms.sort_by_key(|term| !term.flatten().is_some_and(Value::is_pointer));
+            (terms.into_iter().flatten())
+                .try_fold(Value::exact(base, sum.constant), |total, term| {
+                    total.plus(term?)
+                })
         };
-        let mut terms = sum.terms.into_iter().flatten();
-        let add = |total: Value, (register, factor)| total.plus(value_of(register).times(factor)?);
-        match terms.try_fold(Value::exact(base, sum.constant), add) {
-            Some(total) if !total.is_pointer() && self.program.is_fixed_address(sum.constant) => {
-                Value {
-                    base: Base::Image,
-                    ..total
-                }
-            }
-            total => total.unwrap_or(Value::UNKNOWN),
-        }
+        let in_image = (sum.is_address || is_fixed)
+            .then(|| from(Base::Image))
+            .flatten();
+        (in_image.or_else(|| from(Base::Zero).filter(|_| !sum.is_address)))
+            .unwrap_or(Value::UNKNOWN)
     }
 
     fn target(&self, state: &State, index: usize, value: Value, size: u64) -> Option<Target> {

@@ -13,6 +13,9 @@ const MAX_VISITS: usize = 4096;
 /// With more members that fit, only the part of the path that they share is given.
 const MAX_ALTERNATIVES: usize = 4;
 
+/// How many elements into an array that is a variable an index may start, as in an unrolled loop.
+const MAX_FOLDED: u64 = 7;
+
 /// An access at `offset`, plus an unknown multiple of `stride`.
 #[derive(Debug, Clone, Copy)]
 pub struct Spot {
@@ -85,9 +88,8 @@ pub fn through_pointer(types: &mut Types, kind: TypeId, spot: Spot) -> Option<To
         Shape::Scalar | Shape::Pointer(_) if steps_by_elements && in_element.offset == 0 => {
             in_object(types, kind, in_element)
         }
-        // What lies after a struct can as well be the rest of a larger one, so the member must fit exactly.
-        Shape::Record | Shape::Array(..) if steps_by_elements && spot.stride != 0 => {
-            in_object(types, kind, in_element).filter(|touch| is_inside || touch.is_whole())
+        Shape::Record | Shape::Array(..) if steps_by_elements && is_inside => {
+            in_object(types, kind, in_element)
         }
         _ if is_inside => in_object(types, kind, spot),
         _ => None,
@@ -103,6 +105,7 @@ pub fn in_object(types: &mut Types, kind: TypeId, spot: Spot) -> Option<Touch> {
         found: Vec::new(),
         visits: 0,
         has_met_doubt: false,
+        next: Next::Unknown,
     };
     find(&mut search, kind, spot).or_else(|| {
         // The first element of `array[i - 1]` would lie just before the array.
@@ -114,12 +117,14 @@ pub fn in_object(types: &mut Types, kind: TypeId, spot: Spot) -> Option<Touch> {
 
 fn find(search: &mut Search, kind: TypeId, spot: Spot) -> Option<Touch> {
     search.steps.clear();
+    search.next = Next::Unknown;
     let (mut kind, mut offset, mut stride) = (kind, u64::try_from(spot.offset).ok()?, spot.stride);
     while let Shape::Array(element, length) = search.types.get(kind).shape {
         (offset, stride) = search.enter_array(element, length, offset, stride)?;
         kind = element;
     }
     let indexes = std::mem::take(&mut search.steps);
+    search.next = Next::Other;
     search.visit(kind, offset, stride, None, 0);
     let mut paths = std::mem::take(&mut search.found);
     if search.visits > MAX_VISITS || (paths.is_empty() && stride != 0) {
@@ -146,6 +151,29 @@ fn prefer(paths: &mut Vec<Path>, is_better: impl Fn(&Path) -> bool) {
     }
 }
 
+/// What lies after the part of an object that is being searched.
+#[derive(Clone, Copy, PartialEq)]
+enum Next {
+    /// Another variable.
+    Unknown,
+    /// An array that the stride fits too.
+    FittingArray,
+    Other,
+}
+
+/// Whether an array that `stride` steps through lies in this type, at most `depth` levels down.
+fn has_fitting_array(types: &mut Types, kind: TypeId, stride: u64, depth: usize) -> bool {
+    match types.get(kind).shape {
+        Shape::Array(element, _) => {
+            (types.get(element).size).is_some_and(|size| stride == size)
+                || (depth > 0 && has_fitting_array(types, element, stride, depth - 1))
+        }
+        Shape::Record if depth > 0 => (types.members(kind).iter())
+            .any(|member| has_fitting_array(types, member.kind, stride, depth - 1)),
+        _ => false,
+    }
+}
+
 struct Search<'a> {
     types: &'a mut Types,
     size: u64,
@@ -154,6 +182,7 @@ struct Search<'a> {
     visits: usize,
     /// Whether an index fitted an array, but might be for the next.
     has_met_doubt: bool,
+    next: Next,
 }
 
 impl Search<'_> {
@@ -172,9 +201,15 @@ impl Search<'_> {
         } else {
             gcd(stride, size)
         };
-        // Compilers fold `next[i - 1]` into an offset near the end of what lies before `next`.
-        let is_late = length.is_some_and(|length| length > 1 && index >= length.div_ceil(2));
-        if stride != 0 && left == 0 && is_late {
+        // Compilers fold the constant of `next[i - 3]` into the offset, which then lies in whatever comes before `next`.
+        let is_doubtful = match self.next {
+            Next::Unknown => {
+                index > MAX_FOLDED || length.is_some_and(|it| it > 1 && index >= it.div_ceil(2))
+            }
+            Next::FittingArray => index > 0,
+            Next::Other => false,
+        };
+        if stride != 0 && left == 0 && is_doubtful {
             self.has_met_doubt = true;
             return None;
         }
@@ -182,13 +217,13 @@ impl Search<'_> {
         Some((offset % size, left))
     }
 
-    /// `elements` is what the pointer inside a Rust vector really points at.
+    /// `elements` is what the pointer inside a Rust container really points at, if DWARF is wrong about that.
     fn visit(
         &mut self,
         kind: TypeId,
         offset: u64,
         stride: u64,
-        elements: Option<TypeId>,
+        elements: Option<Option<TypeId>>,
         depth: usize,
     ) {
         self.visits += 1;
@@ -205,7 +240,7 @@ impl Search<'_> {
                 return self.steps.truncate(length);
             }
             _ if stride != 0 => return,
-            Shape::Pointer(target) => Some(elements.or_else(|| self.types.of(target?))),
+            Shape::Pointer(target) => Some(elements.unwrap_or_else(|| self.types.of(target?))),
             Shape::Scalar => None,
         };
         self.found.push(Path {
@@ -220,11 +255,11 @@ impl Search<'_> {
         record: TypeId,
         offset: u64,
         stride: u64,
-        elements: Option<TypeId>,
+        elements: Option<Option<TypeId>>,
         depth: usize,
     ) {
         let (members, length) = (self.types.members(record), self.steps.len());
-        let elements = elements.or_else(|| self.types.vector_element(record));
+        let elements = elements.or_else(|| self.types.true_pointee(record));
         let last_offset = members.iter().map(|member| member.offset).max();
         let found_before = self.found.len();
         for member in members.iter().filter(|member| member.bits.is_none()) {
@@ -236,7 +271,15 @@ impl Search<'_> {
             };
             if Some(within) < self.types.get(member.kind).size || is_open_ended(self.types) {
                 self.steps.extend(member.name.clone().map(PathStep::Member));
+                let mut later = members
+                    .iter()
+                    .filter(|other| stride != 0 && other.offset > member.offset);
+                let outer = self.next;
+                if later.any(|other| has_fitting_array(self.types, other.kind, stride, 2)) {
+                    self.next = Next::FittingArray;
+                }
                 self.visit(member.kind, within, stride, elements, depth + 1);
+                self.next = outer;
                 self.steps.truncate(length);
             }
         }

@@ -111,9 +111,14 @@ impl Value {
             (base, Base::Zero) | (Base::Zero, base) => base,
             _ => return None,
         };
+        let mut offset = self.offset.wrapping_add(other.offset);
+        // An index such as `letter - 'a'` starts at 0, and not before its array.
+        if base == Base::Zero && offset < 0 {
+            offset = offset.checked_rem_euclid(stride).unwrap_or(offset);
+        }
         Some(Self {
             base,
-            offset: self.offset.wrapping_add(other.offset),
+            offset,
             stride,
             label,
             spread: if self.spread == 0 {
