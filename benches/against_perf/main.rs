@@ -1,7 +1,7 @@
 //! Times whole processes beside perf's, on recordings that it makes itself, and looks for cliffs and races.
 //!
 //! `PERF_SQL_PERF=/path/to/perf cargo bench --all-features [-- WORD...]` runs the jobs whose names hold one of the words.
-//! It needs `cc`, a Python with duckdb as `PERF_SQL_PYTHON`,
+//! It needs `cc`, a CPython with debug information and duckdb as `PERF_SQL_PYTHON`,
 //! the right to record tracepoints, and 16 GB in the target folder, where the recordings stay.
 
 mod endurance;
@@ -20,17 +20,23 @@ use self::{
 };
 
 const RUNS: usize = 21;
-/// A slow job is run fewer times, but at least three.
+/// A slow job is run fewer times, but at least three. One that takes over a minute is run once.
 const SECONDS_PER_JOB: f64 = 25.0;
 
 const REPORT: &str = "$PERF report --stdio --no-children -g none --no-inline";
 const INLINED: &str = "$PERF script --inline -F period,ip,sym -i $FILE";
+const TYPES: &str = "REPORT -s type,typeoff -i $FILE";
+/// Without a symbol, perf starts with the hottest function and goes on to the others.
+const ANNOTATE: &str = "$PERF annotate --stdio -n -i $FILE 2>/dev/null";
 /// The name, the recording, our arguments, and perf's command for the same answer.
 fn jobs() -> Vec<(&'static str, &'static str, &'static str, Option<String>)> {
     let grouped = "-c 'select dso, symbol, sum(period) from samples group by 1, 2 order by 3 desc'";
     let csv = "--format csv -c 'select comm, tid, time, period, event, ip, symbol, dso from samples order by time'";
     let sorted = "--memory-limit 256M --format csv -c 'select count(*), max(place) from (select row_number() over (order by total, moment) as place \
         from (select time / 2 as moment, sum(period) as total from samples group by 1))'";
+    let listings = "-c 'select symbol, samples, dso_address, instruction, source_line, source from instructions left join \
+        (select function_id, symbol_offset, count(*) as samples from samples group by 1, 2) using (function_id, symbol_offset) \
+        order by symbol, dso_address'";
     let perf = |command: &str| Some(command.replace("REPORT", REPORT));
     vec![
         (
@@ -82,6 +88,32 @@ fn jobs() -> Vec<(&'static str, &'static str, &'static str, Option<String>)> {
             "memory.data",
             "-q c2c_summary -q c2c -q c2c_detail",
             perf("$PERF c2c report --stdio -i $FILE"),
+        ),
+        ("`annotate`", "flat.data", "-q annotate", perf(ANNOTATE)),
+        (
+            "`annotate`, with the cost of calls",
+            "2m.data",
+            "-q annotate",
+            perf(ANNOTATE),
+        ),
+        (
+            "`annotate` of CPython, every sampled function",
+            "python.data",
+            listings,
+            perf(ANNOTATE),
+        ),
+        (
+            "`annotate` of CPython, one named function",
+            "python.data",
+            "-q annotate -p symbol=_PyEval_EvalFrameDefault",
+            perf(&format!("{ANNOTATE} -s _PyEval_EvalFrameDefault")),
+        ),
+        ("`data_types`", "flat.data", "-q data_types", perf(TYPES)),
+        (
+            "`data_types` of CPython",
+            "python.data",
+            "-q data_types",
+            perf(TYPES),
         ),
         (
             "CSV in time order",
@@ -159,8 +191,12 @@ fn measure(scripts: &[String], file: &str) -> Vec<(f64, i64)> {
         (run.seconds, run.megabytes)
     };
     let round = || scripts.iter().map(once).collect::<Vec<_>>();
-    let count =
-        ((SECONDS_PER_JOB / round().iter().map(|run| run.0).sum::<f64>()) as usize).clamp(3, RUNS);
+    let first = round();
+    let seconds: f64 = first.iter().map(|run| run.0).sum();
+    if seconds > 60.0 {
+        return first;
+    }
+    let count = ((SECONDS_PER_JOB / seconds) as usize).clamp(3, RUNS);
     let rounds: Vec<_> = (0..count).map(|_| round()).collect();
     let summary = |script: usize| {
         let mut runs: Vec<_> = rounds.iter().map(|round| round[script]).collect();

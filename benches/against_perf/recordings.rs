@@ -46,6 +46,8 @@ fn recipe(name: &str) -> String {
         "tiny.data" => format!("{TREE} && $PERF record -q -e cpu-clock -o new ./tree 10"),
         "200k.data" => sampled(22_000),
         "2m.data" => sampled(223_000),
+        // Without a stack, 40.
+        "flat.data" => format!("{TREE} && {}", up_to(78_200, "-m 1024 -c 20000", "./tree 9999999")),
         "20m.data" => sampled(2_230_000),
         "dwarf.data" => dumped(325_000, WORK, "./work 99999"),
         "dwarf-10x.data" => dumped(3_250_000, WORK, "./work 99999"),
@@ -64,6 +66,7 @@ fn recipe(name: &str) -> String {
         "cargo.data" => "$PERF record -q -g -e cpu-clock -F 4000 -o new \
             cargo build -q --offline --release --manifest-path $SOURCE/Cargo.toml --target-dir scratch -p serde_json -p zstd && rm -r scratch"
             .into(),
+        "python.data" => "$PERF record -q -e cpu-clock:u -F 1000 -o new $PERF_SQL_PYTHON -m test -q test_json test_re test_decimal test_pickle >/dev/null".into(),
         "fleet" => format!("{TREE} && mkdir new && for n in $(seq 200); do $PERF record -q -g -e cpu-clock -c 20000 -o new/$n.data ./tree 100; done"),
         other => panic!("no recipe for {other}"),
     }
