@@ -56,7 +56,7 @@ fn addresses_and_counts_equal_perf_annotate() {
 #[test]
 #[ignore = "needs PERF_SQL_PERF"]
 fn members_are_those_that_perf_names() {
-    let mut compared = 0;
+    let (mut compared, mut different) = (0, Vec::new());
     for build in BUILDS {
         let lab = recorded(build);
         let report = lab
@@ -85,15 +85,21 @@ fn members_are_those_that_perf_names() {
             // perf passes a member on through any number of additions.
             let is_ours_to_name =
                 !cells[2].is_empty() || (cells[3].contains('(') && !cells[3].starts_with("lea"));
-            if let Some([kind, member]) = theirs.get(&cells[0]).filter(|_| is_ours_to_name) {
+            // It takes half of a Rust slice in a register for a pointer to the slice.
+            let named = theirs
+                .get(&cells[0])
+                .filter(|[kind, _]| !kind.contains('['));
+            if let Some([kind, member]) = named.filter(|_| is_ours_to_name) {
                 // It stops at a base class and at an enum.
-                assert!(
-                    cells[1] == *kind && cells[2].starts_with(member),
-                    "{cells:?}: {kind} {member}"
-                );
+                if cells[1] != *kind || !cells[2].starts_with(member) {
+                    different.push(format!("{cells:?}: {kind} {member}"));
+                }
                 compared += 1;
             }
         }
     }
-    assert!(compared >= 5, "{compared}");
+    assert!(
+        compared >= 5 && different.is_empty(),
+        "{compared}: {different:#?}"
+    );
 }
