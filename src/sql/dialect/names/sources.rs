@@ -27,6 +27,15 @@ impl Sources {
             query.record.as_deref().unwrap_or("perf record -e")
         ));
     }
+
+    /// The same where the statement's own conditions may as well be the cause.
+    pub fn may_lack(&mut self, what: &str, query: &SavedQuery) {
+        self.lack(what, query);
+        self.missing = self
+            .missing
+            .take()
+            .map(|lack| format!("nothing matches, or {lack}"));
+    }
 }
 
 /// The names that `expr` compares a column `event` with.

@@ -126,7 +126,7 @@ impl<'a> Rewriter<'a> {
             Some(table) if self.scope.catalog.table(table).is_some() => {
                 self.sources.tables.push(table.clone())
             }
-            Some(what) => self.sources.lack(what, &query),
+            Some(what) => self.sources.may_lack(what, &query),
             None => {}
         }
         // A note's select would not see what a WITH has put in the place of a table.
