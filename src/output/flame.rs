@@ -4,7 +4,7 @@ use std::io::Write;
 
 use super::{
     cells::{escape, readable_duration},
-    stacks::Tree,
+    stacks::{STATES, Tree},
 };
 use crate::error::Result;
 
@@ -73,17 +73,29 @@ fn place(tree: &Tree, totals: &[[f64; 2]], least: f64) -> Vec<FlameBox> {
     frames
 }
 
-/// A warm colour that a name always gets, or for a comparison red for growth and blue for shrinkage.
-fn colour(name: &str, change: Option<f64>) -> String {
+/// For each node, the hue of the state that it lies in. Without states all are warm, and outside them there is none.
+fn hues(tree: &Tree) -> Vec<Option<u32>> {
+    let mut hues = vec![(!tree.has_states).then_some(STATES[0].1)];
+    for node in tree.nodes.iter().skip(1) {
+        let state = STATES.iter().find(|(name, _)| {
+            tree.has_states && node.parent == 0 && **name == *tree.names[node.name]
+        });
+        hues.push(state.map(|(_, hue)| *hue).or(hues[node.parent]));
+    }
+    hues
+}
+
+/// A shade of the hue that a name always gets, or for a comparison red for growth and blue for shrinkage.
+fn colour(name: &str, hue: Option<u32>, change: Option<f64>) -> String {
     let hash = crc32fast::hash(name.as_bytes());
-    match change {
-        Some(change) => format!(
+    match (change, hue.filter(|_| !name.starts_with('['))) {
+        (Some(change), _) => format!(
             "hsl({} 85% {:.0}%)",
             if change > 0.0 { 5 } else { 215 },
             92.0 - 34.0 * change.abs().min(1.0)
         ),
-        None if name.starts_with('[') => "hsl(30 10% 78%)".into(),
-        None => format!("hsl({} 88% {}%)", 8 + hash % 44, 60 + (hash >> 8) % 12),
+        (None, None) => "hsl(30 10% 78%)".into(),
+        (None, Some(hue)) => format!("hsl({} 88% {}%)", hue + hash % 44, 60 + (hash >> 8) % 12),
     }
 }
 
@@ -124,6 +136,7 @@ pub fn render(tree: &Tree, out: &mut dyn Write) -> Result<()> {
 <text id="matched" x="{right}" y="{base}" text-anchor="end"/>
 <g id="frames" data-margin="{MARGIN}" data-width="{WIDTH}" data-character="{CHARACTER}">"##
     )?;
+    let hues = hues(tree);
     for FlameBox { node, depth, left } in frames {
         let ([weight, before], scale) = (totals[node], (WIDTH - 2.0 * MARGIN) / whole);
         let name = if node == 0 {
@@ -138,6 +151,7 @@ pub fn render(tree: &Tree, out: &mut dyn Write) -> Result<()> {
         );
         let fill = colour(
             name,
+            hues[node],
             tree.is_comparison
                 .then(|| (weight - before) / weight.max(before).max(1.0)),
         );

@@ -16,6 +16,9 @@ use crate::{
     units,
 };
 
+/// The values of a column `state` that become outermost frames, and the hues that their flames start at.
+pub const STATES: [(&str, u32); 3] = [("running", 8), ("runnable", 95), ("blocked", 190)];
+
 #[derive(Default)]
 pub struct Node {
     pub name: usize,
@@ -32,6 +35,8 @@ pub struct Tree {
     pub weight_name: String,
     pub is_duration: bool,
     pub is_comparison: bool,
+    /// Whether the outermost frames are the states of threads.
+    pub has_states: bool,
     name_ids: HashMap<Rc<str>, usize>,
     children: HashMap<(usize, usize), usize>,
 }
@@ -80,6 +85,7 @@ pub struct StackWriter<'a> {
     stack: usize,
     /// Without a column, each row weighs 1.
     weights: [Option<usize>; 2],
+    state: Option<usize>,
     event: Option<(usize, Option<ArrayRef>)>,
     render: Render,
     out: Sink<'a>,
@@ -135,6 +141,7 @@ impl<'a> StackWriter<'a> {
             tree,
             stack,
             weights,
+            state: named("state").filter(|&column| schema.field(column).data_type().is_string()),
             event: named("event").map(|column| (column, None)),
             render,
             out,
@@ -202,24 +209,37 @@ impl Writer for StackWriter<'_> {
                 DataType::Utf8View
             },
         )?;
+        let states = self
+            .state
+            .map(|column| cast(batch.column(column), &DataType::Utf8View))
+            .transpose()?;
         for row in 0..batch.num_rows() {
             let tree = &mut self.tree;
+            let states = states.as_ref().filter(|states| states.is_valid(row));
+            let state = states.map(|states| states.as_string_view().value(row));
+            let root = match state.filter(|state| STATES.iter().any(|(name, _)| name == state)) {
+                Some(state) => {
+                    tree.has_states = true;
+                    tree.child(0, state)
+                }
+                None => 0,
+            };
             let leaf = match (stacks.as_list_opt::<i32>(), stacks.as_string_view_opt()) {
-                _ if stacks.is_null(row) => 0,
+                _ if stacks.is_null(row) => root,
                 (Some(lists), _) => lists
                     .value(row)
                     .as_string_view()
                     .iter()
-                    .rfold(0, |node, name| {
+                    .rfold(root, |node, name| {
                         tree.child(node, name.unwrap_or("[unknown]"))
                     }),
-                (_, Some(folded)) => folded.value(row).split(';').fold(0, |node, name| {
+                (_, Some(folded)) => folded.value(row).split(';').fold(root, |node, name| {
                     tree.child(node, &name.replace(FRAME_SEMICOLON, ";"))
                 }),
-                _ => 0,
+                _ => root,
             };
-            let leaf = if leaf == 0 {
-                tree.child(0, "[no stack]")
+            let leaf = if leaf == root {
+                tree.child(root, "[no stack]")
             } else {
                 leaf
             };

@@ -79,7 +79,9 @@ fn every_query_takes_the_filters_that_apply_to_it() {
         "stat" => &["since", "until", "comm"],
         "stats" => &["comm"],
         "irq_time" => &["pid", "tid", "comm", "event"],
-        "off_cpu" => &["cpu", "event"],
+        "off_cpu" | "parallelism" | "wall_clock" => &["cpu", "event"],
+        "critical_path" => &["pid", "comm", "cpu", "event"],
+        "allocation_sites" | "locks" | "rss" => &["event"],
         "block_latency" | "block_requests" | "chrome_trace" | "cpu_usage" | "event_ratio"
         | "histogram" | "sched_latency" | "sched_timehist" | "slow_syscalls"
         | "syscall_summary" | "wakeups" => &["event"],

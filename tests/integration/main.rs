@@ -1,5 +1,6 @@
 //! Tests of the real binary. They are one program, since each would link DataFusion again.
 
+mod allocations;
 mod annotate;
 mod archive;
 #[cfg(feature = "cluster")]
@@ -40,3 +41,4 @@ mod support;
 mod symbols;
 mod tracepoints;
 mod views;
+mod waits;

@@ -8,6 +8,7 @@ mod samples;
 mod stacks;
 mod tasks;
 mod tracepoints;
+mod waits;
 
 use crate::support::*;
 

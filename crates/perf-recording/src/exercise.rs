@@ -4,9 +4,12 @@ use std::{path::PathBuf, sync::Arc};
 
 use crate::{
     analysis::{
+        allocations::list_allocations,
         counters::list_counters,
+        lock_waits::list_lock_waits,
         loss::list_losses,
         sched::{list_last_waits, list_slices},
+        states::list_states,
         syscalls::{list_syscalls, syscall_arguments, syscall_name},
     },
     format::{data_source::DataSource, record::Kinds, sample::Field, tracing::TracingData},
@@ -94,6 +97,9 @@ pub fn recording(bytes: &[u8]) {
         list_slices(&recording, progress, &mut |_| Ok(())),
         kernel_symbols(&recording),
     );
+    _ = list_states(&recording, progress, &mut |_| Ok(()));
+    _ = list_lock_waits(&recording, progress, &mut |_| Ok(()));
+    _ = list_allocations(&recording, progress, &mut |_| Ok(()));
     _ = list_last_waits(&recording, progress, &mut |_| Ok(()));
     _ = list_counters(
         &recording,

@@ -16,6 +16,7 @@ pub mod stand_ins;
 mod text;
 pub mod times;
 pub mod value_names;
+mod wakeup_chains;
 
 use std::{
     fmt,
@@ -138,7 +139,11 @@ fn scalars(members: &Arc<[Member]>) -> impl Iterator<Item = ScalarFunction> {
         .chain(text::all())
         .chain(lists::all())
         .chain(patterns::all())
-        .chain([printf::function(), value_names::function()])
+        .chain([
+            printf::function(),
+            value_names::function(),
+            wakeup_chains::function(),
+        ])
         .chain(stacks::all())
         .chain(times::all())
         .chain(names::all(members))

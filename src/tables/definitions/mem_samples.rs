@@ -4,7 +4,7 @@ use perf_recording::{
     resolve::resolver::Resolver,
 };
 
-use super::{code, samples};
+use super::samples;
 use crate::tables::{
     scan::row_source::RowSource,
     schema::{column::Column, key::Key, table::Table},
@@ -71,7 +71,7 @@ pub fn table() -> Table {
         flag("blocked_by_address", "Whether a load waited for the address of a store", DataSource::blocked_by_address),
         C::flag("near_contention", "Whether any load was contended in the same 256 aligned bytes: a quick first filter for contended lines", |r, row| r.is_near_contention(row)),
     ]);
-    columns.extend(code::columns());
+    columns.extend(samples::closing_columns());
     Table::scanned("mem_samples", "A sample with a data source", rows, columns)
         .recorded_by("perf mem record, or perf c2c record")
 }

@@ -122,6 +122,11 @@ pub fn table() -> Table {
         "That thread's row of `threads`",
         |_, part| part.thread,
     ));
+    columns.push(C::id(
+        "map_id",
+        "The mapping, as in `samples`",
+        |_, part| Some(part.map),
+    ));
     Table::listed("mmaps", "A mapping, as it was recorded", list, columns)
 }
 

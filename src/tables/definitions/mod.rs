@@ -1,5 +1,6 @@
 //! The tables, each with its columns and their docs.
 
+mod allocations;
 mod branches;
 mod code;
 mod common;
@@ -13,6 +14,7 @@ mod hardware;
 mod ibs;
 mod instructions;
 mod last_waits;
+mod lock_waits;
 mod lost;
 mod mem_samples;
 mod mmaps;
@@ -23,8 +25,10 @@ mod samples;
 mod sched_slices;
 mod sched_stats;
 mod source_lines;
+mod spans;
 mod switches;
 mod syscall_spans;
+mod thread_states;
 mod threads;
 mod trace_records;
 mod tracepoints;
@@ -60,9 +64,12 @@ fn fixed() -> Vec<Table> {
         lost::table(),
         switches::table(),
         sched_slices::table(),
+        thread_states::table(),
         last_waits::table(),
         sched_stats::table(),
         syscall_spans::table(),
+        lock_waits::table(),
+        allocations::table(),
         cpus::table(),
         hardware::caches(),
         hardware::capabilities(),

@@ -1,4 +1,5 @@
 use perf_recording::{
+    analysis::parallelism::parallelism,
     format::sample::Field,
     recording::{deferred::deferred_chain, retire_latency::retire_latency, row::Row},
     resolve::stack_end::StackEnd,
@@ -18,7 +19,7 @@ pub fn table() -> Table {
         "samples",
         "A sample; under leader sampling, one for each counter that moved",
         RowSource::samples(|_, _| true),
-        columns().into_iter().chain(code::columns()).collect(),
+        columns().into_iter().chain(closing_columns()).collect(),
     )
 }
 
@@ -88,6 +89,22 @@ pub fn columns() -> Vec<C> {
     }));
     columns.extend(other_columns());
     columns
+}
+
+/// Those that `mem_samples` ends with.
+pub fn closing_columns() -> impl Iterator<Item = C> {
+    code::columns().chain([
+        C::int(
+            "parallelism",
+            "How many recorded threads were running, from `perf record --latency`",
+            |r, row| parallelism(r.recording, row),
+        ),
+        C::id(
+            "map_id",
+            "The row of `mmaps` that holds `addr`",
+            |r, row| r.data_map(row),
+        ),
+    ])
 }
 
 fn code_columns() -> [C; 7] {

@@ -99,6 +99,11 @@ pub fn table() -> Table {
             "Nanoseconds that the scheduler charged it, from sched_stat_runtime",
             |_, slice| slice.cpu_time,
         ),
+        C::id(
+            "waker_sample_id",
+            "The sample of the wakeup, with the waker's stack",
+            |_, slice| Some(slice.waker?.1.id()),
+        ),
     ];
     Table::listed(
         "sched_slices",

@@ -94,6 +94,7 @@ impl<T> Listed<T> {
         }
         emit(batch(&job.schema, fill(&job.projection, rows), rows.len())?)?;
         rows.clear();
+        resolver.make_room();
         Ok(())
     }
 }

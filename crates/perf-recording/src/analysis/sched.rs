@@ -7,14 +7,11 @@ use foldhash::HashMap;
 use super::{
     gaps::gaps,
     last_waits::{Coverage, LastWait, has_exited, watches_only_some_cpus},
+    sched_events::{SWITCH_KINDS, SchedEvents, SchedRole},
 };
 use crate::{
     error::Result,
-    format::{
-        record::{Body, Kinds},
-        tracing::TraceField,
-        uapi::{PERF_RECORD_SAMPLE, PERF_RECORD_SWITCH, PERF_RECORD_SWITCH_CPU_WIDE},
-    },
+    format::{record::Body, tracing::TraceField, uapi::PERF_RECORD_SAMPLE},
     progress::Progress,
     recording::{
         Recording,
@@ -63,22 +60,6 @@ struct SchedTask {
     losses: u64,
 }
 
-#[derive(Clone, Copy)]
-enum SchedRole<'a> {
-    Switch {
-        previous: &'a TraceField,
-        state: &'a TraceField,
-        next: &'a TraceField,
-    },
-    Wakeup {
-        tid: &'a TraceField,
-    },
-    Runtime {
-        tid: &'a TraceField,
-        runtime: &'a TraceField,
-    },
-}
-
 /// Each CPU has its own idle task, all with tid 0.
 type TaskKey = (i32, Option<u32>);
 
@@ -120,45 +101,18 @@ fn track<'a>(
     progress: &Progress,
     emit: &'a mut dyn FnMut(Slice) -> Result<()>,
 ) -> Result<Option<Tracker<'a>>> {
-    let has_waking = recording.metadata.format("sched", "sched_waking").is_some();
-    let roles = recording.metadata.events.iter().map(|event| {
-        let format = event
-            .format
-            .as_ref()
-            .filter(|format| format.system == "sched")?;
-        let field = |name| format.field(name);
-        Some(match (&*format.name, has_waking) {
-            ("sched_switch", _) => SchedRole::Switch {
-                previous: field("prev_pid")?,
-                state: field("prev_state")?,
-                next: field("next_pid")?,
-            },
-            ("sched_waking" | "sched_wakeup_new", _) | ("sched_wakeup", false) => {
-                SchedRole::Wakeup { tid: field("pid")? }
-            }
-            ("sched_stat_runtime", _) => SchedRole::Runtime {
-                tid: field("pid")?,
-                runtime: field("runtime")?,
-            },
-            _ => return None,
-        })
-    });
-    let roles: Vec<_> = roles.collect();
-    let has_tracepoint = roles
-        .iter()
-        .any(|role| matches!(role, Some(SchedRole::Switch { .. })));
-    let switches = Kinds::of(&[PERF_RECORD_SWITCH, PERF_RECORD_SWITCH_CPU_WIDE]);
-    let has_switch_records = recording
-        .chunks
-        .iter()
-        .any(|chunk| chunk.kinds.intersects(switches));
-    if !has_tracepoint && !has_switch_records {
+    let Some(SchedEvents {
+        roles,
+        has_tracepoint,
+        has_switch_records,
+    }) = SchedEvents::of(recording)
+    else {
         return Ok(None);
-    }
+    };
     let events = Some(roles.iter().map(Option::is_some).collect());
     let selection = Selection {
         events,
-        ..Selection::of(switches.with(PERF_RECORD_SAMPLE))
+        ..Selection::of(SWITCH_KINDS.with(PERF_RECORD_SAMPLE))
     };
     let mut tracker = Tracker {
         recording,

@@ -67,6 +67,8 @@ pub struct Recording {
     deltas: Deltas,
     deferred: OnceLock<Deferred>,
     pub(crate) contention: OnceLock<Contention>,
+    /// From each time on, how many threads were running.
+    pub(crate) parallelism: OnceLock<Vec<(u64, Option<u32>)>>,
     /// By event, whether the CPU measures its retire latency.
     timed_events: OnceLock<Vec<bool>>,
     /// Warnings that queries raised, and whether each has been handed out.
@@ -136,6 +138,7 @@ impl Recording {
             deltas: Deltas::default(),
             deferred: OnceLock::new(),
             contention: OnceLock::new(),
+            parallelism: OnceLock::new(),
             timed_events: OnceLock::new(),
             warnings: Mutex::default(),
             sources_read: Mutex::default(),

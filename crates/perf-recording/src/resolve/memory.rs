@@ -94,6 +94,30 @@ fn owner_by_address(locations: &mut Locations, row: &Row, address: u64) -> Optio
     )
 }
 
+/// The mapping that holds the data address.
+pub fn data_map(locations: &mut Locations, row: &Row) -> Option<u32> {
+    let address = data_address(locations, row)?;
+    let page = locate_data(locations, row, address & !(PAGE - 1))?;
+    locations.get(page).map
+}
+
+/// The location to ask for the symbol at `address`, even in a recording that has only the mappings of code.
+pub fn static_owner(locations: &mut Locations, row: &Row, address: u64) -> Option<LocationId> {
+    let (space, owner) = (
+        locations.user_space(row).for_data(),
+        owner_by_address(locations, row, address)?,
+    );
+    if locations.map(owner).is_some() || address >> 63 == 1 {
+        return Some(owner);
+    }
+    // A binary's data lies after its code, at the distance that its segments say.
+    let code = locations
+        .recording
+        .maps
+        .find_before(space.version(), address);
+    Some(locations.location_in(code?, address))
+}
+
 /// The member of a static object that the data address lies in.
 pub fn data_field(
     locations: &mut Locations,
@@ -112,7 +136,12 @@ pub fn data_field(
 /// and aligned like the address.
 #[inline(always)]
 pub fn memory_id(locations: &mut Locations, row: &Row) -> Option<u64> {
-    let address = data_address(locations, row)?;
+    Some(memory_id_at(locations, row, data_address(locations, row)?))
+}
+
+/// The same for any address of the sample's process.
+#[inline(always)]
+pub fn memory_id_at(locations: &mut Locations, row: &Row, address: u64) -> u64 {
     let common = if locations.recording.maps.may_be_common(address) {
         common_memory(locations, row, address)
     } else {
@@ -140,7 +169,7 @@ pub fn memory_id(locations: &mut Locations, row: &Row) -> Option<u64> {
             address,
         )
     };
-    Some((FixedState::default().hash_one(identity) & !(PAGE - 1)).wrapping_add(offset) & HASH_MASK)
+    (FixedState::default().hash_one(identity) & !(PAGE - 1)).wrapping_add(offset) & HASH_MASK
 }
 
 /// What identifies the shared object at `address`, and the offset into it. Kinds 0 to 3 are private memory.

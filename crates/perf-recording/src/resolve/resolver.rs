@@ -230,6 +230,14 @@ impl<'a> Resolver<'a> {
         memory::data_owner(&mut self.locations, &mut self.nameless, row)
     }
 
+    pub fn data_map(&mut self, row: &Row) -> Option<u32> {
+        memory::data_map(&mut self.locations, row)
+    }
+
+    pub fn static_owner(&mut self, row: &Row, address: u64) -> Option<LocationId> {
+        memory::static_owner(&mut self.locations, row, address)
+    }
+
     #[inline(always)]
     pub fn data_field(&mut self, row: &Row) -> Option<String> {
         memory::data_field(&mut self.locations, &mut self.nameless, row)

@@ -411,6 +411,11 @@ impl Maps {
             .filter(|&map| self.all[map as usize].dso.is_some())
     }
 
+    /// The nearest mapping below `address`.
+    pub(crate) fn find_before(&self, space: Version, address: u64) -> Option<u32> {
+        self.layers.top_before(space, address)
+    }
+
     /// The addresses around `address` that lie in the same mapping as it, or like it in none, in every space.
     pub(crate) fn extent(&self, address: u64) -> Range<u64> {
         self.layers.cell(address)

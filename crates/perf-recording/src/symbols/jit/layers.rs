@@ -111,6 +111,26 @@ impl Layers {
         start..self.edges.get(next).copied().unwrap_or(u64::MAX)
     }
 
+    /// The topmost layer at the highest address below this one that has any.
+    pub fn top_before(&self, version: Version, address: u64) -> Option<u32> {
+        let slots = self.edges.partition_point(|&edge| edge < address);
+        let mut waiting = vec![(version.0, 0..self.edges.len(), 0)];
+        while let Some((index, span, above)) = waiting.pop() {
+            let (node, middle) = (self.nodes[index as usize], span.start.midpoint(span.end));
+            let top = node.layer.max(above);
+            match node.children {
+                _ if span.start >= slots => {}
+                [0, 0] if top > 0 => return Some(top - 1),
+                [0, 0] => {}
+                [low, high] => waiting.extend([
+                    (low, span.start..middle, top),
+                    (high, middle..span.end, top),
+                ]),
+            }
+        }
+        None
+    }
+
     /// The topmost layer at `address`.
     pub fn top(&self, version: Version, address: u64) -> Option<u32> {
         let slot = self

@@ -1,0 +1,219 @@
+//! Allocations with their frees: the kernel's, and those that uprobes on a program's `malloc` and `free` show.
+
+use foldhash::HashMap;
+
+use super::gaps::gaps;
+use crate::{
+    error::Result,
+    format::tracing::{TraceField, TraceFormat},
+    progress::Progress,
+    recording::{
+        Recording,
+        order::replay,
+        row::{Row, Selection},
+    },
+    resolve::task_cache::TaskCache,
+};
+
+#[derive(Clone, Copy)]
+pub struct Allocation {
+    /// The sample of the call.
+    pub row: Row,
+    /// The function that was called.
+    pub function: &'static str,
+    pub address: u64,
+    pub requested: Option<u64>,
+    /// Only the kernel tells these two.
+    pub allocated: Option<u64>,
+    pub call_site: Option<u64>,
+    pub free: Option<Row>,
+    /// How many losses there had been by then.
+    losses: u64,
+}
+
+#[derive(Clone, Copy)]
+enum Role<'a> {
+    KernelAllocation(&'static str, &'a TraceFormat),
+    KernelFree(&'a TraceField),
+    /// With the arguments that the probe fetches.
+    Call(&'static str, &'a [TraceField]),
+    Return(&'static str, &'a TraceField),
+    Free(&'a TraceField),
+}
+
+fn role(format: &TraceFormat) -> Option<Role<'_>> {
+    if format.system == "kmem" {
+        return match format.name.trim_end_matches("_node") {
+            "kmalloc" => Some(Role::KernelAllocation("kmalloc", format)),
+            "kmem_cache_alloc" => Some(Role::KernelAllocation("kmem_cache_alloc", format)),
+            "kfree" | "kmem_cache_free" => Some(Role::KernelFree(format.field("ptr")?)),
+            _ => None,
+        };
+    }
+    // A probe's own fields come first. perf numbers the probes of a function that has several.
+    let own = format
+        .fields
+        .iter()
+        .take_while(|field| field.name.starts_with("__probe_"))
+        .count();
+    let arguments = format.fields.get(own..).filter(|_| own > 0)?;
+    let name = format
+        .name
+        .trim_end_matches(|c: char| c.is_ascii_digit())
+        .trim_end_matches('_');
+    let (name, is_return) = name
+        .strip_suffix("__return")
+        .map_or((name, false), |name| (name, true));
+    let function = ["malloc", "calloc", "realloc"]
+        .into_iter()
+        .find(|known| *known == name);
+    match (function, is_return) {
+        (Some(function), false) => Some(Role::Call(function, arguments)),
+        (Some(function), true) => Some(Role::Return(function, arguments.first()?)),
+        (None, _) => (name == "free" && !is_return).then_some(Role::Free(arguments.first()?)),
+    }
+}
+
+/// A call that has not returned yet, and for `realloc` the block that it is given.
+type OpenCall = (Allocation, Option<u64>);
+
+struct Tracker<'a> {
+    recording: &'a Recording,
+    emit: &'a mut dyn FnMut(Allocation) -> Result<()>,
+    tasks: TaskCache<'a>,
+    losses: u64,
+    /// By process, which is `None` for the kernel, and address.
+    live: HashMap<(Option<u32>, u64), Allocation>,
+    /// By thread. Only the outermost counts, since `realloc` may call `malloc` and `free`.
+    calls: HashMap<i32, OpenCall>,
+}
+
+pub fn list_allocations(
+    recording: &Recording,
+    progress: &Progress,
+    emit: &mut dyn FnMut(Allocation) -> Result<()>,
+) -> Result<()> {
+    let events = recording.metadata.events.iter();
+    let roles: Vec<_> = events.map(|event| role(event.format.as_ref()?)).collect();
+    if roles.iter().all(Option::is_none) {
+        return Ok(());
+    }
+    let selection = Selection {
+        events: Some(roles.iter().map(Option::is_some).collect()),
+        ..Selection::samples()
+    };
+    let mut tracker = Tracker {
+        recording,
+        emit,
+        tasks: TaskCache::new(recording),
+        losses: 0,
+        live: HashMap::default(),
+        calls: HashMap::default(),
+    };
+    let mut gaps = gaps(recording);
+    replay(recording, progress, &selection, |row| {
+        while gaps.next_before(row).is_some() {
+            tracker.losses += 1;
+            tracker.calls.clear();
+        }
+        let role = row.event_index().and_then(|event| roles[event]);
+        role.and_then(|role| tracker.hit(row, role))
+            .unwrap_or(Ok(()))
+    })?;
+    let mut unfreed: Vec<_> = tracker.live.into_values().collect();
+    unfreed.sort_by_key(|allocation| allocation.row.position);
+    unfreed.into_iter().try_for_each(tracker.emit)
+}
+
+impl Tracker<'_> {
+    fn hit(&mut self, row: &Row, role: Role) -> Option<Result<()>> {
+        let (payload, (_, tid)) = (self.recording.payload(row)?, self.recording.task(row)?);
+        let number = |field: Option<&TraceField>| field?.integer(payload);
+        let call = |function| Allocation {
+            row: *row,
+            function,
+            address: 0,
+            requested: None,
+            allocated: None,
+            call_site: None,
+            free: None,
+            losses: self.losses,
+        };
+        match role {
+            Role::KernelAllocation(function, format) => {
+                let allocation = Allocation {
+                    address: number(format.field("ptr"))?,
+                    requested: number(format.field("bytes_req")),
+                    allocated: number(format.field("bytes_alloc")),
+                    call_site: number(format.field("call_site")),
+                    ..call(function)
+                };
+                Some(self.add(None, allocation))
+            }
+            Role::KernelFree(address) => Some(self.free(None, address.integer(payload)?, row)),
+            Role::Call(function, arguments) => {
+                let [first, second] = [0, 1].map(|place| number(arguments.get(place)));
+                let (requested, old) = match function {
+                    "calloc" => (
+                        first
+                            .zip(second)
+                            .and_then(|(count, size)| count.checked_mul(size)),
+                        None,
+                    ),
+                    "realloc" => (second, first),
+                    _ => (first, None),
+                };
+                if self
+                    .calls
+                    .get(&tid)
+                    .is_none_or(|(outer, _)| outer.function != "realloc" || function == "realloc")
+                {
+                    let allocation = Allocation {
+                        requested,
+                        ..call(function)
+                    };
+                    self.calls.insert(tid, (allocation, old));
+                }
+                None
+            }
+            Role::Return(function, address) => {
+                self.calls
+                    .get(&tid)
+                    .filter(|(open, _)| open.function == function)?;
+                let ((open, old), address) = (self.calls.remove(&tid)?, address.integer(payload)?);
+                let process = self.tasks.task(row)?.process;
+                // A failed `realloc` leaves the old block alone.
+                let freed = match old.filter(|_| address != 0 || open.requested == Some(0)) {
+                    Some(old) => self.free(process, old, &open.row),
+                    None => Ok(()),
+                };
+                Some(freed.and_then(|()| self.add(process, Allocation { address, ..open })))
+            }
+            Role::Free(address) => {
+                let process = self.tasks.task(row)?.process;
+                Some(self.free(process, address.integer(payload)?, row))
+            }
+        }
+    }
+
+    /// An earlier allocation at the address was freed unseen.
+    fn add(&mut self, process: Option<u32>, allocation: Allocation) -> Result<()> {
+        if allocation.address == 0 {
+            return Ok(());
+        }
+        let earlier = self.live.insert((process, allocation.address), allocation);
+        earlier.map_or(Ok(()), &mut self.emit)
+    }
+
+    fn free(&mut self, process: Option<u32>, address: u64, row: &Row) -> Result<()> {
+        // Another thread may have been given the address while a `realloc` was still returning.
+        let is_earlier = |allocation: &&Allocation| allocation.row.stamp <= row.stamp;
+        let Some(&allocation) = self.live.get(&(process, address)).filter(is_earlier) else {
+            return Ok(());
+        };
+        self.live.remove(&(process, address));
+        // After a loss, this may be the free of a later allocation.
+        let free = Some(*row).filter(|_| allocation.losses == self.losses);
+        (self.emit)(Allocation { free, ..allocation })
+    }
+}

@@ -1,0 +1,70 @@
+use perf_recording::{
+    analysis::allocations::{Allocation, list_allocations},
+    resolve::{locations::LocationId, resolver::Resolver},
+};
+
+use super::spans;
+use crate::tables::schema::{column::Column, table::Table};
+
+type C = Column<Allocation>;
+
+/// The call that asked for it. In a program, that is the frame above the allocator's.
+fn call(r: &mut Resolver, allocation: &Allocation) -> Option<LocationId> {
+    if let Some(address) = allocation.call_site {
+        return Some(r.location_of(&allocation.row, address.wrapping_sub(1)));
+    }
+    let stack = r.stack(&allocation.row)?;
+    let frame = r.frames(stack, false).nth(1)?;
+    Some(r.frame(frame).location)
+}
+
+pub fn table() -> Table {
+    let mut columns = Vec::from(spans::thread_columns(|it: &Allocation| &it.row));
+    columns.extend([
+        C::time("start_time", "When it was asked for", |_, it| it.row.time()),
+        C::duration(
+            "lifetime",
+            "Nanoseconds until it was freed; NULL if that was not seen",
+            |_, it| it.free?.time()?.checked_sub(it.row.time()?),
+        ),
+        C::text(
+            "allocator",
+            "`kmalloc` or `kmem_cache_alloc`, or in a program `malloc`, `calloc` or `realloc`",
+            |_, it| Some(it.function),
+        ),
+        C::unsigned("address", "Its first byte", |_, it| Some(it.address)),
+        C::int("requested", "The bytes that were asked for", |_, it| {
+            it.requested
+        }),
+        C::int(
+            "allocated",
+            "The bytes that the kernel set aside for them",
+            |_, it| it.allocated,
+        ),
+        C::text("caller", "The function that asked", |r, it| {
+            call(r, it).and_then(|at| r.symbol(at))
+        }),
+        C::int(
+            "caller_offset",
+            "Bytes from its start to the end of the call",
+            |r, it| call(r, it).and_then(|at| r.function(at).offset?.checked_add(1)),
+        ),
+        C::int("free_tid", "The thread that freed it", |r, it| {
+            Some(r.recording.task(&it.free?)?.1)
+        }),
+        C::int("free_cpu", "That thread's CPU", |r, it| {
+            r.recording.cpu(&it.free?)
+        }),
+        C::id("free_sample_id", "The sample of the free", |_, it| {
+            Some(it.free?.id())
+        }),
+    ]);
+    columns.extend(spans::sample_columns(|it: &Allocation| &it.row));
+    Table::listed(
+        "allocations",
+        "A block of memory, from its allocation to its free",
+        list_allocations,
+        columns,
+    )
+    .recorded_by("perf kmem record, or uprobes on malloc, its return and free")
+}
