@@ -2,16 +2,12 @@
 
 use foldhash::HashMap;
 
-use super::gaps::gaps;
+use super::hits::replay_hits;
 use crate::{
     error::Result,
     format::tracing::{TraceField, TraceFormat},
     progress::Progress,
-    recording::{
-        Recording,
-        order::replay,
-        row::{Row, Selection},
-    },
+    recording::{Recording, row::Row},
     resolve::task_cache::TaskCache,
 };
 
@@ -98,10 +94,6 @@ pub fn list_allocations(
     if roles.iter().all(Option::is_none) {
         return Ok(());
     }
-    let selection = Selection {
-        events: Some(roles.iter().map(Option::is_some).collect()),
-        ..Selection::samples()
-    };
     let mut tracker = Tracker {
         recording,
         emit,
@@ -110,15 +102,12 @@ pub fn list_allocations(
         live: HashMap::default(),
         calls: HashMap::default(),
     };
-    let mut gaps = gaps(recording);
-    replay(recording, progress, &selection, |row| {
-        while gaps.next_before(row).is_some() {
-            tracker.losses += 1;
+    replay_hits(recording, progress, &roles, |row, role, losses| {
+        if tracker.losses != losses {
+            tracker.losses = losses;
             tracker.calls.clear();
         }
-        let role = row.event_index().and_then(|event| roles[event]);
-        role.and_then(|role| tracker.hit(row, role))
-            .unwrap_or(Ok(()))
+        tracker.hit(row, role).unwrap_or(Ok(()))
     })?;
     let mut unfreed: Vec<_> = tracker.live.into_values().collect();
     unfreed.sort_by_key(|allocation| allocation.row.position);

@@ -2,16 +2,12 @@
 
 use foldhash::HashMap;
 
-use super::gaps::gaps;
+use super::hits::replay_hits;
 use crate::{
     error::Result,
     format::tracing::{TraceField, TraceFormat},
     progress::Progress,
-    recording::{
-        Recording,
-        order::replay,
-        row::{Row, Selection},
-    },
+    recording::{Recording, row::Row},
     resolve::{locations::Locations, memory::memory_id_at},
 };
 
@@ -164,10 +160,6 @@ pub fn list_lock_waits(
     {
         return Ok(());
     }
-    let selection = Selection {
-        events: Some(roles.iter().map(Option::is_some).collect()),
-        ..Selection::samples()
-    };
     let mut tracker = Tracker {
         locations: Locations::new(recording),
         emit,
@@ -177,15 +169,12 @@ pub fn list_lock_waits(
         queues: HashMap::default(),
         in_kernel: HashMap::default(),
     };
-    let mut gaps = gaps(recording);
-    replay(recording, progress, &selection, |row| {
-        while gaps.next_before(row).is_some() {
-            tracker.losses += 1;
+    replay_hits(recording, progress, &roles, |row, role, losses| {
+        if tracker.losses != losses {
+            tracker.losses = losses;
             tracker.waking.clear();
         }
-        let role = row.event_index().and_then(|event| roles[event]);
-        role.and_then(|role| tracker.hit(row, role))
-            .unwrap_or(Ok(()))
+        tracker.hit(row, role).unwrap_or(Ok(()))
     })?;
     let in_kernel = tracker.in_kernel.into_values().flatten();
     let mut unfinished: Vec<_> = tracker.in_futex.into_values().chain(in_kernel).collect();

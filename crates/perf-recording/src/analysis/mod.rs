@@ -3,6 +3,7 @@
 pub mod allocations;
 pub mod counters;
 pub mod gaps;
+mod hits;
 pub mod last_waits;
 pub mod listing;
 pub mod lock_names;

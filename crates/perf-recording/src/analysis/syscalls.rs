@@ -2,16 +2,12 @@
 
 use foldhash::HashMap;
 
-use super::gaps::gaps;
+use super::hits::replay_hits;
 use crate::{
     error::Result,
     format::tracing::{Shape, TraceField},
     progress::Progress,
-    recording::{
-        Recording,
-        order::replay,
-        row::{Row, Selection},
-    },
+    recording::{Recording, row::Row},
     resolve::task_cache::TaskCache,
 };
 
@@ -49,11 +45,6 @@ pub fn list_syscalls(
     if roles.iter().all(Option::is_none) {
         return Ok(());
     }
-    let events = Some(roles.iter().map(Option::is_some).collect());
-    let selection = Selection {
-        events,
-        ..Selection::samples()
-    };
     let name = |span: &SyscallSpan| {
         recording
             .metadata
@@ -66,8 +57,7 @@ pub fn list_syscalls(
         .then(|| TaskCache::new(recording));
     // By pid and tid: the call in progress, and how many losses there had been when it began.
     let mut open = HashMap::<(i32, i32), Option<(SyscallSpan, u64)>>::default();
-    let (mut executing, mut losses) = (HashMap::<i32, (i32, i32)>::default(), 0);
-    let mut gaps = gaps(recording);
+    let mut executing = HashMap::<i32, (i32, i32)>::default();
     let exec_numbers = [false, true].map(|is_32_bit| {
         let is_exec = |name: &str| name.starts_with("execve");
         Vec::from_iter((0..1024).filter(|&number| {
@@ -79,12 +69,9 @@ pub fn list_syscalls(
     });
     let is_exec =
         |span: &SyscallSpan| exec_numbers[usize::from(span.is_32_bit)].contains(&span.number);
-    replay(recording, progress, &selection, |row| {
-        while gaps.next_before(row).is_some() {
-            losses += 1;
-        }
+    replay_hits(recording, progress, &roles, |row, role, losses| {
         let read = || {
-            let (role, payload) = (roles[row.event_index()?]?, recording.payload(row)?);
+            let payload = recording.payload(row)?;
             let result = role
                 .result
                 .map(|result| result.integer(payload).map(|result| result as i64));
