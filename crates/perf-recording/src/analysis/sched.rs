@@ -169,23 +169,13 @@ impl Tracker<'_> {
         let (payload, cpu) = (self.recording.payload(row)?, self.recording.cpu(row));
         let tid = |field: &TraceField| Some(field.integer(payload)? as i32);
         match role {
-            SchedRole::Switch {
-                previous,
-                state: field,
-                next,
-            } => {
-                let (previous, next, state) = (tid(previous)?, tid(next)?, field.integer(payload)?);
-                let letter = field.presentation.task_state(state);
-                let departure = Departure {
-                    row: *row,
-                    state: Some(state),
-                    is_runnable: letter.starts_with('R'),
-                };
-                let left = self.leave(previous, cpu, departure);
-                if matches!(letter, "X" | "Z" | "x") {
-                    self.tasks.remove(&key(previous, cpu));
+            SchedRole::Switch(fields) => {
+                let switch = fields.read(row, payload)?;
+                let left = self.leave(switch.previous, cpu, switch.departure);
+                if switch.is_last {
+                    self.tasks.remove(&key(switch.previous, cpu));
                 }
-                return Some(left.and_then(|()| self.arrive(next, cpu, row)));
+                return Some(left.and_then(|()| self.arrive(switch.next, cpu, row)));
             }
             SchedRole::Wakeup { tid: woken } => {
                 let waker = self.recording.task(row).map(|task| (task.1, *row));

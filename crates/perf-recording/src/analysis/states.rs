@@ -12,7 +12,6 @@ use crate::{
     error::Result,
     format::{
         record::Body,
-        tracing::TraceField,
         uapi::{PERF_RECORD_COMM, PERF_RECORD_EXIT, PERF_RECORD_FORK, PERF_RECORD_SAMPLE},
     },
     progress::Progress,
@@ -189,37 +188,23 @@ impl Tracker<'_> {
         role: SchedRole,
     ) -> Option<Result<()>> {
         let payload = self.recording.payload(row)?;
-        let tid = |field: &TraceField| Some(field.integer(payload)? as i32);
         match role {
-            SchedRole::Switch {
-                previous,
-                state: field,
-                next,
-            } => {
-                let (previous, next, state) = (tid(previous)?, tid(next)?, field.integer(payload)?);
+            SchedRole::Switch(fields) => {
+                let switch = fields.read(row, payload)?;
                 let left = own.map_or(Ok(()), |thread| {
-                    if self.recording.tasks.threads[thread as usize].tid != previous {
+                    if self.recording.tasks.threads[thread as usize].tid != switch.previous {
                         self.is_in_namespace = true;
-                        self.by_kernel_tid.insert(previous, thread);
+                        self.by_kernel_tid.insert(switch.previous, thread);
                     }
-                    let is_runnable = field.presentation.task_state(state).starts_with('R');
-                    self.leave(
-                        thread,
-                        now,
-                        Departure {
-                            row: *row,
-                            state: Some(state),
-                            is_runnable,
-                        },
-                    )
+                    self.leave(thread, now, switch.departure)
                 });
-                let next = self.named(next, row);
+                let next = self.named(switch.next, row);
                 Some(left.and_then(|()| {
                     next.map_or(Ok(()), |thread| self.arrive(thread, row, now, false))
                 }))
             }
             SchedRole::Wakeup { tid: woken } => {
-                let thread = self.named(tid(woken)?, row)?;
+                let thread = self.named(woken.integer(payload)? as i32, row)?;
                 Some(self.wake(thread, row, now))
             }
             SchedRole::Runtime { .. } => None,
