@@ -29,7 +29,8 @@ pub struct Allocation {
 
 #[derive(Clone, Copy)]
 enum Role<'a> {
-    KernelAllocation(&'static str, &'a TraceFormat),
+    /// With the address, the requested and the allocated bytes, and the call site.
+    KernelAllocation(&'static str, [Option<&'a TraceField>; 4]),
     KernelFree(&'a TraceField),
     /// With the arguments that the probe fetches.
     Call(&'static str, &'a [TraceField]),
@@ -39,9 +40,11 @@ enum Role<'a> {
 
 fn role(format: &TraceFormat) -> Option<Role<'_>> {
     if format.system == "kmem" {
+        let fields =
+            ["ptr", "bytes_req", "bytes_alloc", "call_site"].map(|name| format.field(name));
         return match format.name.trim_end_matches("_node") {
-            "kmalloc" => Some(Role::KernelAllocation("kmalloc", format)),
-            "kmem_cache_alloc" => Some(Role::KernelAllocation("kmem_cache_alloc", format)),
+            "kmalloc" => Some(Role::KernelAllocation("kmalloc", fields)),
+            "kmem_cache_alloc" => Some(Role::KernelAllocation("kmem_cache_alloc", fields)),
             "kfree" | "kmem_cache_free" => Some(Role::KernelFree(format.field("ptr")?)),
             _ => None,
         };
@@ -129,12 +132,13 @@ impl Tracker<'_> {
             losses: self.losses,
         };
         match role {
-            Role::KernelAllocation(function, format) => {
+            Role::KernelAllocation(function, fields) => {
+                let [address, requested, allocated, call_site] = fields.map(number);
                 let allocation = Allocation {
-                    address: number(format.field("ptr"))?,
-                    requested: number(format.field("bytes_req")),
-                    allocated: number(format.field("bytes_alloc")),
-                    call_site: number(format.field("call_site")),
+                    address: address?,
+                    requested,
+                    allocated,
+                    call_site,
                     ..call(function)
                 };
                 Some(self.add(None, allocation))
