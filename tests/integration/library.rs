@@ -88,6 +88,8 @@ async fn queries_run_at_once_and_are_cancelled_apart() {
     let endless = tokio::spawn(async move { endless.next().await });
     let mut other = session.query("select time from samples").await.unwrap();
     let mut rows = other.next().await.unwrap().unwrap().num_rows();
+    // By then the join is under way, and asks its inputs for nothing for minutes.
+    std::thread::sleep(std::time::Duration::from_secs(1));
     canceller.cancel();
     assert_eq!(
         endless.await.unwrap().unwrap_err().kind(),

@@ -2,10 +2,32 @@
 
 use std::sync::Arc;
 
-use datafusion::{error::Result, physical_plan::ExecutionPlan};
+use datafusion::{
+    common::tree_node::{Transformed, TreeNode},
+    error::Result,
+    physical_plan::{
+        ExecutionPlan,
+        coop::CooperativeExec,
+        joins::{CrossJoinExec, NestedLoopJoinExec},
+    },
+};
 
 use super::{equal_scans, join_keys, per_stack};
 
 pub fn finish(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
-    equal_scans::share(join_keys::tell_scans(per_stack::evaluate_once(plan)?)?)
+    let plan = per_stack::evaluate_once(with_yielding_joins(plan)?)?;
+    equal_scans::share(join_keys::tell_scans(plan)?)
+}
+
+/// A query can be cancelled only where it yields. DataFusion yields as it reads its inputs, but these joins make any
+/// number of batches from one.
+fn with_yielding_joins(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+    let wrap = |step: Arc<dyn ExecutionPlan>| {
+        let pairs_all_rows = step.is::<CrossJoinExec>() || step.is::<NestedLoopJoinExec>();
+        Ok(match pairs_all_rows {
+            true => Transformed::yes(Arc::new(CooperativeExec::new(step)) as _),
+            false => Transformed::no(step),
+        })
+    };
+    Ok(plan.transform_up(wrap)?.data)
 }
