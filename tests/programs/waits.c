@@ -26,10 +26,11 @@ static inline __attribute__((always_inline)) void spin(long milliseconds) {
 FUNCTION void *serial(void *unused) { spin(200); return unused; }
 FUNCTION void *parallel(void *unused) { spin(200); return unused; }
 
-// Holds the lock for 200 ms.
+// Holds the lock for 200 ms from when it has a waiter, which glibc marks with a 2.
 FUNCTION void *hold(void *unused) {
     pthread_mutex_lock(&queue_lock);
     is_held = 1;
+    while (__atomic_load_n((int *)&queue_lock, __ATOMIC_RELAXED) != 2) usleep(100);
     usleep(200000);
     pthread_mutex_unlock(&queue_lock);
     return unused;

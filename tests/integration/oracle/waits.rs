@@ -25,10 +25,13 @@ fn a_request_is_traced_to_the_servers_sleep() {
         "select comm, state, duration >= 199ms from critical_path where stack like '%nanosleep%' and state = 'blocked'",
         &["server,blocked,true"],
     );
+    // The wait for the reply gives way to the server's work. Other sleeps, as for a disk, may be of any length.
     lab.place.gives(
-        "select sum(duration) >= 95ms, sum(duration) filter (where depth = 0 and state = 'blocked') < 50ms is not false
-         from critical_path where state = 'running' or depth = 0",
-        &["true,true"],
+        "select (select count(*) > 0 from wall_clock(comm => 'waits') where state = 'blocked' and stack like '%pipe_read%'),
+                count(*) filter (where depth = 0 and state = 'blocked' and stack like '%pipe_read%'),
+                sum(duration) filter (where state = 'running' or depth = 0) >= 95ms
+         from critical_path",
+        &["true,0,true"],
     );
     lab.place.gives(
         "select (select sum(period) from wall_clock) =
