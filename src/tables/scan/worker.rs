@@ -8,7 +8,7 @@ use datafusion::arrow::{
     datatypes::Int64Type,
 };
 use perf_recording::{
-    recording::row::Row,
+    recording::row::{Part, Row},
     resolve::{
         passages::{Passage, Passages},
         resolver::Resolver,
@@ -203,7 +203,13 @@ impl<'a> Worker<'a> {
         }
         self.builder.filter(&self.early, &mut rows, |_| ())?;
         if self.builder.resolver.passages.is_some() {
-            rows.retain(|row| self.builder.resolver.passage(row) != Passage::Nowhere);
+            rows.retain_mut(|row| {
+                let passage = self.builder.resolver.passage(row);
+                if let Passage::Numbered(number) = passage {
+                    row.set_part(Part::WithPassage(number));
+                }
+                passage != Passage::Nowhere
+            });
         }
         let sums = self
             .summed

@@ -3,7 +3,7 @@
 use perf_recording::{
     format::sample::Field,
     recording::row::{Part, Row},
-    resolve::{passages::Passage, resolver::Resolver},
+    resolve::resolver::Resolver,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -94,10 +94,9 @@ impl Key {
                 find_stacks(r, rows);
                 each!(|row| row.known_stack().map(|stack| r.namesake(stack).into()))
             }
-            Self::Passage => each!(|row| match r.passage(row) {
-                Passage::Nowhere => None,
-                Passage::Numbered(number) => Some(1 << 32 | u64::from(number)),
-                Passage::Unknown => r.stack(row).map(u64::from),
+            Self::Passage => each!(|row| match row.known_passage() {
+                Some(number) => Some(1 << 32 | u64::from(number)),
+                None => r.stack(row).map(u64::from),
             }),
             Self::Frame => each!(|row| {
                 let frame = r.frame(row.frame());

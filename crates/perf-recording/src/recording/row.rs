@@ -18,6 +18,8 @@ pub enum Part {
     Whole,
     /// The whole sample, whose stack has been found and need not be unwound again.
     WithStack(u32),
+    /// The whole sample, with the number of its stack's passage through some functions.
+    WithPassage(u32),
     /// One frame of its stack, by the resolver's number for that.
     Frame(u32),
     /// One entry of its branch stack, by depth.
@@ -28,6 +30,7 @@ pub enum Part {
 enum PartKind {
     Whole,
     WithStack,
+    WithPassage,
     Frame,
     Branch,
 }
@@ -93,6 +96,7 @@ impl Row {
         (self.part_kind, self.part_number) = match part {
             Part::Whole => (PartKind::Whole, 0),
             Part::WithStack(stack) => (PartKind::WithStack, stack),
+            Part::WithPassage(passage) => (PartKind::WithPassage, passage),
             Part::Frame(frame) => (PartKind::Frame, frame),
             Part::Branch(depth) => (PartKind::Branch, depth),
         };
@@ -101,6 +105,11 @@ impl Row {
     #[inline(always)]
     pub fn known_stack(&self) -> Option<u32> {
         (self.part_kind == PartKind::WithStack).then_some(self.part_number)
+    }
+
+    #[inline(always)]
+    pub fn known_passage(&self) -> Option<u32> {
+        (self.part_kind == PartKind::WithPassage).then_some(self.part_number)
     }
 
     /// Only for a row that is a [`Part::Frame`].
