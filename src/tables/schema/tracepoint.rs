@@ -43,6 +43,8 @@ struct StoredPresentation {
     is_task_state: bool,
     separator: Option<String>,
     names: Vec<(u64, String)>,
+    #[serde(skip)]
+    choices: Vec<Vec<(u64, String)>>,
 }
 
 #[derive(Serialize, Deserialize)]

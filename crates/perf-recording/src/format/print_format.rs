@@ -16,8 +16,13 @@ pub struct Presentation {
     pub is_task_state: bool,
     /// Set for a table of flags, unset for a table of whole values.
     pub separator: Option<String>,
-    pub names: Vec<(u64, String)>,
+    pub names: Names,
+    /// Where the format chooses among tables of values, as KVM's does by the CPU's maker, those tables in its order.
+    /// None of them names the field by itself, so `names` is then empty.
+    pub choices: Vec<Names>,
 }
+
+type Names = Vec<(u64, String)>;
 
 impl Presentation {
     /// All that [`Self::spell`] can give, or put together.
@@ -99,27 +104,43 @@ pub fn presentations(print: &str) -> HashMap<String, Presentation> {
         }
     }
     for (at, _) in print.match_indices("__print_").take(MAX_TABLES) {
-        if let Some((field, separator, names)) = table(&print[at..]) {
-            let presentation = found.entry(field.into()).or_default();
-            if presentation.names.is_empty() {
-                (presentation.separator, presentation.names) = (separator, names);
-            }
+        let Some(table) = table(&print[at..]) else {
+            continue;
+        };
+        let presentation = found.entry(table.field.into()).or_default();
+        if table.separator.is_none() && !presentation.choices.contains(&table.names) {
+            presentation.choices.push(table.names.clone());
+        }
+        if table.is_whole && presentation.names.is_empty() {
+            (presentation.separator, presentation.names) = (table.separator, table.names);
+        }
+    }
+    for presentation in found.values_mut() {
+        if presentation.choices.len() > 1 && presentation.separator.is_none() {
+            presentation.names.clear();
+        } else {
+            presentation.choices.clear();
         }
     }
     found
 }
 
-type NameTable<'a> = (&'a str, Option<String>, Vec<(u64, String)>);
+struct NameTable<'a> {
+    field: &'a str,
+    /// A table for a shifted or masked part of a field does not describe the whole, except for masked flags.
+    is_whole: bool,
+    separator: Option<String>,
+    names: Names,
+}
 
 fn table(call: &str) -> Option<NameTable<'_>> {
     let (function, rest) = call.split_once('(')?;
     let is_flags = function.starts_with("__print_flags");
     let arguments = split_arguments(rest);
     let (field, after) = field_reference(arguments.first()?)?;
-    // A table for a shifted or masked part of a field does not describe the whole, except for masked flags.
     let after = after.trim_start_matches([')', ' ']);
     let is_whole = after.is_empty() || (is_flags && after.starts_with('&'));
-    if !is_whole || !(is_flags || function.starts_with("__print_symbolic")) {
+    if !(is_flags || function.starts_with("__print_symbolic")) {
         return None;
     }
     let unquote = |text: &str| Some(text.strip_prefix('"')?.strip_suffix('"')?.to_owned());
@@ -133,7 +154,12 @@ fn table(call: &str) -> Option<NameTable<'_>> {
         None
     };
     let names: Vec<_> = arguments.iter().filter_map(entry).collect();
-    (!names.is_empty()).then_some((field, separator, names))
+    (!names.is_empty()).then_some(NameTable {
+        field,
+        is_whole,
+        separator,
+        names,
+    })
 }
 
 /// The first field that `expression` reads, and the text after it.
@@ -239,6 +265,9 @@ impl Constant<'_> {
         }
         if self.eat("-") {
             return self.operand(depth + 1).map(u64::wrapping_neg);
+        }
+        if self.eat("~") {
+            return self.operand(depth + 1).map(|value| !value);
         }
         if self.eat("(") {
             let is_cast = self
