@@ -1,6 +1,6 @@
 -- Which functions allocate memory, and how much of it was not seen to be freed, like `perf kmem stat --caller`.
 --
--- record: perf kmem record, or uprobes on malloc, its return and free
+-- record: perf kmem --slab --page record, or uprobes on malloc, its return and free
 -- filters: time=start_time pid tid comm cpu
 -- column: caller: The function that asked
 -- column: caller_offset: Bytes from its start to the end of the call

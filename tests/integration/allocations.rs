@@ -124,3 +124,31 @@ fn a_free_after_a_loss_may_be_another_blocks() {
         &["2,32,40,8,15"],
     );
 }
+
+#[test]
+fn pages_are_freed_whole_or_not_at_all() {
+    let mut writer = plain(0);
+    let fields = [("unsigned long pfn", 8), ("unsigned int order", 4)];
+    let [allocate, free] = ["alloc", "free"]
+        .map(|step| writer.tracepoint(&format!("kmem:mm_page_{step}"), &fields, "\"\""));
+    // The second request fails, and the third's pages are split.
+    let steps = [
+        (allocate, 8, 1),
+        (allocate, u64::MAX, 0),
+        (allocate, 16, 2),
+        (free, 16, 0),
+        (free, 8, 1),
+    ];
+    for (time, (event, frame, order)) in (1..).zip(steps) {
+        writer.hit(
+            event,
+            time,
+            APP,
+            writer.bytes().words(&[frame]).halves(&[order]),
+        );
+    }
+    Place::with(&writer).gives(
+        "select allocator, address, allocated, lifetime from allocations order by start_time",
+        &["alloc_pages,32768,8192,4", "alloc_pages,65536,16384,"],
+    );
+}

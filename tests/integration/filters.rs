@@ -81,7 +81,8 @@ fn every_query_takes_the_filters_that_apply_to_it() {
         "irq_time" => &["pid", "tid", "comm", "event"],
         "off_cpu" | "parallelism" | "wall_clock" => &["cpu", "event"],
         "critical_path" => &["pid", "comm", "cpu", "event"],
-        "allocation_sites" | "locks" | "rss" => &["event"],
+        "allocation_sites" | "kvm_accesses" | "kvm_exits" | "kwork" | "locks" | "rss" => &["event"],
+        "sched_counters" => &["since", "until", "pid", "tid", "comm", "event"],
         "block_latency" | "block_requests" | "chrome_trace" | "cpu_usage" | "event_ratio"
         | "histogram" | "sched_latency" | "sched_timehist" | "slow_syscalls"
         | "syscall_summary" | "wakeups" => &["event"],

@@ -19,6 +19,7 @@ mod guards;
 mod habits;
 mod hardware;
 mod history;
+mod hosts;
 mod joins;
 mod kernel;
 mod keys;

@@ -3,6 +3,7 @@
 mod annotate;
 mod cachelines;
 mod containers;
+mod hosts;
 mod runtimes;
 mod samples;
 mod stacks;

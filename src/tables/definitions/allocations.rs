@@ -1,5 +1,5 @@
 use perf_recording::{
-    analysis::allocations::{Allocation, list_allocations},
+    analysis::allocations::{ALLOC_PAGES, Allocation, list_allocations},
     resolve::{locations::LocationId, resolver::Resolver},
 };
 
@@ -8,14 +8,31 @@ use crate::tables::schema::{column::Column, table::Table};
 
 type C = Column<Allocation>;
 
-/// The call that asked for it. In a program, that is the frame above the allocator's.
+/// Parts of the names of the kernel's functions that only pass a request for pages on.
+const PAGE_ALLOCATORS: [&str; 6] = [
+    "alloc_page",
+    "alloc_frozen_pages",
+    "get_free_page",
+    "get_zeroed_page",
+    "folio_alloc",
+    "alloc_folio",
+];
+
+/// The call that asked for it. Where the event does not say, that is the frame above the allocator's.
 fn call(r: &mut Resolver, allocation: &Allocation) -> Option<LocationId> {
     if let Some(address) = allocation.call_site {
         return Some(r.location_of(&allocation.row, address.wrapping_sub(1)));
     }
     let stack = r.stack(&allocation.row)?;
-    let frame = r.frames(stack, false).nth(1)?;
-    Some(r.frame(frame).location)
+    let callers: Vec<_> = r
+        .frames(stack, false)
+        .skip(1)
+        .map(|frame| r.frame(frame).location)
+        .collect();
+    callers.into_iter().find(|&at| {
+        let is_allocator = |name: &str| PAGE_ALLOCATORS.iter().any(|part| name.contains(part));
+        allocation.function != ALLOC_PAGES || !r.symbol(at).is_some_and(is_allocator)
+    })
 }
 
 pub fn table() -> Table {
@@ -29,10 +46,10 @@ pub fn table() -> Table {
         ),
         C::text(
             "allocator",
-            "`kmalloc` or `kmem_cache_alloc`, or in a program `malloc`, `calloc` or `realloc`",
+            "`kmalloc`, `kmem_cache_alloc` or `alloc_pages`, or in a program `malloc`, `calloc` or `realloc`",
             |_, it| Some(it.function),
         ),
-        C::unsigned("address", "Its first byte", |_, it| Some(it.address)),
+        C::unsigned("address", "Its first byte; for pages, in physical memory", |_, it| Some(it.address)),
         C::int("requested", "The bytes that were asked for", |_, it| {
             it.requested
         }),
@@ -66,5 +83,5 @@ pub fn table() -> Table {
         list_allocations,
         columns,
     )
-    .recorded_by("perf kmem record, or uprobes on malloc, its return and free")
+    .recorded_by("perf kmem --slab --page record, or uprobes on malloc, its return and free")
 }

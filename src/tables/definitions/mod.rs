@@ -13,6 +13,7 @@ mod frames;
 mod hardware;
 mod ibs;
 mod instructions;
+mod kernel_work;
 mod last_waits;
 mod lock_waits;
 mod lost;
@@ -33,6 +34,7 @@ mod threads;
 mod trace_records;
 mod tracepoints;
 mod type_members;
+mod vm_exits;
 
 use crate::tables::schema::{table::Table, tracepoint::Tracepoint};
 
@@ -70,6 +72,9 @@ fn fixed() -> Vec<Table> {
         syscall_spans::table(),
         lock_waits::table(),
         allocations::table(),
+        kernel_work::table(),
+        vm_exits::exits(),
+        vm_exits::accesses(),
         cpus::table(),
         hardware::caches(),
         hardware::capabilities(),

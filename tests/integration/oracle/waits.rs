@@ -145,6 +145,27 @@ fn the_kernels_allocations_equal_perf_kmems() {
 
 #[test]
 #[ignore = "needs PERF_SQL_PERF"]
+fn the_kernels_pages_equal_perf_kmems() {
+    let lab = recorded("-g -e kmem:mm_page_alloc -e kmem:mm_page_free", "heap");
+    let report = lab.sh("$PERF kmem -i perf.data --page stat");
+    let total = report
+        .lines()
+        .find(|line| line.starts_with("Total allocation requests"));
+    let figures = total.unwrap().replace(',', "");
+    let figures = Vec::from_iter(
+        figures
+            .split_whitespace()
+            .filter(|word| word.parse::<u64>().is_ok()),
+    );
+    lab.place.gives(
+        "select sum(allocations), sum(allocated) / 1024, bool_or(caller like '%alloc_pages%'), max(allocations) >= 1000
+         from allocation_sites",
+        &[&format!("{},false,true", figures.join(","))],
+    );
+}
+
+#[test]
+#[ignore = "needs PERF_SQL_PERF"]
 fn a_thousand_touched_pages_are_a_thousand_anonymous_faults() {
     let lab = recorded("-d -e page-faults/period=1/ -e kmem:rss_stat", "heap");
     lab.place.gives(

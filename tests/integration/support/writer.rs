@@ -199,6 +199,8 @@ pub struct Writer {
 }
 
 const ATTR_SIZE: u64 = 128;
+/// perf reads no tracing data without it.
+const HEADER_PAGE: &str = "\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;\n";
 
 impl Writer {
     pub fn new(events: &[Event]) -> Self {
@@ -306,6 +308,10 @@ impl Writer {
                 "\tfield:{declaration};\toffset:{offset};\tsize:{size};\tsigned:{is_signed};\n"
             );
             offset += size;
+            // An empty line ends the common fields.
+            if offset == 8 {
+                text.push('\n');
+            }
         }
         self.formats
             .push((system.into(), format!("{text}\nprint fmt: {print}\n")));
@@ -564,7 +570,7 @@ impl Writer {
                 .halves(&[4096]);
             let start = start
                 .raw(b"header_page\0")
-                .sized("")
+                .sized(HEADER_PAGE)
                 .raw(b"header_event\0")
                 .sized("")
                 .halves(&[0, self.formats.len() as i32]);

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::hits::replay_hits;
+use super::hits::{replay_hits, roles};
 use crate::{
     error::Result,
     format::tracing::{TraceField, TraceFormat},
@@ -17,6 +17,7 @@ pub struct Allocation {
     pub row: Row,
     /// The function that was called.
     pub function: &'static str,
+    /// For pages, the physical one.
     pub address: u64,
     pub requested: Option<u64>,
     /// Only the kernel tells these two.
@@ -27,11 +28,28 @@ pub struct Allocation {
     losses: u64,
 }
 
+/// The [`Allocation::function`] of whole pages.
+pub const ALLOC_PAGES: &str = "alloc_pages";
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Heap {
+    Slabs,
+    Pages,
+    Process(Option<u32>),
+}
+
 #[derive(Clone, Copy)]
 enum Role<'a> {
     /// With the address, the requested and the allocated bytes, and the call site.
     KernelAllocation(&'static str, [Option<&'a TraceField>; 4]),
     KernelFree(&'a TraceField),
+    /// With the first page's number, the logarithm of their count, and the size of one.
+    Pages {
+        is_free: bool,
+        frame: &'a TraceField,
+        order: &'a TraceField,
+        page_size: u64,
+    },
     /// With the arguments that the probe fetches.
     Call(&'static str, &'a [TraceField]),
     Return(&'static str, &'a TraceField),
@@ -46,6 +64,12 @@ fn role(format: &TraceFormat) -> Option<Role<'_>> {
             "kmalloc" => Some(Role::KernelAllocation("kmalloc", fields)),
             "kmem_cache_alloc" => Some(Role::KernelAllocation("kmem_cache_alloc", fields)),
             "kfree" | "kmem_cache_free" => Some(Role::KernelFree(format.field("ptr")?)),
+            name @ ("mm_page_alloc" | "mm_page_free") => Some(Role::Pages {
+                is_free: name == "mm_page_free",
+                frame: format.field("pfn")?,
+                order: format.field("order")?,
+                page_size: format.page_size.into(),
+            }),
             _ => None,
         };
     }
@@ -81,8 +105,8 @@ struct Tracker<'a> {
     emit: &'a mut dyn FnMut(Allocation) -> Result<()>,
     tasks: TaskCache<'a>,
     losses: u64,
-    /// By process, which is `None` for the kernel, and address.
-    live: HashMap<(Option<u32>, u64), Allocation>,
+    /// By address.
+    live: HashMap<(Heap, u64), Allocation>,
     /// By thread. Only the outermost counts, since `realloc` may call `malloc` and `free`.
     calls: HashMap<i32, OpenCall>,
 }
@@ -92,11 +116,7 @@ pub fn list_allocations(
     progress: &Progress,
     emit: &mut dyn FnMut(Allocation) -> Result<()>,
 ) -> Result<()> {
-    let events = recording.metadata.events.iter();
-    let roles: Vec<_> = events.map(|event| role(event.format.as_ref()?)).collect();
-    if roles.iter().all(Option::is_none) {
-        return Ok(());
-    }
+    let roles = roles(recording, role);
     let mut tracker = Tracker {
         recording,
         emit,
@@ -141,9 +161,42 @@ impl Tracker<'_> {
                     call_site,
                     ..call(function)
                 };
-                Some(self.add(None, allocation))
+                Some(self.add(Heap::Slabs, allocation))
             }
-            Role::KernelFree(address) => Some(self.free(None, address.integer(payload)?, row)),
+            Role::KernelFree(address) => {
+                Some(self.free(Heap::Slabs, address.integer(payload)?, row))
+            }
+            Role::Pages {
+                is_free,
+                frame,
+                order,
+                page_size,
+            } => {
+                // A failed allocation has the number -1, in 32 bits or in 64.
+                let frame = frame
+                    .integer(payload)
+                    .filter(|&frame| frame != u64::from(u32::MAX))?;
+                let address = frame.checked_mul(page_size)?;
+                let size = 2u64
+                    .checked_pow(order.integer(payload)?.try_into().ok()?)?
+                    .checked_mul(page_size);
+                if is_free {
+                    // Pages that were split are freed one by one, and the first does not stand for the others.
+                    self.live
+                        .get(&(Heap::Pages, address))
+                        .filter(|pages| pages.allocated == size)?;
+                    return Some(self.free(Heap::Pages, address, row));
+                }
+                Some(self.add(
+                    Heap::Pages,
+                    Allocation {
+                        address,
+                        requested: size,
+                        allocated: size,
+                        ..call(ALLOC_PAGES)
+                    },
+                ))
+            }
             Role::Call(function, arguments) => {
                 let [first, second] = [0, 1].map(|place| number(arguments.get(place)));
                 let (requested, old) = match function {
@@ -174,37 +227,37 @@ impl Tracker<'_> {
                     .get(&tid)
                     .filter(|(open, _)| open.function == function)?;
                 let ((open, old), address) = (self.calls.remove(&tid)?, address.integer(payload)?);
-                let process = self.tasks.task(row)?.process;
+                let heap = Heap::Process(self.tasks.task(row)?.process);
                 // A failed `realloc` leaves the old block alone.
                 let freed = match old.filter(|_| address != 0 || open.requested == Some(0)) {
-                    Some(old) => self.free(process, old, &open.row),
+                    Some(old) => self.free(heap, old, &open.row),
                     None => Ok(()),
                 };
-                Some(freed.and_then(|()| self.add(process, Allocation { address, ..open })))
+                Some(freed.and_then(|()| self.add(heap, Allocation { address, ..open })))
             }
             Role::Free(address) => {
-                let process = self.tasks.task(row)?.process;
-                Some(self.free(process, address.integer(payload)?, row))
+                let heap = Heap::Process(self.tasks.task(row)?.process);
+                Some(self.free(heap, address.integer(payload)?, row))
             }
         }
     }
 
     /// An earlier allocation at the address was freed unseen.
-    fn add(&mut self, process: Option<u32>, allocation: Allocation) -> Result<()> {
+    fn add(&mut self, heap: Heap, allocation: Allocation) -> Result<()> {
         if allocation.address == 0 {
             return Ok(());
         }
-        let earlier = self.live.insert((process, allocation.address), allocation);
+        let earlier = self.live.insert((heap, allocation.address), allocation);
         earlier.map_or(Ok(()), &mut self.emit)
     }
 
-    fn free(&mut self, process: Option<u32>, address: u64, row: &Row) -> Result<()> {
+    fn free(&mut self, heap: Heap, address: u64, row: &Row) -> Result<()> {
         // Another thread may have been given the address while a `realloc` was still returning.
         let is_earlier = |allocation: &&Allocation| allocation.row.stamp <= row.stamp;
-        let Some(&allocation) = self.live.get(&(process, address)).filter(is_earlier) else {
+        let Some(&allocation) = self.live.get(&(heap, address)).filter(is_earlier) else {
             return Ok(());
         };
-        self.live.remove(&(process, address));
+        self.live.remove(&(heap, address));
         // After a loss, this may be the free of a later allocation.
         let free = Some(*row).filter(|_| allocation.losses == self.losses);
         (self.emit)(Allocation { free, ..allocation })

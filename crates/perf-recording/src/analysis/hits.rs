@@ -3,6 +3,7 @@
 use super::gaps::gaps;
 use crate::{
     error::Result,
+    format::tracing::{TraceField, TraceFormat},
     progress::Progress,
     recording::{
         Recording,
@@ -11,6 +12,15 @@ use crate::{
     },
 };
 
+/// By event, what `role` makes of its format.
+pub(crate) fn roles<'a, Role>(
+    recording: &'a Recording,
+    role: impl Fn(&'a TraceFormat) -> Option<Role>,
+) -> Vec<Option<Role>> {
+    let events = recording.metadata.events.iter();
+    events.map(|event| role(event.format.as_ref()?)).collect()
+}
+
 /// Gives `visit` each sample of the events that have a role, with that role and the number of losses so far.
 pub(crate) fn replay_hits<Role: Copy>(
     recording: &Recording,
@@ -18,6 +28,9 @@ pub(crate) fn replay_hits<Role: Copy>(
     roles: &[Option<Role>],
     mut visit: impl FnMut(&Row, Role, u64) -> Result<()>,
 ) -> Result<()> {
+    if roles.iter().all(Option::is_none) {
+        return Ok(());
+    }
     let selection = Selection {
         events: Some(roles.iter().map(Option::is_some).collect()),
         ..Selection::samples()
@@ -30,4 +43,18 @@ pub(crate) fn replay_hits<Role: Copy>(
         let role = row.event_index().and_then(|event| roles[event]);
         role.map_or(Ok(()), |role| visit(row, role, losses))
     })
+}
+
+/// A field of a hit by its name, with the payload to read it from.
+pub fn field_of<'a>(
+    recording: &'a Recording,
+    hit: &Row,
+    name: &str,
+) -> Option<(&'a TraceField, &'a [u8])> {
+    let field = recording.event(hit)?.format.as_ref()?.field(name)?;
+    Some((field, recording.payload(hit)?))
+}
+
+pub fn integer_of(recording: &Recording, hit: &Row, name: &str) -> Option<u64> {
+    field_of(recording, hit, name).and_then(|(field, payload)| field.integer(payload))
 }

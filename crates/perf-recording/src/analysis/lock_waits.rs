@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::hits::replay_hits;
+use super::hits::{replay_hits, roles};
 use crate::{
     error::Result,
     format::tracing::{TraceField, TraceFormat},
@@ -149,10 +149,7 @@ pub fn list_lock_waits(
     progress: &Progress,
     emit: &mut dyn FnMut(LockWait) -> Result<()>,
 ) -> Result<()> {
-    let events = recording.metadata.events.iter();
-    let roles: Vec<_> = events
-        .map(|event| role(recording, event.format.as_ref()?))
-        .collect();
+    let roles = roles(recording, |format| role(recording, format));
     if roles
         .iter()
         .flatten()

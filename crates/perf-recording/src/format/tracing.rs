@@ -27,6 +27,8 @@ pub struct TraceFormat {
     /// The event's own fields, without the common ones.
     pub fields: Vec<TraceField>,
     pub is_malformed: bool,
+    /// That of the machine, in bytes.
+    pub page_size: u32,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -83,7 +85,7 @@ impl TracingData {
         } else {
             Endian::Big
         };
-        let (long_size, _page_size) = (reader.u8()?, reader.u32()?);
+        let (long_size, page_size) = (reader.u8()?, reader.u32()?);
         for _header in 0..2 {
             reader.terminated()?;
             reader.sized64()?;
@@ -96,6 +98,7 @@ impl TracingData {
                 &text(source),
                 endian,
                 long_size.into(),
+                page_size,
             ));
         };
         ftrace.iter().for_each(|source| add("ftrace", source));
@@ -115,6 +118,7 @@ impl TraceFormat {
         source: &str,
         endian: Endian,
         long_size: usize,
+        page_size: u32,
     ) -> Option<(u64, Arc<Self>)> {
         let (declarations, print) = source.split_once("print fmt:").unwrap_or((source, ""));
         let lines = || declarations.lines().map(str::trim);
@@ -149,6 +153,7 @@ impl TraceFormat {
                 name: name.into(),
                 fields,
                 is_malformed,
+                page_size,
             }),
         ))
     }
