@@ -6,13 +6,16 @@ use std::{
     io::{self, Read, Seek, Write},
     os::unix::ffi::OsStrExt,
     path::{Component, Path, PathBuf},
-    sync::{Mutex, OnceLock, PoisonError},
+    sync::{Arc, Mutex, OnceLock, PoisonError},
     time::{Duration, Instant},
 };
 
 use etcetera::BaseStrategy;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
-use ureq::http::{HeaderMap, HeaderName, HeaderValue};
+use ureq::{
+    http::{HeaderMap, HeaderName, HeaderValue},
+    tls::TlsConfig,
+};
 
 use super::finder::same_build;
 use crate::{
@@ -158,7 +161,11 @@ impl Debuginfod {
         let cache = cache_folder()
             .ok_or_else(|| Error::usage("--debuginfod needs a cache; set DEBUGINFOD_CACHE_PATH"))?;
         let timeout = seconds("DEBUGINFOD_TIMEOUT", DEFAULT_TIMEOUT_SECONDS)?;
+        #[allow(deprecated, reason = "it lacks only post-quantum key exchange")]
+        let ring = Arc::new(rustls::crypto::ring::default_provider());
+        let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(ring);
         let agent = ureq::Agent::config_builder()
+            .tls_config(tls.build())
             .timeout_resolve(timeout)
             .timeout_connect(timeout)
             .timeout_recv_response(timeout)
