@@ -5,7 +5,7 @@
 //!
 //! | feature | adds |
 //! | --- | --- |
-//! | `cli`, on by default | the command `perf-sql` and its dependencies |
+//! | `cli`, on by default | the command `perf-sql`, and its flags, exports and previews for a program that stands in for it |
 //! | `cluster` | the command's `--serve` and `--workers` |
 
 #![deny(missing_docs)]
@@ -34,14 +34,21 @@ pub use self::{
     },
     error::{Error, ErrorKind, Result},
     sql::{
-        engine::rows::{Canceller, Rows},
+        engine::{
+            prepared::Prepared,
+            rows::{Canceller, Rows},
+        },
         plan::tuning::grouping::GroupInScan,
+        saved::values::Value,
     },
     units::UNIT_KEY,
 };
 
-/// Runs the command `perf-sql` on this process's arguments, and ends the process.
 #[cfg(feature = "cli")]
-pub fn run_command() -> ! {
-    cli::program::main()
+pub use self::output::{portable::Portable, preview};
+
+/// Runs the command `perf-sql` on a command line, which starts with its name, and ends the process.
+#[cfg(feature = "cli")]
+pub fn run_command(line: impl IntoIterator<Item = std::ffi::OsString>) -> ! {
+    cli::program::main(line)
 }

@@ -2,5 +2,5 @@
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() {
-    perf_sql::run_command();
+    perf_sql::run_command(std::env::args_os());
 }

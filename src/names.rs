@@ -1,6 +1,6 @@
 //! Names that must differ from one another, and names that were misspelled.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 /// Takes `name`, or if that is taken the first free one of `name_2`, `name_3` and so on, with this separator.
 pub fn claim(name: &str, separator: char, taken: &mut HashSet<String>) -> String {
@@ -9,6 +9,21 @@ pub fn claim(name: &str, separator: char, taken: &mut HashSet<String>) -> String
         .chain(numbered)
         .find(|candidate| taken.insert(candidate.clone()))
         .unwrap_or_default()
+}
+
+/// Names without quotes are read in lower case, so a column such as `PID` gets such a name, unless another has it too.
+pub fn unquoted(names: &[String]) -> Vec<String> {
+    let plain = |name: &String| name.trim().to_lowercase();
+    let mut counts = HashMap::<String, usize>::default();
+    names
+        .iter()
+        .for_each(|name| *counts.entry(plain(name)).or_default() += 1);
+    let choose = |name: &String| {
+        Some(plain(name))
+            .filter(|plain| counts[plain] == 1)
+            .unwrap_or_else(|| name.clone())
+    };
+    names.iter().map(choose).collect()
 }
 
 /// The candidate that `wrong` most likely stands for, if it is a slip of the fingers or a part of one.

@@ -2,17 +2,32 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use datafusion::{arrow::array::RecordBatch, prelude::SessionContext};
+use datafusion::{
+    arrow::{
+        array::RecordBatch,
+        datatypes::{Schema, SchemaRef},
+    },
+    catalog::MemTable,
+    logical_expr::LogicalPlan,
+    prelude::SessionContext,
+};
 
 use super::catalog::Catalog;
 use crate::{
     error::{Error, Result},
+    names::unquoted,
     sql::{
         engine::{
+            prepared::Prepared,
             rows::Rows,
-            statements::{Destination, Engine, EngineSettings, Outcome},
+            statements::{Engine, EngineSettings},
         },
         resources::limits::Limits,
+        saved::{
+            unread::refuse_unread,
+            values::{Arguments, Value},
+        },
+        text::script,
     },
 };
 
@@ -50,7 +65,7 @@ pub struct Settings {
 /// # Ok(())
 /// # }
 /// ```
-pub struct Session(Engine);
+pub struct Session(pub(crate) Engine);
 
 impl Session {
     /// A session without recordings, in which every table is empty.
@@ -79,32 +94,99 @@ impl Session {
         self.0.attach(paths, catalog.0).await
     }
 
-    /// Gives `$name` a value, spelled as after the command's `-p`, or takes it away. It is never read as SQL.
-    pub fn set_parameter(&mut self, name: &str, value: Option<&str>) {
-        match value {
-            Some(value) => self.0.arguments.insert(name.to_lowercase(), value.into()),
-            None => self.0.arguments.remove(&name.to_lowercase()),
-        };
+    /// Plans the last statement of `script`, after running those before it. One that changes something has run too.
+    ///
+    /// `values` are for `$name`s, and for the saved queries that it selects from. To cancel, drop the future.
+    pub async fn prepare(&self, script: &str, values: &[(String, Value)]) -> Result<Prepared> {
+        let (statements, given) = (script::split(script, None).0, arguments(values));
+        let texts = statements.iter().map(|statement| statement.text.clone());
+        refuse_unread(&given, texts.collect(), &self.0.scope.library)?;
+        let mut prepared = Prepared::default();
+        for statement in statements {
+            self.finish(prepared).await?;
+            if statement.is_command {
+                return Err(Error::usage("only the command perf-sql runs dot commands"));
+            }
+            prepared = self.0.prepare(&statement, &given).await?;
+            if prepared.copy.is_some() {
+                return Err(Error::usage(
+                    "only the command runs COPY; run the select, and write its rows",
+                ));
+            }
+            if matches!(prepared.plan, Some(LogicalPlan::Dml(_))) {
+                self.finish(std::mem::take(&mut prepared)).await?;
+            }
+        }
+        Ok(prepared)
     }
 
-    /// Starts one statement. One that makes a view or a table has run when this returns, and has no columns.
-    /// To cancel that one, drop the future.
-    pub async fn query(&self, sql: &str) -> Result<Rows> {
-        rows_of(self.0.execute(&sql.into(), Arc::default()).await?)
-    }
-
-    /// Starts the saved query `name`, with these values for its parameters.
-    pub async fn saved_query(&self, name: &str, arguments: &[(&str, &str)]) -> Result<Rows> {
-        let arguments = arguments
-            .iter()
-            .map(|&(name, value)| (name.to_lowercase(), value.into()))
-            .collect();
+    /// Plans the saved query `name`, with these values for its parameters.
+    pub async fn prepare_saved(&self, name: &str, values: &[(String, Value)]) -> Result<Prepared> {
         let query = self.0.scope.library.get(name)?;
-        rows_of(
-            self.0
-                .execute_saved(&query, &arguments, Arc::default())
-                .await?,
-        )
+        self.0.prepare_saved(&query, &arguments(values)).await
+    }
+
+    /// Starts a prepared statement. One that gives no rows has no columns.
+    pub async fn start(&self, prepared: Prepared) -> Result<Rows> {
+        Ok(self.0.start(prepared, Arc::default()).await?.rows)
+    }
+
+    async fn finish(&self, prepared: Prepared) -> Result<()> {
+        let mut rows = self.start(prepared).await?;
+        while rows.next().await?.is_some() {}
+        Ok(())
+    }
+
+    /// Prepares and starts a script that has no parameters.
+    pub async fn query(&self, script: &str) -> Result<Rows> {
+        self.start(self.prepare(script, &[]).await?).await
+    }
+
+    /// Prepares and starts a saved query, with values that are spelled as after the command's `-p`.
+    pub async fn saved_query(&self, name: &str, values: &[(&str, &str)]) -> Result<Rows> {
+        let spelled = values
+            .iter()
+            .map(|&(name, value)| (name.into(), Value::Spelled(value.into())));
+        self.start(self.prepare_saved(name, &Vec::from_iter(spelled)).await?)
+            .await
+    }
+
+    /// What a user should hear once `rows` have been read: what was found wrong, and for an empty result what to record.
+    pub async fn closing_notes(&self, rows: Rows, is_empty: bool) -> Result<Vec<String>> {
+        let mut notes = self.0.scope.catalog.take_warnings();
+        if is_empty && !rows.schema().fields().is_empty() {
+            notes.extend(self.0.explain_emptiness(&rows.sources).await?);
+        }
+        Ok(notes)
+    }
+
+    /// Makes the batches the table `name`, in place of a table or a view of your own.
+    ///
+    /// Its name and those of its columns are put in lower case, so that they need no quotes.
+    pub async fn register(
+        &self,
+        name: &str,
+        schema: SchemaRef,
+        batches: Vec<RecordBatch>,
+    ) -> Result<()> {
+        let fields = schema.fields().iter();
+        let names = unquoted(&Vec::from_iter(
+            fields.clone().map(|field| field.name().clone()),
+        ));
+        let fields = fields
+            .zip(names)
+            .map(|(field, name)| (**field).clone().with_name(name));
+        let schema = Arc::new(Schema::new(Vec::from_iter(fields)));
+        let renamed = batches
+            .into_iter()
+            .map(|batch| RecordBatch::try_new(Arc::clone(&schema), batch.into_parts().1));
+        let table = MemTable::try_new(
+            Arc::clone(&schema),
+            vec![renamed.collect::<Result<_, _>>()?],
+        )?;
+        self.0
+            .set_table(&name.to_lowercase(), Arc::new(table))
+            .await
     }
 
     /// All rows of one statement.
@@ -118,11 +200,9 @@ impl Session {
     }
 }
 
-fn rows_of(outcome: Outcome) -> Result<Rows> {
-    match outcome.destination {
-        Destination::File { .. } => Err(Error::usage(
-            "only the command runs COPY; run the select, and write its rows",
-        )),
-        Destination::Caller | Destination::Nowhere => Ok(outcome.rows),
-    }
+fn arguments(values: &[(String, Value)]) -> Arguments {
+    let named = values
+        .iter()
+        .map(|(name, value)| (name.to_lowercase(), value.clone()));
+    named.collect()
 }

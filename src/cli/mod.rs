@@ -1,5 +1,6 @@
 //! The `perf-sql` command: arguments, batch runs and the shell.
 
+mod hosted;
 pub mod options;
 pub mod program;
 pub mod run;

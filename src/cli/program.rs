@@ -1,6 +1,9 @@
 //! From the command line to the exit status.
 
-use std::io::{self, IsTerminal, Write};
+use std::{
+    ffi::OsString,
+    io::{self, IsTerminal, Write},
+};
 
 use clap::CommandFactory;
 
@@ -21,9 +24,9 @@ use crate::{
 /// Planning recurses over the statement. Pages of a stack cost nothing until they are touched.
 const STACK_BYTES: usize = 128 << 20;
 
-pub fn main() -> ! {
+pub fn main(line: impl IntoIterator<Item = OsString>) -> ! {
     allow_huge_pages(false);
-    let args = Args::read();
+    let args = Args::read(line).unwrap_or_else(|error| error.exit());
     let worker = std::thread::Builder::new()
         .stack_size(STACK_BYTES)
         .spawn(move || exit(run(args)));

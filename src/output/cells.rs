@@ -47,6 +47,11 @@ pub fn escape(text: &str) -> Cow<'_, str> {
     text.chars().map(spell).collect()
 }
 
+/// Spells out what would drive a terminal in an error or a note, since those quote names from recordings.
+pub fn escape_lines(text: &str) -> String {
+    text.lines().map(escape).collect::<Vec<_>>().join("\n")
+}
+
 pub fn readable_duration(nanoseconds: f64) -> String {
     match [(1e9, "s"), (1e6, "ms"), (1e3, "µs")]
         .into_iter()

@@ -1,46 +1,39 @@
 //! Parquet and Arrow files.
 
-use std::sync::Arc;
-
 use datafusion::{
-    arrow::{
-        array::RecordBatch,
-        compute::cast,
-        datatypes::{DataType, Schema, SchemaRef},
-        ipc::writer::FileWriter,
-    },
+    arrow::{array::RecordBatch, datatypes::Schema, ipc::writer::FileWriter},
     parquet::arrow::ArrowWriter,
 };
 
-use super::{Sink, Writer};
-use crate::{error::Result, tables::archiver::write::parquet_options};
+use super::{Sink, Writer, portable::Portable};
+use crate::{
+    error::Result,
+    tables::archiver::parquet::{pandas_types, parquet_options},
+};
 
-fn converted(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    let columns = batch
-        .columns()
-        .iter()
-        .zip(schema.fields())
-        .map(|(array, field)| cast(array, field.data_type()));
-    Ok(RecordBatch::try_new(
-        Arc::clone(schema),
-        columns.collect::<Result<_, _>>()?,
-    )?)
+/// The schema as a file states it.
+fn stated(portable: &Portable) -> Schema {
+    let schema = portable.schema();
+    Schema::new_with_metadata(schema.fields().clone(), [pandas_types(&schema)].into())
 }
 
-pub struct Parquet<'a>(ArrowWriter<Sink<'a>>, SchemaRef);
+pub struct Parquet<'a>(ArrowWriter<Sink<'a>>, Portable);
 
 impl<'a> Parquet<'a> {
-    pub fn new(schema: &SchemaRef, out: Sink<'a>) -> Result<Self> {
+    pub fn new(schema: &Schema, out: Sink<'a>) -> Result<Self> {
+        let portable = Portable::for_files(schema);
+        // Parquet has no type for durations, so readers need Arrow's schema too.
+        let options = parquet_options(&portable.schema()).with_skip_arrow_metadata(false);
         Ok(Self(
-            ArrowWriter::try_new_with_options(out, Arc::clone(schema), parquet_options(schema))?,
-            Arc::clone(schema),
+            ArrowWriter::try_new_with_options(out, stated(&portable).into(), options)?,
+            portable,
         ))
     }
 }
 
 impl Writer for Parquet<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        Ok(self.0.write(&converted(batch, &self.1)?)?)
+        Ok(self.0.write(&self.1.convert(batch)?)?)
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
@@ -48,32 +41,21 @@ impl Writer for Parquet<'_> {
     }
 }
 
-/// Many readers of Arrow files do not know string views yet.
-fn without_views(data_type: &DataType) -> DataType {
-    match data_type {
-        DataType::Utf8View => DataType::Utf8,
-        DataType::List(item) => DataType::new_list(without_views(item.data_type()), true),
-        other => other.clone(),
-    }
-}
-
-pub struct Arrow<'a>(FileWriter<Sink<'a>>, SchemaRef);
+pub struct Arrow<'a>(FileWriter<Sink<'a>>, Portable);
 
 impl<'a> Arrow<'a> {
     pub fn new(schema: &Schema, out: Sink<'a>) -> Result<Self> {
-        let fields = schema.fields().iter().map(|field| {
-            (**field)
-                .clone()
-                .with_data_type(without_views(field.data_type()))
-        });
-        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-        Ok(Self(FileWriter::try_new(out, &schema)?, schema))
+        let portable = Portable::for_files(schema);
+        Ok(Self(
+            FileWriter::try_new(out, &stated(&portable))?,
+            portable,
+        ))
     }
 }
 
 impl Writer for Arrow<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        Ok(self.0.write(&converted(batch, &self.1)?)?)
+        Ok(self.0.write(&self.1.convert(batch)?)?)
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {

@@ -12,12 +12,15 @@ use std::{
 
 use perf_recording::open::data::is_part_of_recording;
 
-use super::outlet::Outlet;
+use super::{Format, outlet::Outlet};
 use crate::{
     error::{Error, Result, fail},
     scratch,
     scratch::{Scratch, ScratchKind},
-    tables::archive::layout::is_part_of_archive,
+    tables::{
+        archive::layout::is_part_of_archive,
+        catalog::{member::Member, open_tables::OpenTables},
+    },
 };
 
 pub struct Export {
@@ -80,7 +83,33 @@ fn open_stream(path: &Path, existing: &fs::Metadata) -> Option<io::Result<File>>
 
 impl Export {
     /// With `is_appending`, the new file starts with the content of the old one.
-    pub fn create(path: &Path, is_appending: bool) -> Result<Self> {
+    pub fn of_result(
+        path: &Path,
+        format: Format,
+        is_appending: bool,
+        open: &OpenTables,
+    ) -> Result<Self> {
+        let mut stamps = open.members.iter().flat_map(Member::stamps);
+        if path
+            .metadata()
+            .is_ok_and(|file| stamps.any(|stamp| stamp.is_same_file(&file)))
+        {
+            fail!(
+                "{} is part of an open recording, which an export never overwrites; choose another name",
+                path.display()
+            );
+        }
+        let export = Self::create(path, is_appending)?;
+        if export.is_terminal() && format.is_binary() {
+            fail!(
+                "{} is a terminal, and the format is binary; name a file",
+                path.display()
+            );
+        }
+        Ok(export)
+    }
+
+    fn create(path: &Path, is_appending: bool) -> Result<Self> {
         let unwritable = |error: io::Error| Error::file("write", path, error);
         let existing = fs::metadata(path).ok();
         // A link keeps pointing at its file.

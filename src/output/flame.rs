@@ -24,7 +24,7 @@ struct FlameBox {
     left: f64,
 }
 
-fn xml(text: &str) -> String {
+pub(super) fn xml(text: &str) -> String {
     escape(text)
         .replace('&', "&amp;")
         .replace('<', "&lt;")

@@ -10,18 +10,17 @@ pub mod lines;
 mod listing;
 mod long_table;
 pub mod outlet;
+pub mod portable;
 pub mod pprof;
+pub mod preview;
 pub mod stacks;
 pub mod table;
 pub mod values;
 
-use std::{io::Write, path::Path, sync::Arc};
+use std::{io::Write, path::Path};
 
 use clap::ValueEnum;
-use datafusion::arrow::{
-    array::RecordBatch,
-    datatypes::{Schema, SchemaRef},
-};
+use datafusion::arrow::{array::RecordBatch, datatypes::Schema};
 
 use crate::error::{Error, Result};
 
@@ -121,7 +120,7 @@ pub fn writer<'a>(
     style: Style,
     out: Sink<'a>,
 ) -> Result<Box<dyn Writer + 'a>> {
-    let schema = with_unique_names(schema);
+    let schema = portable::with_unique_names(schema);
     Ok(match format {
         Format::Table => Box::new(table::TableWriter::new(&schema, style, out)),
         Format::Parquet => Box::new(columnar::Parquet::new(&schema, out)?),
@@ -137,14 +136,14 @@ pub fn writer<'a>(
     })
 }
 
-/// A join can give two columns one name, and a reader of JSON or Parquet would keep only one of them.
-fn with_unique_names(schema: &Schema) -> SchemaRef {
-    let mut taken = foldhash::HashSet::default();
-    let fields = schema.fields().iter().map(|field| {
-        (**field)
-            .clone()
-            .with_name(crate::names::claim(field.name(), '_', &mut taken))
-            .with_nullable(true)
-    });
-    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+pub fn write_all(
+    format: Format,
+    schema: &Schema,
+    style: Style,
+    mut batches: impl Iterator<Item = Result<RecordBatch>>,
+    out: Sink,
+) -> Result<()> {
+    let mut writer = writer(format, schema, style, out)?;
+    batches.try_for_each(|batch| writer.write(&batch?))?;
+    writer.finish()
 }

@@ -1,6 +1,7 @@
 //! The command line.
 
 use std::{
+    ffi::OsString,
     num::NonZeroU16,
     path::{Path, PathBuf},
     sync::Arc,
@@ -21,7 +22,11 @@ use super::folders::{expand_home, user_folder};
 use crate::{
     error::{Error, Result, fail},
     output::Format,
-    sql::{engine::statements::EngineSettings, resources::limits::Limits, saved::parameters},
+    sql::{
+        engine::statements::EngineSettings,
+        resources::limits::Limits,
+        saved::{parameters, values::Value},
+    },
 };
 
 const EXAMPLES: &str = "Examples:
@@ -78,7 +83,7 @@ pub struct Args {
     query: Vec<String>,
     /// Give $NAME a value
     #[arg(short, long = "param", value_name = "NAME=VALUE", value_parser = parameters::assignment, help_heading = "Statements")]
-    pub parameters: Vec<(String, String)>,
+    pub parameters: Vec<(String, Value)>,
     /// List the saved queries with their parameters
     #[arg(long, help_heading = "Statements")]
     pub list: bool,
@@ -196,10 +201,10 @@ fn folder_pair(text: &str) -> Result<(PathBuf, PathBuf)> {
 }
 
 impl Args {
-    /// Parses the command line, and exits if it is wrong or asks for help.
-    pub fn read() -> Self {
-        let matches = Self::command().get_matches();
-        let mut args = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    /// Parses a command line. A request for help is an error too.
+    pub fn read(line: impl IntoIterator<Item = OsString>) -> Result<Self, clap::Error> {
+        let matches = Self::command().try_get_matches_from(line)?;
+        let mut args = Self::from_arg_matches(&matches)?;
         let places = |name| matches.indices_of(name).into_iter().flatten();
         let mut steps: Vec<_> = places("command")
             .zip(args.command.drain(..).map(ScriptStep::Sql))
@@ -215,7 +220,7 @@ impl Args {
             .collect();
         paths.sort_by_key(|path| path.0);
         args.recordings = paths.into_iter().map(|path| path.1).collect();
-        args
+        Ok(args)
     }
 
     pub fn recordings(&self) -> Vec<PathBuf> {

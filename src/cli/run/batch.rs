@@ -11,11 +11,10 @@ use super::runner::Task;
 use crate::{
     cli::options::args::{Args, ScriptStep},
     error::{Error, Result},
-    names::suggestion,
     output::Format,
     sql::{
         engine::statements::Engine,
-        saved::{library::SavedQuery, parameters::Arguments},
+        saved::{unread::refuse_unread, values::Arguments},
         text::{script, script::Statement},
     },
 };
@@ -78,12 +77,8 @@ fn piped_sql(args: &Args) -> Result<String> {
     script::decode(bytes, "standard input")
 }
 
-/// A parameter that nothing reads is most likely misspelled, and the result would be unfiltered.
 fn check_parameters(tasks: &[Task], engine: &Engine) -> Result<()> {
-    if engine.arguments.is_empty() {
-        return Ok(());
-    }
-    let (mut names, mut texts, mut seen) = (Vec::new(), Vec::new(), Vec::new());
+    let mut texts = Vec::new();
     for task in tasks {
         match task {
             Task::Statement(Statement {
@@ -97,26 +92,5 @@ fn check_parameters(tasks: &[Task], engine: &Engine) -> Result<()> {
             Task::Saved(query, _) => texts.push(query.name.clone()),
         }
     }
-    texts.extend(engine.arguments.get("table").cloned());
-    while let Some(text) = texts.pop() {
-        // A copy of a saved query declares parameters in its comment.
-        let header = SavedQuery::parse("", "", &text);
-        names.extend(header.iter().flat_map(SavedQuery::parameter_names));
-        names.extend(script::placeholders(&text));
-        for query in script::words(&text).filter_map(|word| engine.scope.library.find(&word)?.ok())
-        {
-            if !seen.contains(&query.name) {
-                names.extend(query.parameter_names());
-                seen.push(query.name);
-                texts.push(query.text);
-            }
-        }
-    }
-    let Some(wrong) = engine.arguments.keys().find(|name| !names.contains(name)) else {
-        return Ok(());
-    };
-    Err(Error::usage(format!(
-        "nothing here has a parameter {wrong}{}",
-        suggestion(wrong, &names)
-    )))
+    refuse_unread(&engine.arguments, texts, &engine.scope.library)
 }

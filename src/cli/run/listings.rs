@@ -13,7 +13,11 @@ use crate::{
     cli::terminal::console,
     error::Result,
     output,
-    output::{Format, cells::escape, layout::wrap},
+    output::{
+        Format,
+        cells::{escape, escape_lines},
+        layout::wrap,
+    },
     sql::{functions, saved::parameters::Parameter},
     tables::schema::{column::type_name, table::Table},
 };
@@ -371,7 +375,7 @@ pub fn queries(runner: &mut Runner) -> Result<()> {
 pub fn query_text(runner: &mut Runner, name: &str) -> Result<()> {
     let text = runner.engine.scope.library.get(name)?.text;
     let text = if console::screen().is_some() {
-        console::escape_lines(&text.replace('\t', "    ")) + "\n"
+        escape_lines(&text.replace('\t', "    ")) + "\n"
     } else {
         text
     };
@@ -383,7 +387,7 @@ pub fn parameters(runner: &mut Runner) -> Result<()> {
         .engine
         .arguments
         .iter()
-        .map(|(name, value)| [name.clone(), value.clone()])
+        .map(|(name, value)| [name.clone(), value.to_string()])
         .collect();
     print(runner, ["name", "value"], &rows, &aligned(&rows))
 }

@@ -24,7 +24,7 @@ use crate::{
             rows::Rows,
             statements::{Destination, Engine, Outcome},
         },
-        saved::{library::SavedQuery, parameters::Arguments},
+        saved::{library::SavedQuery, values::Arguments},
         text::{script, script::Statement},
     },
     tables::catalog::{
@@ -148,26 +148,10 @@ impl Runner {
             }
         };
         allow_huge_pages(catalog.members.iter().map(size).sum::<u64>() > 8 << 20);
-        for member in catalog.members.iter() {
-            match member.damage() {
-                Some(damage) if self.is_strict => {
-                    fail!(
-                        "{}: {damage}; leave out --strict to read its whole records",
-                        member.name
-                    )
-                }
-                Some(damage) => console::warn(&format!("{}: {damage}", member.name)),
-                None => {}
-            }
-            let (kept, lost) = member.kept_and_lost();
-            if lost > 0 {
-                let share = 100.0 * lost as f64 / (kept as f64 + lost as f64);
-                console::warn(&format!(
-                    "{}: {lost} samples were lost ({share:.1}%); record with a larger -m or a lower -F",
-                    member.name
-                ));
-            }
-        }
+        catalog
+            .faults(self.is_strict)?
+            .iter()
+            .for_each(|fault| console::warn(fault));
         self.notes = self.runtime.block_on(self.engine.attach(paths, catalog))?;
         self.tell();
         Ok(())
@@ -235,7 +219,11 @@ impl Runner {
             destination,
         } = self.wait(async |engine| match task {
             Task::Statement(statement) => engine.execute(statement, progress).await,
-            Task::Saved(query, arguments) => engine.execute_saved(query, arguments, progress).await,
+            Task::Saved(query, arguments) => {
+                engine
+                    .start(engine.prepare_saved(query, arguments).await?, progress)
+                    .await
+            }
         })?;
         self.notes.extend_from_slice(rows.notes());
         let count = match destination {
@@ -268,7 +256,8 @@ impl Runner {
             }
         };
         if count == 0
-            && let Some(advice) = self.wait(async |engine| engine.explain_emptiness(&rows).await)?
+            && let Some(advice) =
+                self.wait(async |engine| engine.explain_emptiness(&rows.sources).await)?
         {
             console::note(&advice);
         }
@@ -337,17 +326,9 @@ impl Runner {
         is_appending: bool,
         meter: Meter,
     ) -> Result<usize> {
-        self.refuse_open_file(path)?;
-        let mut export = Export::create(path, is_appending)?;
-        let is_terminal = export.is_terminal();
-        if is_terminal && format.is_binary() {
-            fail!(
-                "{} is a terminal, and the format is binary; name a file",
-                path.display()
-            );
-        }
+        let mut export = Export::of_result(path, format, is_appending, &self.engine.scope.catalog)?;
         let style = Style {
-            is_terminal,
+            is_terminal: export.is_terminal(),
             is_verbatim: self.is_verbatim,
             ..Style::default()
         };
@@ -365,25 +346,6 @@ impl Runner {
             console::say(&format!("wrote {count} rows to {}", path.display()));
         }
         Ok(count)
-    }
-
-    fn refuse_open_file(&self, path: &Path) -> Result<()> {
-        let Ok(file) = path.metadata() else {
-            return Ok(());
-        };
-        for member in self.engine.scope.catalog.members.iter() {
-            if member
-                .stamps()
-                .iter()
-                .any(|stamp| stamp.is_same_file(&file))
-            {
-                fail!(
-                    "{} is part of an open recording, which an export never overwrites; choose another name",
-                    path.display()
-                );
-            }
-        }
-        Ok(())
     }
 
     /// Writes all rows, and returns how many there were.

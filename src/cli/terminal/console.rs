@@ -12,7 +12,10 @@ use perf_recording::progress::Progress;
 
 use crate::{
     error::Error,
-    output::{cells::escape, layout::wrap},
+    output::{
+        cells::{escape, escape_lines},
+        layout::wrap,
+    },
 };
 
 /// Work that ends sooner shows no bar.
@@ -32,11 +35,6 @@ pub fn screen() -> Option<(usize, usize)> {
         })
     };
     io::stdout().is_terminal().then(size)
-}
-
-/// Escapes each line, since messages quote names from recordings.
-pub fn escape_lines(text: &str) -> String {
-    text.lines().map(escape).collect::<Vec<_>>().join("\n")
 }
 
 pub fn say(text: &str) {

@@ -2,6 +2,7 @@
 
 pub mod explain;
 pub mod planning;
+pub mod prepared;
 pub mod rows;
 pub mod statements;
 pub mod views;

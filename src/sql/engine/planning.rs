@@ -25,11 +25,7 @@ use crate::{
         files::open::{FileTable, open_file},
         plan::guards::definitions::guard_definition,
         resources::memory,
-        saved::{
-            event_names,
-            library::SavedQuery,
-            parameters::{Arguments, Bindings},
-        },
+        saved::{event_names, library::SavedQuery, parameters::Bindings, values::Arguments},
         text::{diagnose::Fault, script::Statement},
     },
 };

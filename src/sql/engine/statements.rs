@@ -4,6 +4,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use datafusion::{
     arrow::{array::RecordBatch, util::display::array_value_to_string},
+    catalog::TableProvider,
     common::TableReference,
     execution::SendableRecordBatchStream,
     logical_expr::{DdlStatement, LogicalPlan, TableType},
@@ -15,14 +16,15 @@ use tokio::sync::Mutex;
 use super::{
     explain,
     planning::{Planned, plan},
+    prepared::Prepared,
     rows::Rows,
     views::Views,
 };
 use crate::{
-    error::Result,
+    error::{Result, fail},
     sql::{
         dialect::{
-            names::{scope::Scope, units::Units},
+            names::{scope::Scope, sources::Sources, units::Units},
             walk::relations::NoteQuery,
         },
         functions,
@@ -30,7 +32,7 @@ use crate::{
         resources::{limits::Limits, memory},
         saved::{
             library::{Library, SavedQuery},
-            parameters::Arguments,
+            values::Arguments,
         },
         text::{diagnose::Fault, script::Statement},
     },
@@ -119,25 +121,66 @@ impl Engine {
     }
 
     pub async fn execute(&self, statement: &Statement, progress: Arc<Progress>) -> Result<Outcome> {
-        // A copy of a saved query that is run as a file keeps its parameters' types and defaults.
-        let header = SavedQuery::parse("", "", &statement.text).unwrap_or_default();
-        self.start(statement, &header, self.arguments.clone(), progress)
-            .await
-            .map_err(|fault| fault.explain(statement))
+        let prepared = self.prepare(statement, &Arguments::new()).await?;
+        self.start(prepared, progress).await
     }
 
-    pub async fn execute_saved(
-        &self,
-        query: &SavedQuery,
-        given: &Arguments,
-        progress: Arc<Progress>,
-    ) -> Result<Outcome> {
+    /// Plans a statement. One that makes or drops something has then run.
+    pub async fn prepare(&self, statement: &Statement, given: &Arguments) -> Result<Prepared> {
+        // A copy of a saved query that is run as a file keeps its parameters' types and defaults.
+        let header = SavedQuery::parse("", "", &statement.text).unwrap_or_default();
+        let prepared = self.prepare_with(statement, &header, given).await;
+        prepared.map_err(|fault| fault.explain(statement))
+    }
+
+    pub async fn prepare_saved(&self, query: &SavedQuery, given: &Arguments) -> Result<Prepared> {
         query.check(given.keys())?;
-        let (statement, mut arguments) = (query.statement()?, self.arguments.clone());
-        arguments.extend(given.clone());
-        self.start(&statement, query, arguments, progress)
-            .await
-            .map_err(|fault| fault.explain(&statement))
+        let statement = query.statement()?;
+        let prepared = self.prepare_with(&statement, query, given).await;
+        prepared.map_err(|fault| fault.explain(&statement))
+    }
+
+    pub async fn start(&self, prepared: Prepared, progress: Arc<Progress>) -> Result<Outcome> {
+        let Prepared {
+            plan,
+            statement,
+            sources,
+            copy,
+            mut notes,
+        } = prepared;
+        let (stream, destination) = match plan {
+            None => (None, Destination::Nowhere),
+            Some(plan) => {
+                let stream = self.run(plan, &progress, &mut notes).await;
+                let destination = copy.map_or(Destination::Caller, |(path, format)| {
+                    Destination::File { path, format }
+                });
+                (
+                    Some(stream.map_err(|fault| fault.explain(&statement))?),
+                    destination,
+                )
+            }
+        };
+        Ok(Outcome {
+            rows: Rows::new(stream, statement, sources, notes, progress),
+            destination,
+        })
+    }
+
+    /// Makes `name` stand for `table`, in place of a user's table or view.
+    pub async fn set_table(&self, name: &str, table: Arc<dyn TableProvider>) -> Result<()> {
+        let name = TableReference::bare(name);
+        self.refuse_recorded(&name)?;
+        let mut views = self.views.lock().await;
+        views.set(&name, None);
+        self.scope.bind(&name, Some(table)).map(drop)
+    }
+
+    fn refuse_recorded(&self, name: &TableReference) -> Result<()> {
+        if self.scope.is_of_recording(name) {
+            fail!("{name} is a table of the recording; choose another name");
+        }
+        Ok(())
     }
 
     /// All rows of one of our own statements.
@@ -149,15 +192,16 @@ impl Engine {
             .await
     }
 
-    async fn start(
+    async fn prepare_with(
         &self,
         statement: &Statement,
         header: &SavedQuery,
-        arguments: Arguments,
-        progress: Arc<Progress>,
-    ) -> Result<Outcome, Fault> {
+        given: &Arguments,
+    ) -> Result<Prepared, Fault> {
+        let mut arguments = self.arguments.clone();
+        arguments.extend(given.clone());
         let Planned {
-            plan,
+            mut plan,
             mut sources,
             copy,
             mut notes,
@@ -166,29 +210,21 @@ impl Engine {
         for query in note_queries {
             notes.extend(self.notes_of(query).await?);
         }
-        let (stream, destination) = match plan {
-            None => (None, Destination::Nowhere),
-            Some(plan @ (LogicalPlan::Ddl(_) | LogicalPlan::Statement(_))) => {
-                self.define(plan, &sources.relations, (statement, header, arguments))
-                    .await?;
-                (None, Destination::Nowhere)
-            }
-            Some(plan) => {
-                let destination = copy.map_or(Destination::Caller, |(path, format)| {
-                    Destination::File { path, format }
-                });
-                (
-                    Some(self.run(plan, &progress, &mut notes).await?),
-                    destination,
-                )
-            }
-        };
+        if let Some(plan) =
+            plan.take_if(|plan| matches!(plan, LogicalPlan::Ddl(_) | LogicalPlan::Statement(_)))
+        {
+            self.define(plan, &sources.relations, (statement, header, arguments))
+                .await?;
+        }
         self.settle_periods(&mut sources.units);
         let mut told = foldhash::HashSet::default();
         notes.retain(|note| told.insert(note.clone()));
-        Ok(Outcome {
-            rows: Rows::new(stream, statement.clone(), sources, notes, progress),
-            destination,
+        Ok(Prepared {
+            plan,
+            statement: statement.clone(),
+            sources,
+            copy,
+            notes,
         })
     }
 
@@ -262,14 +298,9 @@ impl Engine {
             LogicalPlan::Ddl(DdlStatement::DropTable(table)) => (Some(table.name.clone()), None),
             _ => (None, None),
         };
-        if let Some(name) = changed
-            .as_ref()
-            .filter(|name| self.scope.is_of_recording(name))
-        {
-            return Err(Fault::new(format!(
-                "{name} is a table of the recording; choose another name"
-            )));
-        }
+        changed
+            .iter()
+            .try_for_each(|name| self.refuse_recorded(name))?;
         self.scope.context.execute_logical_plan(plan).await?;
         if let Some(name) = changed {
             // IF EXISTS and IF NOT EXISTS may have left a view as it was.
@@ -307,8 +338,8 @@ impl Engine {
     }
 
     /// For a result without rows: what to record, if the recording lacks what the statement reads.
-    pub async fn explain_emptiness(&self, rows: &Rows) -> Result<Option<String>> {
-        for name in &rows.sources.tables {
+    pub async fn explain_emptiness(&self, sources: &Sources) -> Result<Option<String>> {
+        for name in &sources.tables {
             let Some((table, recipe)) = self
                 .scope
                 .catalog
@@ -336,6 +367,6 @@ impl Engine {
                 )));
             }
         }
-        Ok(rows.sources.missing.clone())
+        Ok(sources.missing.clone())
     }
 }

@@ -14,7 +14,7 @@ use crate::{
     error::Result,
     sql::{
         dialect::names::{macros::Macros, scope::Scope},
-        saved::{library::SavedQuery, parameters::Arguments},
+        saved::{library::SavedQuery, values::Arguments},
         text::{diagnose::Fault, script::Statement},
     },
 };

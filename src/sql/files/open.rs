@@ -19,7 +19,10 @@ use datafusion::{
 };
 
 use super::delimited;
-use crate::error::{Error, Result, fail};
+use crate::{
+    error::{Error, Result, fail},
+    names::unquoted,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FileFormat {
@@ -101,21 +104,21 @@ pub async fn open_file(
     } else {
         addresses(&rows).await?
     };
-    // Names without quotes are read in lower case, so a header such as `PID` would otherwise need them.
-    let names: Vec<_> = rows
-        .schema()
-        .fields()
-        .iter()
-        .enumerate()
-        .map(|(place, field)| match format {
-            FileFormat::Delimited {
-                has_header: false, ..
-            } => (field.name().clone(), format!("column{place}")),
-            _ => (field.name().clone(), field.name().trim().to_lowercase()),
-        })
-        .collect();
-    let columns = names.iter().map(|(name, lower)| {
-        let is_unique = names.iter().filter(|(_, other)| other == lower).count() == 1;
+    let names = Vec::from_iter(
+        rows.schema()
+            .fields()
+            .iter()
+            .map(|field| field.name().clone()),
+    );
+    let aliases = match format {
+        FileFormat::Delimited {
+            has_header: false, ..
+        } => (0..names.len())
+            .map(|place| format!("column{place}"))
+            .collect(),
+        _ => unquoted(&names),
+    };
+    let columns = names.iter().zip(aliases).map(|(name, alias)| {
         let values = match rows
             .schema()
             .field_with_unqualified_name(name)
@@ -126,7 +129,7 @@ pub async fn open_file(
             Ok(DataType::Decimal128(..=20, 0)) => cast(ident(name), DataType::Decimal128(38, 0)),
             _ => ident(name),
         };
-        values.alias(if is_unique { lower } else { name })
+        values.alias(alias)
     });
     let columns: Vec<_> = columns.collect();
     Ok(rows.select(columns)?.into_view())

@@ -4,3 +4,5 @@ pub mod event_names;
 pub mod filters;
 pub mod library;
 pub mod parameters;
+pub mod unread;
+pub mod values;

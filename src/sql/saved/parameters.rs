@@ -7,7 +7,11 @@ use datafusion::{
     sql::sqlparser::tokenizer::Token,
 };
 
-use super::{event_names, filters::SharedFilter};
+use super::{
+    event_names,
+    filters::SharedFilter,
+    values::{Arguments, Value},
+};
 use crate::{
     error::{Error, Result},
     names::suggestion,
@@ -15,17 +19,14 @@ use crate::{
     tables::catalog::open_tables::OpenTables,
 };
 
-/// Values as they were typed, by lower-case name.
-pub type Arguments = BTreeMap<String, String>;
-
 /// Reads `name=value`.
-pub fn assignment(text: &str) -> Result<(String, String)> {
+pub fn assignment(text: &str) -> Result<(String, Value)> {
     let (name, value) = text
         .split_once('=')
         .ok_or_else(|| Error::usage(format!("{text} has no value; write name=value")))?;
     Ok((
         name.trim().trim_start_matches('$').to_lowercase(),
-        value.into(),
+        Value::Spelled(value.into()),
     ))
 }
 
@@ -192,11 +193,25 @@ fn inferred(value: &str) -> Vec<Token> {
     }
 }
 
+fn undeclared(value: &Value) -> Vec<Token> {
+    match value {
+        Value::Spelled(value) => inferred(value),
+        Value::Text(value) => text(value),
+        Value::Float(value) => fixed(format_args!("cast('{value:?}' as double)")),
+        Value::List(items) => {
+            let items = Vec::from_iter(items.iter().map(undeclared)).join(&Token::Comma);
+            [vec![Token::LBracket], items, vec![Token::RBracket]].concat()
+        }
+        Value::Null => fixed("null"),
+    }
+}
+
 /// The tokens that stand for each parameter of one statement.
 #[derive(Default)]
 pub struct Bindings {
     values: BTreeMap<String, Vec<Token>>,
-    typed: Arguments,
+    /// The text of each value that is not NULL.
+    typed: BTreeMap<String, String>,
     /// The parameters that stand for an event of each of several PMUs.
     event_sets: BTreeMap<String, Vec<String>>,
     /// Each shared filter that is set, and its condition. `None` if the statement takes none.
@@ -214,11 +229,16 @@ impl Bindings {
         arguments: &Arguments,
         catalog: &OpenTables,
     ) -> Result<Self> {
+        let values = arguments
+            .iter()
+            .map(|(name, value)| (name.clone(), undeclared(value)))
+            .collect();
+        let is_list = |name| matches!(arguments.get(name), Some(Value::List(_)));
+        let known = arguments.iter().filter(|(_, value)| **value != Value::Null);
+        let arguments =
+            BTreeMap::from_iter(known.map(|(name, value)| (name.clone(), value.to_string())));
         let mut bindings = Self {
-            values: arguments
-                .iter()
-                .map(|(name, value)| (name.clone(), inferred(value)))
-                .collect(),
+            values,
             typed: arguments.clone(),
             ..Self::default()
         };
@@ -242,6 +262,9 @@ impl Bindings {
             ..
         } in declared
         {
+            if is_list(name) {
+                return Err(Error::usage(format!("{name} takes one value, not a list")));
+            }
             let value = arguments.get(name).or(default.as_ref());
             bindings
                 .typed

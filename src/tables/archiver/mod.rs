@@ -1,4 +1,5 @@
 //! Writing archives.
 
 pub mod access;
+pub mod parquet;
 pub mod write;

@@ -12,25 +12,21 @@ use std::{
 use datafusion::{
     arrow::{
         array::{ArrayRef, RecordBatch, StringArray, UInt64Array},
-        datatypes::{DataType, Schema, SchemaRef},
+        datatypes::SchemaRef,
     },
-    parquet::{
-        arrow::{ArrowWriter, arrow_writer::ArrowWriterOptions},
-        basic::{Compression, Encoding, ZstdLevel},
-        file::properties::{EnabledStatistics, WriterProperties},
-    },
+    parquet::arrow::ArrowWriter,
 };
 use perf_recording::{progress::Progress, resolve::kernel_symbols::kernel_symbols};
 use rayon::prelude::*;
 
-use super::access;
+use super::{access, parquet::parquet_options};
 use crate::{
     error::{Error, Result, fail},
     names,
     scratch::Scratch,
     tables::{
         archive::{
-            layout::{GROUP_ROWS, KERNEL_SYMBOLS, is_archive, table_file},
+            layout::{KERNEL_SYMBOLS, is_archive, table_file},
             manifest,
             manifest::Entry,
         },
@@ -51,38 +47,6 @@ const STAGING: &str = ".staging";
 pub enum Archiving {
     Added { name: String, stored_as: String },
     AlreadyThere { name: String, stored_as: String },
-}
-
-/// Without Arrow's own metadata, other tools read text as plain strings.
-pub fn parquet_options(schema: &Schema) -> ArrowWriterOptions {
-    let mut properties = WriterProperties::builder()
-        .set_compression(Compression::ZSTD(ZstdLevel::default()))
-        .set_statistics_enabled(EnabledStatistics::Chunk)
-        .set_max_row_group_row_count(Some(GROUP_ROWS));
-    let rises = |name: &str| {
-        [
-            "time",
-            "elapsed",
-            "sample_id",
-            "file_offset",
-            "sequence",
-            "start_time",
-        ]
-        .contains(&name)
-    };
-    for field in schema
-        .fields()
-        .iter()
-        .filter(|field| rises(field.name()) && *field.data_type() == DataType::Int64)
-    {
-        let column = || field.name().as_str().into();
-        properties = properties
-            .set_column_dictionary_enabled(column(), false)
-            .set_column_encoding(column(), Encoding::DELTA_BINARY_PACKED);
-    }
-    ArrowWriterOptions::new()
-        .with_properties(properties.build())
-        .with_skip_arrow_metadata(true)
 }
 
 /// Adds the members to the archive in `folder`, all or none.

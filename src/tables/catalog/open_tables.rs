@@ -13,7 +13,7 @@ use super::{
     provider::Provider,
 };
 use crate::{
-    error::{Error, ErrorKind, Result},
+    error::{Error, ErrorKind, Result, fail},
     names,
     tables::{
         archive::{layout, manifest::Entry, read},
@@ -130,6 +130,26 @@ impl OpenTables {
             }
         };
         self.members.iter().map(exact).sum()
+    }
+
+    /// Warnings of damage and of lost samples. With `is_strict`, damage is an error.
+    pub fn faults(&self, is_strict: bool) -> Result<Vec<String>> {
+        let mut faults = Vec::new();
+        for member in self.members.iter() {
+            let name = &member.name;
+            match member.damage() {
+                Some(damage) if is_strict => {
+                    fail!("{name}: {damage}; leave out --strict to read its whole records")
+                }
+                damage => faults.extend(damage.map(|damage| format!("{name}: {damage}"))),
+            }
+            let (kept, lost) = member.kept_and_lost();
+            if lost > 0 {
+                let share = 100.0 * lost as f64 / (kept as f64 + lost as f64);
+                faults.push(format!("{name}: {lost} samples were lost ({share:.1}%); record with a larger -m or a lower -F"));
+            }
+        }
+        Ok(faults)
     }
 
     pub fn is_damaged(&self) -> bool {

@@ -8,7 +8,7 @@ use datafusion::{
 use super::units::Units;
 use crate::sql::{dialect::expressions::syntax::normalized, saved::library::SavedQuery};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Sources {
     pub tables: Vec<String>,
     /// The tables and views that it names.

@@ -33,7 +33,8 @@ use crate::{
         files::open::FileTable,
         saved::{
             library::SavedQuery,
-            parameters::{Arguments, Bindings},
+            parameters::Bindings,
+            values::{self, Arguments},
         },
         text::diagnose::Fault,
     },
@@ -414,7 +415,7 @@ impl<'a> Rewriter<'a> {
         arguments.extend(
             given
                 .into_iter()
-                .filter_map(|(name, value)| Some((name, value?))),
+                .filter_map(|(name, value)| Some((name, values::Value::Spelled(value?)))),
         );
         let bindings = Bindings::new(
             &query.parameters,
