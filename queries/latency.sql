@@ -2,7 +2,7 @@
 --
 -- A sample counts for its period divided by the number of threads that were running, so serial code rises to the top.
 --
--- record: perf record --latency
+-- record: perf record --latency --sample-cpu
 -- needs: samples with context switches
 -- filters: all
 -- column: event: The event

@@ -12,7 +12,7 @@
 -- column: pages: Different 4 KiB pages among the samples; NULL without addresses
 -- column: memory: `file`, `heap`, `stack`, `anonymous`, or `other` for what the kernel maps; NULL without `-d`
 -- column: path: The file, or the mapping's name
--- column: mapped_by: The thread that mapped it; NULL if it was there from the start
+-- column: mapped_by: The thread that mapped it; NULL if it was there from the start, or if several may have
 -- column: recording: The recording
 with faults as (
   select recording, event, comm, symbol, dso, map_id, addr >> 12 as page, sum(period) as faults
@@ -21,7 +21,7 @@ with faults as (
   group by 1, 2, 3, 4, 5, 6, 7
 ),
 mappings as (
-  select map_id, path, case when time is not null then tid end as mapped_by,
+  select map_id, path, case when time is not null and not has_other_mappers then tid end as mapped_by,
          case when path = '[heap]' then 'heap' when path like '[stack%' then 'stack'
               when path ~ '^(//anon|\[anon|/dev/zero|/anon_hugepage|/SYSV)' then 'anonymous'
               when path like '/%' then 'file' else 'other' end as memory

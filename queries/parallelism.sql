@@ -1,6 +1,6 @@
 -- How much time passed with each number of threads running.
 --
--- record: perf record --latency
+-- record: perf record --latency --sample-cpu
 -- needs: thread_states
 -- filters: time pid tid comm
 -- column: threads: How many of the chosen threads were on a CPU; NULL while the state of one is unknown

@@ -20,16 +20,18 @@ times as (
   from stretches where period > 0 group by 1, 2, 3, 4
 ),
 sampled as (
-  select thread_id, event, coalesce(fold(stack), symbol) as stack, sum(period) as weight
+  select thread_id, regexp_replace(event, '^cpu_\w+/', 'cpu/') as event, coalesce(fold(stack), symbol) as stack, sum(period) as weight
   from samples
   where event ~ '^((cpu|task)-clock|(\w+/)?(cpu-|ref-)?cycles)\b' and period > 0 and $filters
   group by 1, 2, 3
 ),
--- Each thread goes by one event. Its shares are running totals, so that rounding loses nothing.
+-- Each thread goes by one event, or on a hybrid CPU by that of each kind of core.
+-- Its shares are running totals, so that rounding loses nothing.
 shares as (
   select thread_id, stack, sum(weight) over (own order by stack) / (sum(weight) over own)::double as up_to,
          (sum(weight) over (own order by stack) - weight) / (sum(weight) over own)::double as before
-  from (select * from sampled qualify event = first_value(event) over (partition by thread_id order by weight desc, event))
+  from (select * from (select *, sum(weight) over (partition by thread_id, event) as total from sampled)
+        qualify event = first_value(event) over (partition by thread_id order by total desc, event))
   window own as (partition by thread_id)
 ),
 parts as (

@@ -19,9 +19,18 @@ fn a_fault_names_the_memory_that_was_mapped_then() {
     writer.mmap(4, 10, mapping(0x10_0000, 0x2000, "//anon"));
     fault(&mut writer, 5, 0x10_0008, 2);
     fault(&mut writer, 6, 0x30_0000, 1);
+    // Thread 11 has mapped the lower half, and the kernel has joined the two.
+    let joined = writer
+        .bytes()
+        .halves(&[10, 11])
+        .words(&[0xf_e000, 0x4000, 0])
+        .name("//anon");
+    writer.timed(1, 2, 7, (10, 11), joined);
+    fault(&mut writer, 8, 0x10_1000, 16);
     Place::with(&writer).gives(
         "select faults, memory, path, mapped_by from page_faults",
         &[
+            "16,anonymous,//anon,",
             "8,file,/data/table,10",
             "4,heap,[heap],10",
             "2,anonymous,//anon,10",
@@ -40,24 +49,25 @@ fn resident_memory_keeps_each_kinds_last_size() {
         ("long size", 8),
     ];
     let event = writer.tracepoint("kmem:rss_stat", &fields, "\"\"");
-    // The third is a change to another process's memory.
+    // The third fills the memory of a child, which makes the last.
     let changes = [
         (1, [7, 1, 0], 100),
         (2, [7, 1, 1], 20),
         (3, [8, 0, 1], 999),
         (4, [7, 1, 0], 50),
+        (5, [8, 1, 0], 1),
     ];
     for (time, kind, size) in changes {
         writer.hit(
             event,
             time,
-            APP,
+            if time == 5 { (20, 20) } else { APP },
             writer.bytes().halves(&kind).words(&[size]),
         );
     }
     Place::with(&writer).gives(
         "select time, rss, file, anonymous from rss",
-        &["1,100,100,", "2,120,100,20", "4,70,50,20"],
+        &["1,100,100,", "2,120,100,20", "4,70,50,20", "5,1000,1,999"],
     );
 }
 
@@ -73,13 +83,15 @@ fn a_programs_blocks_are_paired_with_their_frees() {
         ["malloc", "malloc__return", "realloc__return", "free"].map(|name| probe(name, &[first]));
     let realloc = probe("realloc", &[first, second]);
     let other = (20, 20);
-    let steps: [(u64, Task, usize, &[u64]); 11] = [
+    let steps: [(u64, Task, usize, &[u64]); 13] = [
         (10, APP, malloc, &[8]),
         (11, APP, malloc_return, &[0x100]),
         (15, other, free, &[0x100]),
+        (19, (10, 11), malloc, &[7]),
         (20, APP, realloc, &[0x100, 64]),
         (21, APP, malloc, &[64]),
         (22, APP, malloc_return, &[0x200]),
+        (22, (10, 11), malloc_return, &[0x100]),
         (23, APP, realloc_return, &[0x200]),
         (50, (10, 11), free, &[0x200]),
         (60, APP, malloc, &[5]),
@@ -96,7 +108,12 @@ fn a_programs_blocks_are_paired_with_their_frees() {
     }
     Place::with(&writer).gives(
         "select allocator, requested, lifetime, free_tid from allocations order by start_time",
-        &["malloc,8,10,10", "realloc,64,30,11", "malloc,5,,"],
+        &[
+            "malloc,8,10,10",
+            "malloc,7,,",
+            "realloc,64,30,11",
+            "malloc,5,,",
+        ],
     );
 }
 

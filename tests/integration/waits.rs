@@ -106,6 +106,61 @@ fn a_state_is_unknown_where_records_were_lost() {
 }
 
 #[test]
+fn a_thread_may_run_unseen_on_a_cpu_whose_buffer_is_full() {
+    let mut writer = plain(0);
+    writer.cpu = 1;
+    switch(&mut writer, 250, SERVER, ARRIVES);
+    writer.cpu = 0;
+    switch(&mut writer, 100, APP, ARRIVES);
+    switch(&mut writer, 200, APP, SLEEPS);
+    switch(&mut writer, 500, APP, ARRIVES);
+    writer.exit(550, APP, 1);
+    writer.cpu = 1;
+    writer.lost(900, 2);
+    Place::with(&writer).gives(
+        "select state, duration from thread_states where tid = 10 order by start_time",
+        &["running,100", "blocked,50", ",250", "running,50"],
+    );
+}
+
+#[test]
+fn a_thread_that_calls_exec_goes_on_as_the_main_one() {
+    let mut writer = plain(0);
+    switch(&mut writer, 100, SERVER, ARRIVES);
+    switch(&mut writer, 110, APP, ARRIVES);
+    writer.exit(120, APP, 1);
+    writer.exec(130, APP, "awk");
+    switch(&mut writer, 200, APP, SLEEPS);
+    switch(&mut writer, 900, APP, ARRIVES);
+    Place::with(&writer).gives(
+        "select tid, state, duration from thread_states order by start_time",
+        &[
+            "11,running,30",
+            "10,running,10",
+            "10,running,70",
+            "10,blocked,700",
+        ],
+    );
+}
+
+#[test]
+fn both_kinds_of_core_share_out_running_time() {
+    let mut writer = with_demo(&[event("cpu_core/cycles/", 0), event("cpu_atom/cycles/", 0)]);
+    switch(&mut writer, 100, APP, ARRIVES);
+    tick(&mut writer, 110, APP, demo::SORT);
+    writer.sample(Sample {
+        event: 1,
+        period: 30,
+        ..sample(120, APP, demo::SEARCH)
+    });
+    switch(&mut writer, 200, APP, SLEEPS);
+    Place::with(&writer).gives(
+        "select stack, period from wall_clock",
+        &["search,75", "sort,25"],
+    );
+}
+
+#[test]
 fn the_critical_path_follows_wakeups_back() {
     Place::with(&request()).gives(
         "select comm, state, duration, depth from critical_path(tid => 10)",
@@ -204,6 +259,26 @@ fn idle_futexes_do_not_drown_contention() {
 }
 
 #[test]
+fn a_locks_memory_may_serve_a_semaphore_later() {
+    let mut calls = Futexes::new();
+    let (reused, counter) = (0x8000, 0x9000);
+    let waits = [
+        (reused, Futexes::HELD),
+        (reused, 0),
+        (counter, 1),
+        (counter, 2),
+    ];
+    for (number, (address, value)) in (1..).zip(waits) {
+        calls.enter(100 * number, CLIENT, [address, Futexes::WAIT, value]);
+        calls.leave(101 * number, CLIENT, 0);
+    }
+    Place::with(&calls.writer).gives(
+        "select hex(lock_address), total_wait from locks",
+        &["0x8000,1"],
+    );
+}
+
+#[test]
 fn one_address_in_two_processes_is_two_locks_unless_shared() {
     let mut calls = Futexes::new();
     let other = (20, 20);
@@ -247,6 +322,13 @@ fn the_kernels_waits_nest() {
     let lock = ("void * lock_addr", 8);
     let begin = writer.tracepoint("lock:contention_begin", &[lock, ("u32 flags", 4)], "\"\"");
     let end = writer.tracepoint("lock:contention_end", &[lock, ("int ret", 4)], "\"\"");
+    let waking = add_sched_waking(&mut writer);
+    writer.hit(
+        waking,
+        22,
+        SERVER,
+        writer.bytes().name("the client").halves(&[10, 120, 0]),
+    );
     let (spin, mutex) = (1, 32);
     let steps = [
         (10, begin, 0x100, mutex | spin),
@@ -260,7 +342,7 @@ fn the_kernels_waits_nest() {
         writer.hit(event, time, APP, payload);
     }
     Place::with(&writer).gives(
-        "select kind, waits, total_wait from locks",
-        &["mutex,1,80", "spinlock,1,3"],
+        "select kind, duration, waker_tid from lock_waits order by start_time",
+        &["mutex,80,11", "spinlock,3,"],
     );
 }

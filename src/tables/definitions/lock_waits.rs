@@ -57,6 +57,6 @@ pub fn table() -> Table {
         columns,
     )
     .recorded_by(
-        "perf record --call-graph dwarf -e 'syscalls:sys_*_futex' -e sched:sched_waking, or perf lock record",
+        "perf record -d --call-graph dwarf -e 'syscalls:sys_*_futex' -e sched:sched_waking, or perf lock record",
     )
 }

@@ -122,6 +122,11 @@ pub fn table() -> Table {
         "That thread's row of `threads`",
         |_, part| part.thread,
     ));
+    columns.push(C::flag(
+        "has_other_mappers",
+        "Whether other threads may have mapped parts of it, which the kernel joined",
+        |r, part| Some(map(r, part).has_other_mappers),
+    ));
     columns.push(C::id(
         "map_id",
         "The mapping, as in `samples`",

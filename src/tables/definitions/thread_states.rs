@@ -3,22 +3,14 @@ use perf_recording::{
         sched::departure_state,
         states::{Stretch, is_in_interrupt, list_states},
     },
-    progress::Progress,
-    recording::{Recording, row::Row},
+    recording::row::Row,
     resolve::resolver::Resolver,
     state::tasks::Thread,
 };
 
-use crate::tables::{
-    scan::listed::{Listing, Take},
-    schema::{column::Column, table::Table},
-};
+use crate::tables::schema::{column::Column, table::Table};
 
 type C = Column<Stretch>;
-
-fn list(recording: &Recording, progress: &Progress, emit: Take<Stretch>) -> Listing {
-    list_states(recording, progress, emit).map(drop)
-}
 
 fn thread<'a>(r: &Resolver<'a>, stretch: &Stretch) -> &'a Thread {
     &r.recording.tasks.threads[stretch.thread as usize]
@@ -111,6 +103,6 @@ pub fn table() -> Table {
         }),
     ];
     let doc = "A stretch in which a thread ran, waited for a CPU, or was blocked";
-    Table::listed("thread_states", doc, list, columns)
+    Table::listed("thread_states", doc, list_states, columns)
         .recorded_by("perf record -g -e sched:sched_switch -e sched:sched_waking --switch-events")
 }

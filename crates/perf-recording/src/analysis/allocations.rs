@@ -2,7 +2,10 @@
 
 use foldhash::HashMap;
 
-use super::hits::{replay_hits, roles};
+use super::{
+    gaps::Hidden,
+    hits::{replay_hits, roles},
+};
 use crate::{
     error::Result,
     format::tracing::{TraceField, TraceFormat},
@@ -24,8 +27,6 @@ pub struct Allocation {
     pub allocated: Option<u64>,
     pub call_site: Option<u64>,
     pub free: Option<Row>,
-    /// How many losses there had been by then.
-    losses: u64,
 }
 
 /// The [`Allocation::function`] of whole pages.
@@ -97,14 +98,14 @@ fn role(format: &TraceFormat) -> Option<Role<'_>> {
     }
 }
 
-/// A call that has not returned yet, and for `realloc` the block that it is given.
-type OpenCall = (Allocation, Option<u64>);
+/// A call that has not returned yet. `realloc` holds the block that it was given, whose address another thread may get meanwhile.
+type OpenCall = (Allocation, Option<Allocation>);
 
 struct Tracker<'a> {
     recording: &'a Recording,
     emit: &'a mut dyn FnMut(Allocation) -> Result<()>,
     tasks: TaskCache<'a>,
-    losses: u64,
+    hidden: Hidden,
     /// By address.
     live: HashMap<(Heap, u64), Allocation>,
     /// By thread. Only the outermost counts, since `realloc` may call `malloc` and `free`.
@@ -121,18 +122,20 @@ pub fn list_allocations(
         recording,
         emit,
         tasks: TaskCache::new(recording),
-        losses: 0,
+        hidden: Hidden::of(recording),
         live: HashMap::default(),
         calls: HashMap::default(),
     };
+    let mut known_losses = 0;
     replay_hits(recording, progress, &roles, |row, role, losses| {
-        if tracker.losses != losses {
-            tracker.losses = losses;
-            tracker.calls.clear();
+        if std::mem::replace(&mut known_losses, losses) != losses {
+            let mut held = tracker.calls.drain().filter_map(|(_, (_, old))| old);
+            held.try_for_each(&mut tracker.emit)?;
         }
         tracker.hit(row, role).unwrap_or(Ok(()))
     })?;
-    let mut unfreed: Vec<_> = tracker.live.into_values().collect();
+    let held = tracker.calls.into_values().filter_map(|(_, old)| old);
+    let mut unfreed: Vec<_> = tracker.live.into_values().chain(held).collect();
     unfreed.sort_by_key(|allocation| allocation.row.position);
     unfreed.into_iter().try_for_each(tracker.emit)
 }
@@ -149,7 +152,6 @@ impl Tracker<'_> {
             allocated: None,
             call_site: None,
             free: None,
-            losses: self.losses,
         };
         match role {
             Role::KernelAllocation(function, fields) => {
@@ -209,18 +211,18 @@ impl Tracker<'_> {
                     "realloc" => (second, first),
                     _ => (first, None),
                 };
-                if self
-                    .calls
-                    .get(&tid)
-                    .is_none_or(|(outer, _)| outer.function != "realloc" || function == "realloc")
-                {
-                    let allocation = Allocation {
-                        requested,
-                        ..call(function)
-                    };
-                    self.calls.insert(tid, (allocation, old));
+                let outer = self.calls.get(&tid).map(|(outer, _)| outer.function);
+                if outer == Some("realloc") && function != "realloc" {
+                    return None;
                 }
-                None
+                let allocation = Allocation {
+                    requested,
+                    ..call(function)
+                };
+                let heap = Heap::Process(self.tasks.task(row)?.process);
+                let old = old.and_then(|address| self.live.remove(&(heap, address)));
+                let (_, held) = self.calls.insert(tid, (allocation, old))?;
+                held.map(&mut self.emit)
             }
             Role::Return(function, address) => {
                 self.calls
@@ -229,8 +231,9 @@ impl Tracker<'_> {
                 let ((open, old), address) = (self.calls.remove(&tid)?, address.integer(payload)?);
                 let heap = Heap::Process(self.tasks.task(row)?.process);
                 // A failed `realloc` leaves the old block alone.
-                let freed = match old.filter(|_| address != 0 || open.requested == Some(0)) {
-                    Some(old) => self.free(heap, old, &open.row),
+                let freed = match old {
+                    Some(old) if address == 0 && open.requested != Some(0) => self.add(heap, old),
+                    Some(old) => self.emit_freed(old, &open.row),
                     None => Ok(()),
                 };
                 Some(freed.and_then(|()| self.add(heap, Allocation { address, ..open })))
@@ -252,14 +255,13 @@ impl Tracker<'_> {
     }
 
     fn free(&mut self, heap: Heap, address: u64, row: &Row) -> Result<()> {
-        // Another thread may have been given the address while a `realloc` was still returning.
-        let is_earlier = |allocation: &&Allocation| allocation.row.stamp <= row.stamp;
-        let Some(&allocation) = self.live.get(&(heap, address)).filter(is_earlier) else {
-            return Ok(());
-        };
-        self.live.remove(&(heap, address));
-        // After a loss, this may be the free of a later allocation.
-        let free = Some(*row).filter(|_| allocation.losses == self.losses);
+        let allocation = self.live.remove(&(heap, address));
+        allocation.map_or(Ok(()), |allocation| self.emit_freed(allocation, row))
+    }
+
+    /// After a loss, this may be the free of a later allocation.
+    fn emit_freed(&mut self, allocation: Allocation, row: &Row) -> Result<()> {
+        let free = Some(*row).filter(|_| self.hidden.spares(&allocation.row, row));
         (self.emit)(Allocation { free, ..allocation })
     }
 }

@@ -2,7 +2,10 @@
 
 use foldhash::HashMap;
 
-use super::hits::{field_of, replay_hits, roles};
+use super::{
+    gaps::Hidden,
+    hits::{field_of, replay_hits, roles},
+};
 use crate::{
     error::Result,
     format::tracing::{TraceField, TraceFormat},
@@ -67,7 +70,7 @@ pub fn list_kernel_work(
     // Each value comes with the number of losses that there had been by then.
     let mut requested = HashMap::<WorkKey, (u64, u64)>::default();
     let mut running = HashMap::<WorkKey, (Work, u64)>::default();
-    let roles = roles(recording, role);
+    let (roles, hidden) = (roles(recording, role), Hidden::of(recording));
     replay_hits(
         recording,
         progress,
@@ -87,8 +90,12 @@ pub fn list_kernel_work(
                 _ => (recording.cpu(row), recording.cpu(row)),
             };
             let (request, run) = ((kind, number, request), (kind, number, run));
-            let since =
-                |(then, losses_then)| time.checked_sub(then).filter(|_| losses_then == losses);
+            let since = |(then, losses_then)| {
+                let may_have_strayed =
+                    kind == WorkKind::Workqueue && hidden.first_between(then, time).is_some();
+                time.checked_sub(then)
+                    .filter(|_| losses_then == losses && !may_have_strayed)
+            };
             match step {
                 // A softirq runs once for all its raises. A work item that is queued again was cancelled meanwhile.
                 Step::Request if kind == WorkKind::Softirq => {

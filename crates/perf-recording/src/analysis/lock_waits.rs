@@ -2,7 +2,11 @@
 
 use foldhash::HashMap;
 
-use super::hits::{replay_hits, roles};
+use super::{
+    gaps::Hidden,
+    hits::{replay_hits, roles},
+    states::is_in_interrupt,
+};
 use crate::{
     error::Result,
     format::tracing::{TraceField, TraceFormat},
@@ -36,6 +40,10 @@ pub enum LockKind {
 }
 
 impl LockKind {
+    fn can_sleep(self) -> bool {
+        !matches!(self.name(), Some("spinlock" | "rwlock:R" | "rwlock:W"))
+    }
+
     /// The kernel's are named as by `perf lock contention`.
     pub fn name(self) -> Option<&'static str> {
         const SPIN: u64 = 1;
@@ -135,6 +143,7 @@ type ThreadKey = (i32, Option<u32>);
 struct Tracker<'a> {
     locations: Locations<'a>,
     emit: &'a mut dyn FnMut(LockWait) -> Result<()>,
+    hidden: Hidden,
     losses: u64,
     in_futex: HashMap<i32, LockWait>,
     /// By thread, the wakeup call that it is in.
@@ -160,6 +169,7 @@ pub fn list_lock_waits(
     let mut tracker = Tracker {
         locations: Locations::new(recording),
         emit,
+        hidden: Hidden::of(recording),
         losses: 0,
         in_futex: HashMap::default(),
         waking: HashMap::default(),
@@ -209,13 +219,12 @@ impl Tracker<'_> {
                 let wait = waits.remove(waits.iter().rposition(|wait| wait.address == address)?);
                 Some(self.finish(wait, row, number(result)?.cast_signed()))
             }
+            // An interrupt only borrows the thread that its sample names.
+            Role::Wakeup(_) if is_in_interrupt(recording, row)? => None,
             Role::Wakeup(woken) => {
                 let woken = number(woken)? as i32;
-                match self
-                    .in_kernel
-                    .get_mut(&(woken, None))
-                    .and_then(|waits| waits.last_mut())
-                {
+                let waits = self.in_kernel.get_mut(&(woken, None));
+                match waits.and_then(|waits| waits.iter_mut().rfind(|wait| wait.kind.can_sleep())) {
                     Some(wait) => wait.waker = Some(*row),
                     None => self.in_futex.get_mut(&woken)?.waker = Some(*self.waking.get(&tid)?),
                 }
@@ -253,11 +262,11 @@ impl Tracker<'_> {
 
     /// After a loss, this may be the end of a later wait.
     fn finish(&mut self, wait: LockWait, row: &Row, result: i64) -> Result<()> {
-        let is_sure = wait.losses == self.losses;
+        let is_sure = self.hidden.spares(&wait.row, row);
         (self.emit)(LockWait {
             end: row.time().filter(|_| is_sure),
             result: is_sure.then_some(result),
-            waker: wait.waker.filter(|_| is_sure),
+            waker: wait.waker.filter(|_| is_sure && result == 0),
             ..wait
         })
     }
@@ -342,7 +351,7 @@ impl Tracker<'_> {
 
     fn leave(&mut self, row: &Row, tid: i32, result: i64) -> Option<Result<()>> {
         let (wait, only_call) = self.dequeue(tid)?;
-        let waker = wait.waker.or(only_call).filter(|_| result == 0);
+        let waker = wait.waker.or(only_call);
         Some(self.finish(LockWait { waker, ..wait }, row, result))
     }
 }

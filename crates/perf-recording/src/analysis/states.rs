@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::{
-    gaps::gaps,
+    gaps::Hidden,
     last_waits::watches_only_some_cpus,
     sched::Departure,
     sched_events::{SWITCH_KINDS, SchedEvents, SchedRole},
@@ -79,22 +79,56 @@ struct Tracker<'a> {
     /// In a pid namespace, tracepoints know a thread by another number than its samples do.
     by_kernel_tid: HashMap<i32, u32>,
     is_in_namespace: bool,
+    /// The threads that have been seen.
+    by_process: HashMap<u32, Vec<u32>>,
     /// When each loss may have begun.
     losses: Vec<u64>,
 }
 
-/// Emits each thread's stretches in order, and returns the spans of time in which records were lost.
+/// Emits each thread's stretches in order.
 pub fn list_states(
     recording: &Recording,
     progress: &Progress,
     emit: &mut dyn FnMut(Stretch) -> Result<()>,
-) -> Result<Vec<(u64, u64)>> {
+) -> Result<()> {
     let Some(events) = SchedEvents::of(recording) else {
-        return Ok(Vec::new());
+        return Ok(());
+    };
+    let hidden = Hidden::of(recording);
+    // Between two records of one CPU, a waiting thread may have run on another, whose buffer was full.
+    let mut emit_known = |stretch: Stretch| {
+        let is_wait = matches!(stretch.state, Some(State::Blocked | State::Runnable));
+        let Some(doubt) = hidden
+            .first_between(stretch.start, stretch.end)
+            .filter(|_| is_wait)
+        else {
+            return emit(stretch);
+        };
+        let stretch = Stretch {
+            wakeup: None,
+            ..stretch
+        };
+        let parts = [
+            Stretch {
+                end: doubt,
+                ..stretch
+            },
+            Stretch {
+                state: None,
+                start: doubt,
+                left: None,
+                ..stretch
+            },
+        ];
+        parts
+            .into_iter()
+            .filter(|part| part.start < part.end)
+            .try_for_each(&mut *emit)
     };
     let mut tracker = Tracker {
         recording,
-        emit,
+        emit: &mut emit_known,
+        by_process: HashMap::default(),
         tasks: TaskCache::new(recording),
         has_switch_records: events.has_switch_records,
         sees_all: false,
@@ -117,28 +151,19 @@ pub fn list_states(
                 .fold(SWITCH_KINDS, |all, kind| all.with(kind)),
         )
     };
-    let (mut gaps, mut hidden) = (gaps(recording), Vec::new());
-    // By CPU, the time of its latest record. Only a recording with losses needs it.
-    let mut latest = HashMap::<Option<u32>, u64>::default();
+    let mut losses = hidden.spans().iter().peekable();
     replay(recording, progress, &selection, |row| {
         let Some(now) = row.time().filter(|_| !row.is_off_cpu) else {
             return Ok(());
         };
-        while let Some(cpu) = gaps.next_before(row) {
-            let began = latest.get(&cpu).copied().unwrap_or(0);
-            tracker.losses.push(began);
-            hidden.push((began, now));
-        }
-        if gaps.has_more() {
-            latest.insert(recording.cpu(row), now);
+        while let Some(loss) = losses.next_if(|loss| loss.end <= now) {
+            tracker.losses.push(loss.start);
         }
         let role = row.event_index().and_then(|event| events.roles[event]);
         tracker.take(row, now, role.filter(|_| row.is_sample))
     })?;
-    if gaps.has_more() {
-        tracker.losses.push(latest.into_values().min().unwrap_or(0));
-    }
-    tracker.finish().map(|()| hidden)
+    tracker.losses.extend(losses.map(|loss| loss.start));
+    tracker.finish()
 }
 
 impl Tracker<'_> {
@@ -222,6 +247,10 @@ impl Tracker<'_> {
 
     /// The thread, whose state is unknown from the first loss on that it has not been seen after.
     fn life(&mut self, thread: u32, row: &Row, now: u64) -> Result<&mut Life> {
+        if self.lives[thread as usize].is_none() {
+            let process = self.recording.tasks.threads[thread as usize].process;
+            self.by_process.entry(process).or_default().push(thread);
+        }
         let life = self.lives[thread as usize].get_or_insert(Life {
             current: Stretch {
                 thread,
@@ -275,10 +304,28 @@ impl Tracker<'_> {
         Ok(())
     }
 
+    /// Another thread that calls exec ends the main one, and goes on under its tid.
+    fn take_over(&mut self, main: u32, row: &Row, now: u64) -> Result<()> {
+        if self.lives[main as usize]
+            .as_ref()
+            .is_none_or(|life| !life.has_exited)
+        {
+            return Ok(());
+        }
+        let process = self.recording.tasks.threads[main as usize].process;
+        for thread in self.by_process.remove(&process).unwrap_or_default() {
+            self.change(thread, row, now, State::Blocked)?;
+            self.life(thread, row, now)?.has_exited = true;
+        }
+        self.lives[main as usize] = None;
+        Ok(())
+    }
+
     /// A run goes on as another stretch, so that each name gets its own time.
     fn rename(&mut self, thread: u32, row: &Row, now: u64, is_exec: bool) -> Result<()> {
         // Any thread can rename another, so only an exec shows that this one runs.
         if is_exec {
+            self.take_over(thread, row, now)?;
             self.witness(thread, row, now)?;
         }
         let life = self.lives[thread as usize].as_ref();

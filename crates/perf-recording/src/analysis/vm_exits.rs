@@ -2,7 +2,10 @@
 
 use foldhash::HashMap;
 
-use super::hits::{replay_hits, roles};
+use super::{
+    gaps::Hidden,
+    hits::{replay_hits, roles},
+};
 use crate::{
     error::Result,
     format::tracing::{TraceField, TraceFormat},
@@ -67,7 +70,8 @@ struct Thread {
     access: Option<VmSpan>,
     /// The time of the exit, or of the last read of a device's memory since.
     read_start: Option<u64>,
-    losses: u64,
+    /// The time of its latest hit.
+    seen: u64,
 }
 
 type Emit<'a> = &'a mut dyn FnMut(VmSpan) -> Result<()>;
@@ -165,13 +169,19 @@ fn list(
     roles: &[Option<Role>],
     emit: Emit,
 ) -> Result<()> {
-    let mut threads = HashMap::<(i32, i32), Thread>::default();
-    replay_hits(recording, progress, roles, |row, role, losses| {
+    let (mut threads, hidden) = (
+        HashMap::<(i32, i32), Thread>::default(),
+        Hidden::of(recording),
+    );
+    replay_hits(recording, progress, roles, |row, role, _| {
         let Some((task, payload)) = recording.task(row).zip(recording.payload(row)) else {
             return Ok(());
         };
         let thread = threads.entry(task).or_default();
-        if std::mem::replace(&mut thread.losses, losses) != losses {
+        if hidden
+            .first_between(std::mem::replace(&mut thread.seen, row.stamp), row.stamp)
+            .is_some()
+        {
             thread.end_all(None, emit)?;
         }
         thread.hit(row, role, payload, emit)

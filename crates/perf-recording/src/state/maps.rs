@@ -43,6 +43,8 @@ pub struct Map {
     /// Protection and flags.
     pub access: Option<(u32, u32)>,
     pub is_executable: bool,
+    /// Whether another thread may have mapped a part. The kernel joins like neighbours, and records the whole.
+    pub has_other_mappers: bool,
     /// As recorded. `None` for ranges that no MMAP record announced.
     pub path: Option<Box<str>>,
     /// `None` for a range that was withdrawn, and for a guest's.
@@ -199,6 +201,13 @@ impl Maps {
             thread: Some(thread),
             ..Map::new(mmap, time, None)
         };
+        let ends = [map.range.start, map.range.end.saturating_sub(1)];
+        let mut earlier = ends
+            .into_iter()
+            .filter_map(|address| self.all.get(self.find(space, address)? as usize));
+        map.has_other_mappers = earlier.any(|earlier| {
+            earlier.path == map.path && (earlier.tid != map.tid || earlier.has_other_mappers)
+        });
         // The kernel puts these near the top of the address space.
         if ["[vdso]", "[stack]", "[sigpage]", "[vectors]"].contains(&&*name) {
             process.widths.set(at, mmap.start >> 32 == 0);
