@@ -21,7 +21,7 @@ pub struct Parquet<'a>(ArrowWriter<Sink<'a>>, Portable);
 
 impl<'a> Parquet<'a> {
     pub fn new(schema: &Schema, out: Sink<'a>) -> Result<Self> {
-        let portable = Portable::for_files(schema);
+        let portable = Portable::new(schema);
         // Parquet has no type for durations, so readers need Arrow's schema too.
         let options = parquet_options(&portable.schema()).with_skip_arrow_metadata(false);
         Ok(Self(
@@ -45,7 +45,7 @@ pub struct Arrow<'a>(FileWriter<Sink<'a>>, Portable);
 
 impl<'a> Arrow<'a> {
     pub fn new(schema: &Schema, out: Sink<'a>) -> Result<Self> {
-        let portable = Portable::for_files(schema);
+        let portable = Portable::new(schema);
         Ok(Self(
             FileWriter::try_new(out, &stated(&portable))?,
             portable,

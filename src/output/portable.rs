@@ -21,14 +21,14 @@ use crate::error::{Error, Result};
 pub struct Portable(SchemaRef);
 
 impl Portable {
-    /// For batches of this schema.
+    /// For batches of this schema. Text becomes plain strings, since pyarrow can neither sort nor filter views.
     pub fn new(schema: &Schema) -> Self {
-        Self::with_text(schema, &DataType::Utf8View)
+        Self::with_text(schema, &DataType::Utf8)
     }
 
-    /// Many readers of files do not know views yet.
-    pub(crate) fn for_files(schema: &Schema) -> Self {
-        Self::with_text(schema, &DataType::Utf8)
+    /// The same for a reader that holds its text as views too, as Polars does.
+    pub fn keeping_views(schema: &Schema) -> Self {
+        Self::with_text(schema, &DataType::Utf8View)
     }
 
     fn with_text(schema: &Schema, text: &DataType) -> Self {
