@@ -1,0 +1,22 @@
+"""A flame graph that shows in a notebook."""
+
+
+class FlameGraph:
+    """`svg` is the picture, with its script for zoom and search."""
+
+    __module__ = "perf_sql"
+
+    def __init__(self, svg: str) -> None:
+        self.svg = svg
+
+    def _repr_svg_(self) -> str:
+        return self.svg
+
+    def _repr_html_(self) -> str:
+        import html
+
+        # In a frame of its own, the script runs without reach into the notebook or into other graphs.
+        width, height = self.svg.split('viewBox="0 0 ', 1)[1].split('"', 1)[0].split()
+        style = f"border: 0; width: 100%; max-width: {width}px; aspect-ratio: {width} / {int(height) + 8}"
+        page = html.escape(f'<body style="margin: 0">{self.svg}')
+        return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
