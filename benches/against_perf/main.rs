@@ -1,14 +1,17 @@
 //! Times whole processes beside perf's, on recordings that it makes itself, and looks for cliffs and races.
 //!
 //! `PERF_SQL_PERF=/path/to/perf cargo bench --all-features [-- WORD...]` runs the jobs whose names hold one of the words.
-//! It needs `cc`, a CPython with debug information and duckdb as `PERF_SQL_PYTHON`,
+//! It needs `cc`, a CPython with debug information and with duckdb, Polars and our wheel as `PERF_SQL_PYTHON`,
 //! the right to record tracepoints, and 16 GB in the target folder, where the recordings stay.
 
 mod endurance;
 mod process;
+mod python;
 mod recordings;
 mod rivals;
 mod sweep;
+#[path = "../../tests/integration/support/traces.rs"]
+mod traces;
 #[path = "../../tests/integration/support/writer.rs"]
 mod writer;
 
@@ -16,7 +19,7 @@ use std::{env, fs, path::Path};
 
 use self::{
     process::{printed, run_once},
-    recordings::{WRITE_FLAG, make},
+    recordings::{WRITE_FLAG, make, write},
 };
 
 const RUNS: usize = 21;
@@ -108,6 +111,14 @@ fn jobs() -> Vec<(&'static str, &'static str, &'static str, Option<String>)> {
             "-q annotate -p symbol=_PyEval_EvalFrameDefault",
             perf(&format!("{ANNOTATE} -s _PyEval_EvalFrameDefault")),
         ),
+        (
+            "the same, where perf adds lines and data types too",
+            "python.data",
+            "-q annotate -p symbol=_PyEval_EvalFrameDefault",
+            perf(&format!(
+                "{ANNOTATE} -s _PyEval_EvalFrameDefault -l --code-with-type"
+            )),
+        ),
         ("`data_types`", "flat.data", "-q data_types", perf(TYPES)),
         (
             "`data_types` of CPython",
@@ -126,6 +137,48 @@ fn jobs() -> Vec<(&'static str, &'static str, &'static str, Option<String>)> {
             "calls.data",
             "-q syscall_summary",
             perf("$PERF trace -s -i $FILE"),
+        ),
+        (
+            "`latency`",
+            "latency.data",
+            "-q latency",
+            perf("$PERF report --latency --stdio -i $FILE"),
+        ),
+        (
+            "`locks`",
+            "locks.data",
+            "-q locks",
+            perf("$PERF lock contention -l -i $FILE 2>&1"),
+        ),
+        (
+            "`allocation_sites`",
+            "kmem.data",
+            "-q allocation_sites",
+            perf("$PERF kmem -i $FILE --caller stat"),
+        ),
+        (
+            "`kwork`",
+            "kwork.data",
+            "-q kwork",
+            perf("$PERF kwork -k irq,softirq,workqueue report -i $FILE"),
+        ),
+        (
+            "`kvm_exits`",
+            "kvm.data",
+            "-q kvm_exits",
+            perf("$PERF kvm -i $FILE stat report --stdio 2>&1"),
+        ),
+        (
+            "`kvm_accesses`",
+            "kvm.data",
+            "-q kvm_accesses",
+            perf("$PERF kvm -i $FILE stat report --stdio --event mmio 2>&1"),
+        ),
+        (
+            "`parallelism`",
+            "latency.data",
+            "-q parallelism",
+            perf("$PERF report --stdio -s parallelism -i $FILE"),
         ),
         (
             "`count(*)`",
@@ -210,11 +263,10 @@ fn measure(scripts: &[String], file: &str) -> Vec<(f64, i64)> {
 }
 
 fn main() {
-    if let Some(count) = env::args()
-        .skip_while(|argument| argument != WRITE_FLAG)
-        .nth(1)
+    if let [_, flag, kind, count] = &Vec::from_iter(env::args())[..]
+        && flag == WRITE_FLAG
     {
-        return fs::write("new", writer::contention(count.parse().unwrap()).file()).unwrap();
+        return write(kind, count.parse().unwrap());
     }
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("bench");
     fs::create_dir_all(&folder)
@@ -229,6 +281,9 @@ fn main() {
     let mut faults = sweep::run(is_wanted);
     if is_wanted("rivals") {
         faults.extend(rivals::run());
+    }
+    if is_wanted("python") {
+        faults.extend(python::run());
     }
     if is_wanted("tight limit") {
         faults.extend(endurance::under_a_tight_limit());

@@ -1,14 +1,25 @@
 //! The recordings, each made once and kept.
 
-use std::{env, path::Path};
+use std::{env, fs, path::Path};
 
-use crate::process::shell;
+use crate::{process::shell, traces, writer};
 
-/// Makes this program write so many memory samples to `new`.
-pub const WRITE_FLAG: &str = "--write-memory-samples";
+/// Makes this program call [`write`].
+pub const WRITE_FLAG: &str = "--write";
 const WORK: &str = "cc -O2 -g -pthread -o work $SOURCE/tests/programs/work.c";
 const TREE: &str =
     "cc -O1 -g -fno-omit-frame-pointer -pthread -o tree $SOURCE/tests/programs/tree.c";
+
+/// Builds `new`, with so many records of a kind that cannot be recorded on every machine.
+pub fn write(kind: &str, count: usize) {
+    let writer = match kind {
+        "memory" => writer::contention(count as u64),
+        "locks" => traces::kernel_locks(count),
+        "kwork" => traces::kernel_work(count),
+        _ => traces::guest(true, count),
+    };
+    fs::write("new", writer.file()).unwrap();
+}
 
 /// Each recording, and the command that makes it as `new`.
 fn recipe(name: &str) -> String {
@@ -42,7 +53,32 @@ fn recipe(name: &str) -> String {
             "$PERF record -q -m 65536 -g {events} -o new $PERF bench sched pipe -l {count} >/dev/null"
         )
     };
+    // By another process, whose memory then counts for no later child.
+    let written = |kind: &str, count: usize| {
+        format!(
+            "'{}' {WRITE_FLAG} {kind} {count}",
+            env::current_exe().unwrap().display()
+        )
+    };
+    let allocated = |rounds| {
+        format!(
+            "cc -O0 -pthread -o waits $SOURCE/tests/programs/waits.c && $PERF record -q -m 65536 --sample-cpu \
+             -e kmem:kmalloc -e kmem:kfree -e kmem:kmem_cache_alloc -e kmem:kmem_cache_free -o new ./waits remap {rounds}"
+        )
+    };
+    let parallel = |kilobytes| {
+        format!(
+            "{TREE} && {}",
+            up_to(kilobytes, "-m 1024 --latency -c 20000", "./tree 9999999")
+        )
+    };
     match name {
+        "latency.data" => parallel(40_000),
+        "latency-10x.data" => parallel(400_000),
+        "kmem.data" => allocated(40_000),
+        "kmem-10x.data" => allocated(400_000),
+        "locks.data" | "kwork.data" | "kvm.data" => written(name.trim_end_matches(".data"), 1_000_000),
+        "locks-10x.data" | "kwork-10x.data" | "kvm-10x.data" => written(name.trim_end_matches("-10x.data"), 10_000_000),
         "tiny.data" => format!("{TREE} && $PERF record -q -e cpu-clock -o new ./tree 10"),
         "200k.data" => sampled(22_000),
         "2m.data" => sampled(223_000),
@@ -56,9 +92,8 @@ fn recipe(name: &str) -> String {
         "calls-10x.data" => calls(20_000_000),
         "sched.data" => switches(100_000),
         "sched-10x.data" => switches(1_000_000),
-        // Written by another process, whose memory then counts for no later child.
-        "memory.data" => format!("'{}' {WRITE_FLAG} 2000000", env::current_exe().unwrap().display()),
-        "memory-10x.data" => format!("'{}' {WRITE_FLAG} 20000000", env::current_exe().unwrap().display()),
+        "memory.data" => written("memory", 2_000_000),
+        "memory-10x.data" => written("memory", 20_000_000),
         "fleet.archive" => {
             make("fleet");
             "$OURS fleet --archive new 2>/dev/null".into()

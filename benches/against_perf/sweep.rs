@@ -5,12 +5,17 @@ use crate::{
     recordings::make,
 };
 
-const RECORDINGS: [[&str; 2]; 5] = [
+const RECORDINGS: [[&str; 2]; 10] = [
     ["2m.data", "20m.data"],
     ["memory.data", "memory-10x.data"],
     ["dwarf.data", "dwarf-10x.data"],
     ["calls.data", "calls-10x.data"],
     ["sched.data", "sched-10x.data"],
+    ["latency.data", "latency-10x.data"],
+    ["locks.data", "locks-10x.data"],
+    ["kmem.data", "kmem-10x.data"],
+    ["kwork.data", "kwork-10x.data"],
+    ["kvm.data", "kvm-10x.data"],
 ];
 /// For ten times the input. Sorting and spilling cost somewhat more than linear, and anything quadratic costs 100.
 const MOST_GROWTH: f64 = 30.0;
