@@ -4,20 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import Literal, Protocol
+from typing import Literal
 
 from . import _native
+from ._frames import Frame, stream_of
 from ._notes import tell
 from ._results import Result
 from ._values import parameters
 
 Path = str | os.PathLike[str]
-
-
-class Frame(Protocol):
-    """A data frame of pandas, Polars, pyarrow, DuckDB or any other library that offers the Arrow C stream."""
-
-    def __arrow_c_stream__(self) -> object: ...
 
 
 class Database:
@@ -37,15 +32,8 @@ class Database:
         return self._result(self._session.prepare_saved(name, parameters(values)))
 
     def register(self, name: str, frame: Frame) -> None:
-        """Makes `frame`, as it is now, the table `name`, in place of any of your own with that name."""
-        if not hasattr(frame, "__arrow_c_stream__"):
-            raise TypeError(
-                f"a {type(frame).__name__} offers no Arrow stream; give a data frame of pandas, Polars or pyarrow"
-            )
-        # pandas shares its buffers with Arrow, and changes them in place.
-        if type(frame).__module__.partition(".")[0] == "pandas" and hasattr(frame, "copy"):
-            frame = frame.copy()
-        self._session.register(name, frame.__arrow_c_stream__())
+        """Makes a copy of `frame` the table `name`, in place of any of your own with that name."""
+        tell(self._session.register(name, stream_of(frame)))
 
     def _result(self, statement: _native.Statement) -> Result:
         tell(statement.notes())
@@ -87,8 +75,12 @@ def open(
     }
     flags = [f"--{name}" for name, is_on in switches.items() if is_on]
     flags += [f"--{name}={value}" for name, value in settings.items() if value is not None]
-    flags += [f"--{name}={path}" for name, given in files.items() for path in _paths(given or ())]
-    flags += [f"--source-map={os.fspath(old)}={os.fspath(new)}" for old, new in (source_map or {}).items()]
+    # Files that queries read later must be found after a change of folder too.
+    flags += [f"--{name}={os.path.abspath(path)}" for name, given in files.items() for path in _paths(given or ())]
+    flags += [
+        f"--source-map={os.fspath(old)}={os.path.abspath(os.path.expanduser(new))}"
+        for old, new in (source_map or {}).items()
+    ]
     flags += [f"--workers={worker}" for worker in _paths(workers)]
     paths = [path for given in recordings for path in _paths(given)]
     if recordings and not paths:

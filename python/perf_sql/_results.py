@@ -5,8 +5,7 @@ from __future__ import annotations
 import importlib
 import os
 from collections.abc import Iterator
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import _native
 from ._flame_graph import FlameGraph
@@ -117,6 +116,13 @@ class Result(_Table):
         while batches := reader.read(1):
             yield Batch(batches)
 
+    def __array__(self, *arguments: object, **keywords: object) -> NoReturn:
+        # pandas.DataFrame(result) would otherwise make a cell of each batch.
+        raise TypeError("a result is no array; call its to_pandas()")
+
+    def __arrow_c_schema__(self) -> object:
+        return self._statement.schema()
+
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self._statement.start(tell).stream()
 
@@ -128,12 +134,18 @@ class Result(_Table):
         """Draws a result that has stacks and their weights, such as that of `folded` or `wall_clock`."""
         return FlameGraph(self._statement.start(tell).flame_graph())
 
-    @cached_property
     def _head(self) -> Batch:
         return Batch(self._statement.start(tell).read(SHOWN_ROWS + 1))
 
     def __repr__(self) -> str:
-        return repr(self._head) if self.columns else "<a result without columns>"
+        return repr(self._head()) if self.columns else "<a result without columns>"
 
     def _repr_html_(self) -> str:
-        return self._head._repr_html_() if self.columns else ""
+        return self._head()._repr_html_() if self.columns else ""
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
+        """Both forms from one run."""
+        if not self.columns:
+            return {"text/plain": repr(self)}
+        head = self._head()
+        return {"text/plain": repr(head), "text/html": head._repr_html_()}

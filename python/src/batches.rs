@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use arrow::{
     array::{Array, RecordBatch, RecordBatchIterator, StructArray},
     compute::concat_batches,
-    datatypes::SchemaRef,
+    datatypes::{Schema, SchemaRef},
     error::ArrowError,
     ffi::{FFI_ArrowArray, FFI_ArrowSchema},
     ffi_stream::FFI_ArrowArrayStream,
@@ -19,6 +19,14 @@ use pyo3::{
 use crate::{errors::raised, values::python_values};
 
 pub const STREAM_CAPSULE: &CStr = c"arrow_array_stream";
+
+pub fn schema_capsule<'py>(py: Python<'py>, schema: &Schema) -> PyResult<Bound<'py, PyCapsule>> {
+    PyCapsule::new_with_value(
+        py,
+        FFI_ArrowSchema::try_from(schema).map_err(raised)?,
+        c"arrow_schema",
+    )
+}
 
 pub fn stream_capsule<'py>(
     py: Python<'py>,
@@ -86,9 +94,8 @@ impl Batches {
     ) -> PyResult<(Bound<'py, PyCapsule>, Bound<'py, PyCapsule>)> {
         let (schema, batches) = self.portable(py, false)?;
         let rows = StructArray::from(concat_batches(&schema, &batches).map_err(raised)?);
-        let schema = FFI_ArrowSchema::try_from(&*schema).map_err(raised)?;
         Ok((
-            PyCapsule::new_with_value(py, schema, c"arrow_schema")?,
+            schema_capsule(py, &schema)?,
             PyCapsule::new_with_value(py, FFI_ArrowArray::new(&rows.into_data()), c"arrow_array")?,
         ))
     }

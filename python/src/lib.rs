@@ -2,6 +2,7 @@
 
 mod batches;
 mod errors;
+mod interrupts;
 mod reader;
 mod session;
 mod values;

@@ -153,6 +153,10 @@ impl Reader {
         let mut run = self.take()?;
         let (portable, caller) = (Portable::new(&run.schema), Caller::new(py));
         let schema = portable.schema();
+        run.caller.is_library = true;
+        // Most errors come before the first batch, and here they can still be raised as our own.
+        let first = py.detach(|| run.next()).transpose()?;
+        let mut run = first.map(Ok).into_iter().chain(run);
         let next = move || {
             // The other library may or may not hold the GIL.
             let detached = caller.in_python(|py| py.detach(|| run.next()));

@@ -3,15 +3,15 @@
 use std::{ffi::OsString, sync::Arc};
 
 use arrow::{
-    array::{RecordBatch, RecordBatchReader},
+    array::{Array, MutableArrayData, RecordBatch, RecordBatchReader, StructArray},
     error::ArrowError,
     ffi_stream::ArrowArrayStreamReader,
 };
-use perf_sql::Prepared;
+use perf_sql::{Portable, Prepared};
 use pyo3::{prelude::*, types::PyCapsule};
 
 use crate::{
-    batches::STREAM_CAPSULE,
+    batches::{STREAM_CAPSULE, schema_capsule},
     errors::{printable, raised},
     reader::Reader,
     values::Value,
@@ -28,6 +28,14 @@ fn owned(values: Values) -> Vec<(String, perf_sql::Value)> {
         .into_iter()
         .map(|(name, value)| (name, value.get().0.clone()))
         .collect()
+}
+
+/// A frame may share its buffers with an array of NumPy's, which its owner can write to.
+fn copied(batch: &RecordBatch) -> Result<RecordBatch, ArrowError> {
+    let rows = StructArray::from(batch.clone()).into_data();
+    let mut copy = MutableArrayData::new(vec![&rows], false, rows.len());
+    copy.try_extend(0, 0, rows.len())?;
+    Ok(StructArray::from(copy.freeze()).into())
 }
 
 #[pymethods]
@@ -53,26 +61,25 @@ impl Session {
         Ok(self.statement(prepared))
     }
 
-    fn register(&self, py: Python, name: String, capsule: &Bound<PyCapsule>) -> PyResult<()> {
+    fn register(
+        &self,
+        py: Python,
+        name: String,
+        capsule: &Bound<PyCapsule>,
+    ) -> PyResult<Vec<String>> {
         let stream = capsule.pointer_checked(Some(STREAM_CAPSULE))?;
         // SAFETY: by Arrow's PyCapsule interface, a capsule of this name holds an ArrowArrayStream that its consumer may
         // move out. `from_raw` does that, and leaves a released one behind, which it would refuse the next time.
         let reader =
             unsafe { ArrowArrayStreamReader::from_raw(stream.as_ptr().cast()) }.map_err(raised)?;
         let schema = reader.schema();
-        // pandas adds the row numbers of a frame that was filtered or sorted.
-        let is_data = |place: &usize| !schema.field(*place).name().starts_with("__index_level_");
-        let columns = Vec::from_iter((0..schema.fields().len()).filter(is_data));
-        let batches: Result<Vec<RecordBatch>, ArrowError> =
-            py.detach(|| reader.map(|batch| batch?.project(&columns)).collect());
-        let (batches, schema) = (
-            batches.map_err(raised)?,
-            schema.project(&columns).map_err(raised)?,
-        );
-        let session = Arc::clone(&self.0);
-        wait(py, async move {
-            session.register(&name, schema.into(), batches).await
-        })
+        let batches: Result<Vec<_>, _> =
+            py.detach(|| reader.map(|batch| copied(&batch?)).collect());
+        let (session, batches) = (Arc::clone(&self.0), batches.map_err(raised)?);
+        let notes = wait(py, async move {
+            session.register(&name, &schema, &batches).await
+        })?;
+        Ok(printable(&notes))
     }
 }
 
@@ -105,12 +112,16 @@ impl Statement {
     }
 
     fn columns(&self, py: Python) -> PyResult<Vec<String>> {
-        let schema = perf_sql::Portable::new(&self.rows(py)?.schema()).schema();
+        let schema = Portable::new(&self.rows(py)?.schema()).schema();
         Ok(schema
             .fields()
             .iter()
             .map(|field| field.name().clone())
             .collect())
+    }
+
+    fn schema<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
+        schema_capsule(py, &Portable::new(&self.rows(py)?.schema()).schema())
     }
 
     fn start(&self, py: Python, tell: Py<PyAny>) -> PyResult<Reader> {

@@ -12,7 +12,7 @@ use std::{
 use pyo3::prelude::*;
 use tokio::runtime::Runtime;
 
-use crate::errors::Failure;
+use crate::{errors::Failure, interrupts::Interrupts};
 
 const TICK: Duration = Duration::from_millis(50);
 /// Planning recurses over the statement. Pages of a stack cost nothing until they are touched.
@@ -41,6 +41,8 @@ fn runtime() -> Result<&'static Runtime, Failure> {
 pub struct Caller {
     thread: ThreadId,
     listened: Instant,
+    /// Whether another library waits for the work, on whichever thread it likes.
+    pub is_library: bool,
 }
 
 impl Caller {
@@ -48,6 +50,7 @@ impl Caller {
         Self {
             thread: thread::current().id(),
             listened: Instant::now(),
+            is_library: false,
         }
     }
 
@@ -61,10 +64,15 @@ impl Caller {
         &mut self,
         work: impl Future<Output = perf_sql::Result<T>> + Send + 'static,
     ) -> Result<T, Failure> {
+        let interrupts = self.is_library.then(Interrupts::listen).flatten();
         let (sender, receiver) = sync_channel(1);
         let task = runtime()?.spawn(async move { _ = sender.send(work.await) });
         loop {
             self.listen().inspect_err(|_| task.abort())?;
+            if interrupts.as_ref().is_some_and(Interrupts::has_any) {
+                task.abort();
+                return Err(Failure::Own("cancelled".into()));
+            }
             // A timer of the runtime's would be late while all its threads plan or compute.
             match receiver.recv_timeout(TICK) {
                 Ok(outcome) => return Ok(outcome?),

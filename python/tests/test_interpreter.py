@@ -21,12 +21,14 @@ import perf_sql
         "db.sql('create table t as ' + sql)",
         "pyarrow.table(db.sql(sql))",
         "polars.DataFrame(db.sql(sql))",
+        "duckdb.from_arrow(db.sql(sql)).fetchall()",
+        "pyarrow.table(db.sql('from range(1_000_000_000_000_000) where value < 100_000 or value % 2 = 2'))",
     ],
 )
 def test_ctrl_c_cancels(call, tmp_path):
     # The timer's thread can only run if the GIL is released.
     script = f"""
-import os, signal, threading, time, polars, pyarrow
+import os, signal, threading, time, duckdb, polars, pyarrow
 signal.signal(signal.SIGINT, signal.default_int_handler)
 sql, path = {ENDLESS!r}, {str(tmp_path / "never.csv")!r}
 try:
@@ -35,8 +37,11 @@ try:
         {call}
     finally:
         time.sleep(0.01)
-except KeyboardInterrupt:
-    print(db.sql('select count(*) from samples').rows())
+except {"(KeyboardInterrupt, RuntimeError, duckdb.Error)" if "duckdb" in call else "KeyboardInterrupt"}:
+    time.sleep(0.5)
+    used = time.process_time()
+    time.sleep(0.5)
+    print(db.sql('select count(*) from samples').rows() if time.process_time() - used < 0.1 else 'still running')
 """
     assert python(script) == "[(228,)]"
     assert not list(tmp_path.iterdir())

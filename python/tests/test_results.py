@@ -29,6 +29,7 @@ VALUES = {
     "timestamp '2026-01-02 17:30:00' at time zone '+05:30'": NOON.replace(tzinfo=datetime.timezone.utc),
     "arrow_cast(date '2026-01-02', 'Date64')": NOON.date(),
     "arrow_cast('12:00:00', 'Time32(Second)')": NOON.time(),
+    "'12:00:00.000000001'::time": NOON.time(),
     "1.5::decimal(10, 2)": decimal.Decimal("1.50"),
     "arrow_cast(15, 'Decimal256(20, 1)')": decimal.Decimal(15),
     "arrow_cast(15, 'Decimal256(70, 1)')": "15.0",
@@ -54,7 +55,9 @@ def test_other_libraries_take_a_result_directly(db):
 
 def test_a_failure_crosses_the_stream(db):
     with pytest.raises(pyarrow.ArrowException, match="zero"):
-        pyarrow.table(db.sql("select 1 / (pid - pid) from samples"))
+        pyarrow.table(db.sql("select 1 / (value - 500_000) from range(1_000_000)"))
+    with pytest.raises(TypeError, match="to_pandas"):
+        pandas.DataFrame(db.query("hotspots"))
 
 
 def test_batches_come_before_the_end(db):
@@ -64,11 +67,9 @@ def test_batches_come_before_the_end(db):
 
 
 def test_batches_are_not_copied(db):
-    table = pyarrow.table({"n": range(1000)})
-    db.register("numbers", table)
-    assert (
-        db.sql("from numbers").to_arrow()["n"].chunk(0).buffers()[1].address == table["n"].chunk(0).buffers()[1].address
-    )
+    db.sql("create table numbers as from range(1000)")
+    first, second = (pyarrow.table(db.sql("from numbers"))["value"].chunk(0) for _ in range(2))
+    assert first.buffers()[1].address == second.buffers()[1].address
 
 
 def test_integers_stay_exact_in_pandas(db, tmp_path):
@@ -95,7 +96,8 @@ def test_every_type_survives(db, tmp_path, expression, value):
         assert frame.rows() == [(value,)]
     for table in (result.to_arrow(), pyarrow.parquet.read_table(parquet)):
         assert table.to_pylist() == [{"v": value}]
-    assert duckdb.sql("select count(v) from result").fetchall() == [(int(value is not None),)]
+    if not getattr(value, "tzinfo", None):  # For a zone, DuckDB needs pytz.
+        assert duckdb.sql("from result").fetchall() == [(value,)]
     assert len(result.to_pandas()) == len(result.rows()) == len(db.sql(f"from '{parquet}'").rows()) == 1
 
 

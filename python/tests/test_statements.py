@@ -54,8 +54,12 @@ def test_a_value_arrives_as_it_is(db, value):
 
 
 def test_values_of_other_libraries(db):
-    values = {"a": numpy.uint64(2**64 - 1), "b": pandas.Timedelta(1001, "ns"), "c": polars.Series(["x"])}
-    assert db.sql("select $a, $b, $c", **values).rows() == [(2**64 - 1, 1001, ["x"])]
+    values = {
+        "a": numpy.uint64(2**64 - 1),
+        "b": pandas.Timedelta(1001, "ns"),
+        "c": pandas.Series([1, None], dtype="Int64"),
+    }
+    assert db.sql("select $a, $b, $c", **values).rows() == [(2**64 - 1, 1001, [1, None])]
     by_delta, by_text = (
         db.query("hotspots", since=since).rows() for since in (datetime.timedelta(seconds=0.1), "100ms")
     )
@@ -81,11 +85,43 @@ def test_any_frame_joins_the_samples(db, library):
     assert joined.rows() == [("a", 90), ("b", 8)]
 
 
+def test_a_frames_times_are_nanoseconds(db):
+    delay, sent = (
+        datetime.timedelta(milliseconds=5),
+        datetime.datetime(1970, 1, 1, 0, 0, 1, tzinfo=datetime.timezone.utc),
+    )
+    db.register("log", polars.DataFrame({"delay": [delay], "sent": [sent], "note": [None]}).lazy())
+    sql = "select median(delay)::bigint, min(sent::bigint), min(note) from log where delay between 1ms and 10ms"
+    assert db.sql(sql).rows() == [(5_000_000, 1_000_000_000, None)]
+
+
+def test_an_index_that_holds_data_is_a_column(db):
+    db.register("log", pandas.DataFrame({"id": [1, 2, 3], "n": [7, 8, 9]}).set_index("id"))
+    assert db.sql("select id, n from log").rows() == [(1, 7), (2, 8), (3, 9)]
+
+
+def test_a_change_of_folder_loses_nothing(monkeypatch, tmp_path):
+    subprocess.run([COMMAND, DEMO, "--archive", tmp_path / "kept"], check=True)
+    monkeypatch.chdir(tmp_path)
+    archive = perf_sql.open("kept")
+    monkeypatch.chdir(EXAMPLES)
+    recording = perf_sql.open("demo.data")
+    monkeypatch.chdir("/")
+    for db in (archive, recording):
+        assert db.sql("select symbol, samples from hotspots").rows() == HOTSPOTS
+
+
 def test_a_frame_is_taken_as_it_is_now(db):
     frame = pandas.DataFrame({"n": [3, 1, 2], "kind": pandas.Categorical(["x", "y", "x"])}).sort_values("n")
     db.register("log", frame)
     frame.loc[0, "n"] = 99
     assert db.sql("from log").rows() == [(1, "y"), (2, "x"), (3, "x")]
+    db.sql("create view total as select sum(n) from log")
+    numbers = numpy.arange(3)
+    with pytest.warns(perf_sql.Note, match="view total keeps"):
+        db.register("log", pyarrow.table({"n": numbers}))
+    numbers[:] = 9
+    assert db.sql("select max(n) from log").rows() == [(2,)]
     with pytest.raises(perf_sql.Error, match="table of the recording"):
         db.register("samples", frame)
     with pytest.raises(TypeError, match="data frame"):

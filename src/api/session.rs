@@ -3,11 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use datafusion::{
-    arrow::{
-        array::RecordBatch,
-        datatypes::{Schema, SchemaRef},
-    },
-    catalog::MemTable,
+    arrow::{array::RecordBatch, datatypes::Schema},
     logical_expr::LogicalPlan,
     prelude::SessionContext,
 };
@@ -15,13 +11,13 @@ use datafusion::{
 use super::catalog::Catalog;
 use crate::{
     error::{Error, Result},
-    names::unquoted,
     sql::{
         engine::{
             prepared::Prepared,
             rows::Rows,
             statements::{Engine, EngineSettings},
         },
+        files::frames,
         resources::limits::Limits,
         saved::{
             unread::refuse_unread,
@@ -160,32 +156,21 @@ impl Session {
         Ok(notes)
     }
 
-    /// Makes the batches the table `name`, in place of a table or a view of your own.
+    /// Makes the batches the table `name`, in place of a table or a view of your own. It returns notes for the user.
     ///
-    /// Its name and those of its columns are put in lower case, so that they need no quotes.
+    /// Its name and those of its columns are put in lower case, so that they need no quotes. As in the recordings' tables,
+    /// a duration becomes a number of nanoseconds, and a timestamp counts those.
     pub async fn register(
         &self,
         name: &str,
-        schema: SchemaRef,
-        batches: Vec<RecordBatch>,
-    ) -> Result<()> {
-        let fields = schema.fields().iter();
-        let names = unquoted(&Vec::from_iter(
-            fields.clone().map(|field| field.name().clone()),
-        ));
-        let fields = fields
-            .zip(names)
-            .map(|(field, name)| (**field).clone().with_name(name));
-        let schema = Arc::new(Schema::new(Vec::from_iter(fields)));
-        let renamed = batches
-            .into_iter()
-            .map(|batch| RecordBatch::try_new(Arc::clone(&schema), batch.into_parts().1));
-        let table = MemTable::try_new(
-            Arc::clone(&schema),
-            vec![renamed.collect::<Result<_, _>>()?],
-        )?;
+        schema: &Schema,
+        batches: &[RecordBatch],
+    ) -> Result<Vec<String>> {
         self.0
-            .set_table(&name.to_lowercase(), Arc::new(table))
+            .set_table(
+                &name.to_lowercase(),
+                Arc::new(frames::table(schema, batches)?),
+            )
             .await
     }
 

@@ -83,7 +83,7 @@ fn portable_type(data_type: &DataType, text: &DataType) -> DataType {
         BinaryView if *text == Utf8 => Binary,
         Interval(_) => Duration(TimeUnit::Nanosecond),
         Duration(TimeUnit::Second) => Duration(TimeUnit::Millisecond),
-        Time32(_) => Time64(TimeUnit::Microsecond),
+        Time32(_) | Time64(_) => Time64(TimeUnit::Microsecond),
         Date64 => Date32,
         // Polars knows zones only by name.
         Timestamp(unit, zone) => Timestamp(

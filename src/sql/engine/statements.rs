@@ -167,13 +167,21 @@ impl Engine {
         })
     }
 
-    /// Makes `name` stand for `table`, in place of a user's table or view.
-    pub async fn set_table(&self, name: &str, table: Arc<dyn TableProvider>) -> Result<()> {
+    /// Makes `name` stand for `table`, in place of a user's table or view. Returns notes for the user.
+    pub async fn set_table(
+        &self,
+        name: &str,
+        table: Arc<dyn TableProvider>,
+    ) -> Result<Vec<String>> {
         let name = TableReference::bare(name);
         self.refuse_recorded(&name)?;
         let mut views = self.views.lock().await;
         views.set(&name, None);
-        self.scope.bind(&name, Some(table)).map(drop)
+        self.scope.bind(&name, Some(table))?;
+        let note = |view| {
+            format!("the view {view} keeps the earlier {name}; create it again for the new one")
+        };
+        Ok(views.reading(&name).into_iter().map(note).collect())
     }
 
     fn refuse_recorded(&self, name: &TableReference) -> Result<()> {

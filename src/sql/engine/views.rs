@@ -85,6 +85,22 @@ impl Views {
         }
     }
 
+    /// The names of the views that were made over the table or the view `name`.
+    pub(crate) fn reading(&self, name: &TableReference) -> Vec<String> {
+        let name = Self::full_name(name);
+        let reads = |view: &&Arc<View>| {
+            let views = view.views.iter().map(|inner| &inner.name);
+            views
+                .chain(view.tables.iter().map(|(table, _)| table))
+                .any(|read| *read == name)
+        };
+        self.current
+            .iter()
+            .filter(reads)
+            .map(|view| view.name.table().into())
+            .collect()
+    }
+
     /// Notes that `name` now stands for `view`, or for no view.
     pub(crate) fn set(&mut self, name: &TableReference, view: Option<View>) {
         self.current

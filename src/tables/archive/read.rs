@@ -16,7 +16,10 @@ use datafusion::{
     common::ScalarValue,
     parquet::arrow::{ProjectionMask, arrow_reader::ParquetRecordBatchReaderBuilder},
 };
-use perf_recording::{open::stamp::Stamp, recording::IDS_PER_RECORDING};
+use perf_recording::{
+    open::stamp::{Stamp, anchored},
+    recording::IDS_PER_RECORDING,
+};
 
 use super::{
     layout::{GROUP_ROWS, KERNEL_SYMBOLS, table_file},
@@ -52,7 +55,7 @@ pub fn open(folder: &Path) -> Result<Vec<Archived>> {
     let archived = |(slot, entry)| {
         let stamp = stamp.clone();
         Archived {
-            folder: folder.into(),
+            folder: anchored(folder),
             entry,
             slot,
             stamp,

@@ -4,7 +4,10 @@ use std::{path::PathBuf, sync::Arc};
 
 use datafusion::{catalog::MemorySchemaProvider, prelude::SessionContext};
 use foldhash::HashSet;
-use perf_recording::{open::context::OpenContext, recording::Recording};
+use perf_recording::{
+    open::{context::OpenContext, stamp::anchored},
+    recording::Recording,
+};
 use rayon::prelude::*;
 
 use super::{
@@ -181,7 +184,10 @@ fn drop_archived_copies(sources: &mut Vec<(String, Source)>, named: &[PathBuf]) 
         let Source::Archived(archived) = source else {
             return None;
         };
-        (!named.contains(&archived.folder)).then_some(&archived.entry)
+        named
+            .iter()
+            .all(|path| anchored(path) != archived.folder)
+            .then_some(&archived.entry)
     }
     let starts: HashSet<_> = sources
         .iter()

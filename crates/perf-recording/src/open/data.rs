@@ -172,10 +172,7 @@ impl Data {
     }
 
     pub fn storage(&self, span: Option<(u64, u64)>) -> Storage {
-        let first = self
-            .stamps
-            .first()
-            .and_then(|stamp| std::path::absolute(&stamp.path).ok());
+        let first = self.stamps.first().map(|stamp| &stamp.path);
         let folders = first.iter().flat_map(|path| {
             let is_in_own_folder =
                 path.ends_with("data") && path.parent().is_some_and(is_recording_folder);

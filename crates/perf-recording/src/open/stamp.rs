@@ -27,11 +27,19 @@ fn ending(path: &Path, size: u64) -> Option<u64> {
     Some(foldhash::quality::FixedState::default().hash_one(bytes))
 }
 
+/// The path that stays right if the process changes its folder, as a notebook may. `-` stays standard input.
+pub fn anchored(path: &Path) -> PathBuf {
+    let absolute = std::path::absolute(path)
+        .ok()
+        .filter(|_| path != Path::new("-"));
+    absolute.unwrap_or_else(|| path.into())
+}
+
 impl Stamp {
     pub fn new(path: &Path, file: &fs::Metadata) -> Self {
         let ending = file.is_file().then(|| ending(path, file.len())).flatten();
         Self {
-            path: path.into(),
+            path: anchored(path),
             identity: (file.dev(), file.ino()),
             size: file.len(),
             modified: file.modified().ok(),

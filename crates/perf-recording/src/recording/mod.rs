@@ -86,7 +86,7 @@ pub(crate) struct Contention {
 impl Recording {
     /// Opens a file, a `--threads` folder, or standard input for `-`.
     pub fn open(path: &Path, environment: &OpenContext) -> Result<Self> {
-        Self::read(path, environment)
+        Self::read(&crate::open::stamp::anchored(path), environment)
             .map_err(|error| error.or_kind(ErrorKind::Recording).about(path.display()))
     }
 
