@@ -25,7 +25,7 @@
 -- column: recording: The recording
 with kinds as (
   select min(lock_address) as lock_address, min(lock_name) as lock_name,
-         case when min(kind) = max(kind) then min(kind) else min(split_part(kind, ':', 1)) end as kind, count(*) as waits,
+         case when min(kind) = max(kind) then min(kind) else split_part(min(kind), ':', 1) end as kind, count(*) as waits,
          sum(duration) as total_wait, max(duration) as max_wait, cast(round(avg(duration)) as bigint) as avg_wait,
          mode(caller) as waiter, mode(waker_caller) as releaser, count(distinct thread_id) as threads,
          count(*) - count(duration) as unfinished, is_idle,

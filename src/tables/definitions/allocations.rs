@@ -21,7 +21,10 @@ const PAGE_ALLOCATORS: [&str; 6] = [
 /// The call that asked for it. Where the event does not say, that is the frame above the allocator's.
 fn call(r: &mut Resolver, allocation: &Allocation) -> Option<LocationId> {
     if let Some(address) = allocation.call_site {
-        return Some(r.location_of(&allocation.row, address.wrapping_sub(1)));
+        return Some(
+            r.locations
+                .kernel_location_of(&allocation.row, address.wrapping_sub(1)),
+        );
     }
     let stack = r.stack(&allocation.row)?;
     let callers: Vec<_> = r
@@ -36,13 +39,16 @@ fn call(r: &mut Resolver, allocation: &Allocation) -> Option<LocationId> {
 }
 
 pub fn table() -> Table {
-    let mut columns = Vec::from(spans::thread_columns(|it: &Allocation| &it.row));
+    let mut columns = Vec::from(spans::thread_columns_on(
+        |it: &Allocation| &it.row,
+        |_, it| it.cpu,
+    ));
     columns.extend([
         C::time("start_time", "When it was asked for", |_, it| it.row.time()),
         C::duration(
             "lifetime",
             "Nanoseconds until it was freed; NULL if that was not seen",
-            |_, it| it.free?.time()?.checked_sub(it.row.time()?),
+            |_, it| it.free?.time?.checked_sub(it.row.time()?),
         ),
         C::text(
             "allocator",
@@ -66,14 +72,10 @@ pub fn table() -> Table {
             "Bytes from its start to the end of the call",
             |r, it| call(r, it).and_then(|at| r.function(at).offset?.checked_add(1)),
         ),
-        C::int("free_tid", "The thread that freed it", |r, it| {
-            Some(r.recording.task(&it.free?)?.1)
-        }),
-        C::int("free_cpu", "That thread's CPU", |r, it| {
-            r.recording.cpu(&it.free?)
-        }),
+        C::int("free_tid", "The thread that freed it", |_, it| it.free?.tid),
+        C::int("free_cpu", "That thread's CPU", |_, it| it.free?.cpu),
         C::id("free_sample_id", "The sample of the free", |_, it| {
-            Some(it.free?.id())
+            Some(it.free?.sample_id)
         }),
     ]);
     columns.extend(spans::sample_columns(|it: &Allocation| &it.row));

@@ -1,7 +1,4 @@
-use perf_recording::analysis::{
-    hits::integer_of,
-    kernel_work::{Work, WorkKind, list_kernel_work},
-};
+use perf_recording::analysis::kernel_work::{Work, WorkKind, list_kernel_work};
 
 use super::spans;
 use crate::tables::schema::{column::Column, table::Table};
@@ -9,7 +6,10 @@ use crate::tables::schema::{column::Column, table::Table};
 type C = Column<Work>;
 
 pub fn table() -> Table {
-    let mut columns = Vec::from(spans::thread_columns(|it: &Work| &it.row));
+    let mut columns = Vec::from(spans::thread_columns_on(
+        |it: &Work| &it.row,
+        |_, it| it.cpu,
+    ));
     columns.extend([
         C::time("start_time", "When it began to run", |_, it| it.row.time()),
         C::duration(
@@ -36,8 +36,7 @@ pub fn table() -> Table {
                 if it.kind != WorkKind::Workqueue {
                     return it.name(r.recording);
                 }
-                let function =
-                    r.location_of(&it.row, integer_of(r.recording, &it.row, "function")?);
+                let function = r.locations.kernel_location_of(&it.row, it.function?);
                 r.symbol(function)
             },
         ),

@@ -3,10 +3,18 @@
 use perf_recording::{recording::row::Row, symbols::binaries::binary::Detail};
 
 use super::common::comm_at;
-use crate::tables::schema::column::Column;
+use crate::tables::schema::column::{Column, Getter};
 
 /// The thread of that sample, which `first` gives.
 pub fn thread_columns<T: 'static>(first: fn(&T) -> &Row) -> [Column<T>; 5] {
+    thread_columns_on(first, move |r, span| r.recording.cpu(first(span)))
+}
+
+/// The same for rows that keep their CPU, which is faster than going back to the sample.
+pub fn thread_columns_on<T: 'static>(
+    first: fn(&T) -> &Row,
+    cpu: impl Getter<T, u32>,
+) -> [Column<T>; 5] {
     [
         Column::id("thread_id", "The row of `threads`", move |r, span| {
             r.task(first(span))?.thread
@@ -20,9 +28,7 @@ pub fn thread_columns<T: 'static>(first: fn(&T) -> &Row) -> [Column<T>; 5] {
         Column::text("comm", "The thread's name at the start", move |r, span| {
             comm_at(r, first(span))
         }),
-        Column::int("cpu", "The CPU at the start", move |r, span| {
-            r.recording.cpu(first(span))
-        }),
+        Column::int("cpu", "The CPU at the start", cpu),
     ]
 }
 

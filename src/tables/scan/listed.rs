@@ -7,7 +7,7 @@ use perf_recording::{
 
 use super::grouping::retain;
 use crate::{
-    error::Result,
+    error::{Error, Result},
     tables::schema::{
         column::Column,
         job::{Job, batch},
@@ -20,7 +20,41 @@ const BATCH_ROWS: usize = 8192;
 /// How listing a table's rows ends.
 pub type Listing = perf_recording::error::Result<()>;
 pub type Take<'a, T> = &'a mut dyn FnMut(T) -> Listing;
-type List<T> = Box<dyn Fn(&Recording, &Progress, Wanted, Take<T>) -> Listing + Send + Sync>;
+/// Gives the rows in batches, of which only the last is not full.
+type List<T> = Box<dyn Fn(&Recording, &Progress, Wanted, Take<Vec<T>>) -> Listing + Send + Sync>;
+
+fn in_batches<T>(list: impl FnOnce(Take<T>) -> Listing, emit: Take<Vec<T>>) -> Listing {
+    let mut rows = Vec::new();
+    list(&mut |row| {
+        rows.push(row);
+        if rows.len() < BATCH_ROWS {
+            return Ok(());
+        }
+        emit(std::mem::replace(&mut rows, Vec::with_capacity(BATCH_ROWS)))
+    })?;
+    emit(rows)
+}
+
+/// The same from another thread, so that pairing records goes on while columns are built.
+fn in_batches_ahead<T: Send>(
+    list: impl FnOnce(Take<T>) -> Listing + Send,
+    emit: Take<Vec<T>>,
+) -> Listing {
+    std::thread::scope(|scope| {
+        let (sender, batches) = std::sync::mpsc::sync_channel(1);
+        scope.spawn(move || {
+            let mut send = |rows| {
+                sender
+                    .send(Ok(rows))
+                    .map_err(|_| Error::limit_reached().into())
+            };
+            in_batches(list, &mut send)
+                .map_err(|error| sender.send(Err(error)))
+                .ok()
+        });
+        batches.into_iter().try_for_each(|rows| emit(rows?))
+    })
+}
 
 struct Listed<T> {
     columns: Vec<Column<T>>,
@@ -29,7 +63,7 @@ struct Listed<T> {
 }
 
 impl Table {
-    pub(crate) fn listed<T: 'static>(
+    pub(crate) fn listed<T: Send + 'static>(
         name: &str,
         doc: &str,
         list: fn(&Recording, &Progress, Take<T>) -> Listing,
@@ -37,7 +71,9 @@ impl Table {
     ) -> Self {
         Self::new(name, doc, columns, |columns| Listed {
             columns,
-            list: Box::new(move |recording, progress, _, emit| list(recording, progress, emit)),
+            list: Box::new(move |recording, progress, _, emit| {
+                in_batches_ahead(|take| list(recording, progress, take), emit)
+            }),
             count: None,
         })
     }
@@ -51,7 +87,9 @@ impl Table {
     ) -> Self {
         Self::new(name, doc, columns, |columns| Listed {
             columns,
-            list: Box::new(list),
+            list: Box::new(move |recording, progress, wanted, emit| {
+                in_batches(|take| list(recording, progress, wanted, take), emit)
+            }),
             count: None,
         })
     }
@@ -63,8 +101,9 @@ impl Table {
         count: fn(&Recording) -> usize,
         columns: Vec<Column<usize>>,
     ) -> Self {
-        let list: List<usize> =
-            Box::new(move |recording, _, _, emit| (0..count(recording)).try_for_each(emit));
+        let list: List<usize> = Box::new(move |recording, _, _, emit| {
+            in_batches(|take| (0..count(recording)).try_for_each(take), emit)
+        });
         Self::new(name, doc, columns, |columns| Listed {
             columns,
             list,
@@ -78,7 +117,7 @@ impl<T> Listed<T> {
         &self,
         job: &Job,
         resolver: &mut Resolver,
-        rows: &mut Vec<T>,
+        mut rows: Vec<T>,
         emit: Emit,
     ) -> Result<()> {
         job.progress.check()?;
@@ -89,11 +128,14 @@ impl<T> Listed<T> {
                 .collect()
         };
         for filter in &job.filters {
-            let passes = filter.passes(fill(&filter.columns, rows), rows.len())?;
-            retain(rows, &passes);
+            let passes = filter.passes(fill(&filter.columns, &rows), rows.len())?;
+            retain(&mut rows, &passes);
         }
-        emit(batch(&job.schema, fill(&job.projection, rows), rows.len())?)?;
-        rows.clear();
+        emit(batch(
+            &job.schema,
+            fill(&job.projection, &rows),
+            rows.len(),
+        )?)?;
         resolver.make_room();
         Ok(())
     }
@@ -104,19 +146,16 @@ impl<T> TableReader for Listed<T> {
         if !job.owns(label.slot as usize) {
             return Ok(());
         }
-        let (mut resolver, mut rows) =
-            (Resolver::new(recording, label.name, label.slot), Vec::new());
+        let mut resolver = Resolver::new(recording, label.name, label.slot);
         let looked_up = self.columns.iter().position(|it| it.info.is_looked_up);
         let wanted = looked_up.and_then(|column| job.wanted_ids(column, label.slot));
-        (self.list)(recording, &job.progress, wanted.as_ref(), &mut |row| {
-            rows.push(row);
-            if rows.len() < BATCH_ROWS {
-                Ok(())
-            } else {
-                Ok(self.flush(job, &mut resolver, &mut rows, emit)?)
-            }
-        })?;
-        self.flush(job, &mut resolver, &mut rows, emit)
+        let mut flush = |rows| Ok(self.flush(job, &mut resolver, rows, emit)?);
+        Ok((self.list)(
+            recording,
+            &job.progress,
+            wanted.as_ref(),
+            &mut flush,
+        )?)
     }
 
     fn row_count(&self, recording: &Recording) -> RowCount {

@@ -22,7 +22,7 @@ use perf_recording::{
     symbols::binaries::binary::Detail,
 };
 
-use super::key::Key;
+use super::{key::Key, texts::Texts};
 use crate::units::Unit;
 
 /// How a column's values depend on which recordings are open together.
@@ -90,12 +90,12 @@ impl<T, V, F: Fn(&mut Resolver, &T) -> Option<V> + Send + Sync + 'static> Getter
 
 /// Marks one of `count` rows as NULL, and gives the value to store for it.
 #[inline]
-fn note_null<V: Default>(known: &mut Option<Vec<u8>>, count: usize, row: usize) -> V {
+pub(super) fn note_null<V: Default>(known: &mut Option<Vec<u8>>, count: usize, row: usize) -> V {
     known.get_or_insert_with(|| vec![u8::MAX; count.div_ceil(8)])[row / 8] &= !(1 << (row % 8));
     V::default()
 }
 
-fn null_buffer(known: Option<Vec<u8>>, count: usize) -> Option<NullBuffer> {
+pub(super) fn null_buffer(known: Option<Vec<u8>>, count: usize) -> Option<NullBuffer> {
     known.map(|bits| BooleanBuffer::new(bits.into(), 0, count).into())
 }
 
@@ -241,18 +241,19 @@ impl<T: 'static> Column<T> {
         get: impl for<'r> Fn(&'r mut Resolver, &'r T) -> Option<&'r str> + Send + Sync + 'static,
     ) -> Self {
         Self::new(name, doc, DataType::Utf8View, move |r, rows| {
-            let mut texts = StringViewBuilder::with_capacity(rows.len());
-            rows.iter().for_each(|row| texts.append_option(get(r, row)));
-            Arc::new(texts.finish())
+            let mut texts = Texts::new(rows.len());
+            rows.iter().for_each(|row| texts.push(get(r, row)));
+            texts.finish()
         })
     }
 
     /// Text that is made for each row.
     pub fn string(name: &'static str, doc: &'static str, get: impl Getter<T, String>) -> Self {
         let column = Self::new(name, doc, DataType::Utf8View, move |r, rows| {
-            let mut texts = StringViewBuilder::with_capacity(rows.len());
-            rows.iter().for_each(|row| texts.append_option(get(r, row)));
-            Arc::new(texts.finish())
+            let mut texts = Texts::new(rows.len());
+            rows.iter()
+                .for_each(|row| texts.push(get(r, row).as_deref()));
+            texts.finish()
         });
         column.costly()
     }

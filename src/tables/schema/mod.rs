@@ -4,4 +4,5 @@ pub mod column;
 pub mod job;
 pub mod key;
 pub mod table;
+mod texts;
 pub mod tracepoint;

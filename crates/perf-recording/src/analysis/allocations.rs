@@ -26,7 +26,17 @@ pub struct Allocation {
     /// Only the kernel tells these two.
     pub allocated: Option<u64>,
     pub call_site: Option<u64>,
-    pub free: Option<Row>,
+    /// Kept here, since the sample is far behind by the time of the free.
+    pub cpu: Option<u32>,
+    pub free: Option<Free>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Free {
+    pub sample_id: u64,
+    pub time: Option<u64>,
+    pub tid: Option<i32>,
+    pub cpu: Option<u32>,
 }
 
 /// The [`Allocation::function`] of whole pages.
@@ -151,6 +161,7 @@ impl Tracker<'_> {
             requested: None,
             allocated: None,
             call_site: None,
+            cpu: self.recording.cpu(row),
             free: None,
         };
         match role {
@@ -261,7 +272,12 @@ impl Tracker<'_> {
 
     /// After a loss, this may be the free of a later allocation.
     fn emit_freed(&mut self, allocation: Allocation, row: &Row) -> Result<()> {
-        let free = Some(*row).filter(|_| self.hidden.spares(&allocation.row, row));
+        let free = self.hidden.spares(&allocation.row, row).then(|| Free {
+            sample_id: row.id(),
+            time: row.time(),
+            tid: self.recording.task(row).map(|task| task.1),
+            cpu: self.recording.cpu(row),
+        });
         (self.emit)(Allocation { free, ..allocation })
     }
 }

@@ -24,9 +24,12 @@ pub enum WorkKind {
 pub struct Work {
     /// The sample of its start.
     pub row: Row,
+    pub cpu: Option<u32>,
     pub kind: WorkKind,
     /// The number of the interrupt or the softirq, or the address of the work item.
     pub number: u64,
+    /// The address of a work item's function.
+    pub function: Option<u64>,
     pub duration: Option<u64>,
     /// Since it was first asked for.
     pub delay: Option<u64>,
@@ -39,7 +42,8 @@ enum Step {
     End,
 }
 
-fn role(format: &TraceFormat) -> Option<(WorkKind, Step, &TraceField)> {
+/// With the fields of the number and of the function.
+fn role(format: &TraceFormat) -> Option<(WorkKind, Step, &TraceField, Option<&TraceField>)> {
     let (kind, step) = match (&*format.system, &*format.name) {
         ("irq", "irq_handler_entry") => (WorkKind::Irq, Step::Start),
         ("irq", "irq_handler_exit") => (WorkKind::Irq, Step::End),
@@ -56,7 +60,7 @@ fn role(format: &TraceFormat) -> Option<(WorkKind, Step, &TraceField)> {
         WorkKind::Softirq => "vec",
         WorkKind::Workqueue => "work",
     };
-    Some((kind, step, format.field(number)?))
+    Some((kind, step, format.field(number)?, format.field("function")))
 }
 
 /// The kind, the number, and the CPU or the thread to which it is tied.
@@ -75,7 +79,7 @@ pub fn list_kernel_work(
         recording,
         progress,
         &roles,
-        |row, (kind, step, number), losses| {
+        |row, (kind, step, number, function), losses| {
             let number = recording
                 .payload(row)
                 .and_then(|payload| number.integer(payload));
@@ -108,6 +112,9 @@ pub fn list_kernel_work(
                     let delay = requested.remove(&request).and_then(since);
                     let work = Work {
                         row: *row,
+                        cpu: recording.cpu(row),
+                        function: function
+                            .and_then(|function| function.integer(recording.payload(row)?)),
                         kind,
                         number,
                         duration: None,

@@ -1,6 +1,7 @@
 //! What a lock is called, and which function wanted it.
 
 use crate::{
+    format::sample::Field,
     recording::row::Row,
     resolve::{names::NameId, resolver::Resolver},
     state::dso::DsoKind,
@@ -54,6 +55,9 @@ const KERNEL_LOCKING: [&str; 20] = [
 
 /// The innermost function of a sample's stack that is no part of the lock's own code.
 pub fn lock_caller(resolver: &mut Resolver, row: &Row, is_of_kernel: bool) -> Option<NameId> {
+    // A sample without a stack lies in the lock's own code.
+    let sample = resolver.recording.sample(row)?;
+    (sample.layout.has(Field::Callchain) || sample.layout.has_stack_dump()).then_some(())?;
     let stack = resolver.stack(row)?;
     let mut frames = resolver
         .frames(stack, false)

@@ -137,8 +137,8 @@ struct Queue {
     rival_time: u64,
 }
 
-/// Each CPU has its own idle task, all with tid 0.
-type ThreadKey = (i32, Option<u32>);
+/// A tid. Each CPU has its own idle task, all with tid 0, so those have their CPU in the upper half.
+type ThreadKey = i64;
 
 struct Tracker<'a> {
     locations: Locations<'a>,
@@ -193,7 +193,10 @@ impl Tracker<'_> {
     fn hit(&mut self, row: &Row, role: Role) -> Option<Result<()>> {
         let recording = self.locations.recording;
         let (payload, (_, tid)) = (recording.payload(row)?, recording.task(row)?);
-        let thread = (tid, recording.cpu(row).filter(|_| tid == 0));
+        let thread = match tid {
+            0 => ThreadKey::from(recording.cpu(row).unwrap_or(0)) << 32,
+            _ => tid.into(),
+        };
         let number = |field: &TraceField| field.integer(payload);
         match role {
             Role::Futex([address, operation, value]) => self.enter(
@@ -223,7 +226,7 @@ impl Tracker<'_> {
             Role::Wakeup(_) if is_in_interrupt(recording, row)? => None,
             Role::Wakeup(woken) => {
                 let woken = number(woken)? as i32;
-                let waits = self.in_kernel.get_mut(&(woken, None));
+                let waits = self.in_kernel.get_mut(&woken.into());
                 match waits.and_then(|waits| waits.iter_mut().rfind(|wait| wait.kind.can_sleep())) {
                     Some(wait) => wait.waker = Some(*row),
                     None => self.in_futex.get_mut(&woken)?.waker = Some(*self.waking.get(&tid)?),

@@ -341,6 +341,19 @@ impl Recording {
         &segment.bytes[(row.position - segment.base) as usize..][..row.size.into()]
     }
 
+    /// Asks the CPU for a record's head, and for its end, where a tracepoint's payload lies.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, row: &Row) {
+        let bytes = self.bytes(row);
+        for at in [
+            0,
+            bytes.len().saturating_sub(64),
+            bytes.len().saturating_sub(1),
+        ] {
+            crate::format::bytes::prefetch(bytes, at);
+        }
+    }
+
     #[inline(always)]
     pub fn record(&self, row: &Row) -> Option<Record<'_>> {
         Record::at(self.bytes(row), 0, self.metadata.endian)

@@ -12,6 +12,7 @@ use crate::{
 };
 
 const BATCH_ROWS: usize = 8192;
+const PREFETCH_LEAD: usize = 16;
 
 /// Where rows without a time go.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -130,7 +131,11 @@ fn merged<'a>(
             let (mut rows, mut sources) = (Vec::new(), 0);
             runs.retain_mut(|(run, taken)| {
                 let ready = run[*taken..].partition_point(|row| key(row) < horizon);
-                rows.extend_from_slice(&run[*taken..][..ready]);
+                if ready == run.len() && rows.is_empty() {
+                    rows = std::mem::take(run);
+                } else {
+                    rows.extend_from_slice(&run[*taken..][..ready]);
+                }
                 sources += usize::from(ready > 0);
                 *taken += ready;
                 *taken < run.len()
@@ -143,7 +148,9 @@ fn merged<'a>(
             }
             let (_, chunk) = chunks.next()?;
             let mut run = recording.rows(chunk, selection);
-            run.retain(|row| row.time().is_some());
+            if chunk.untimed.intersects(selection.kinds) {
+                run.retain(|row| row.time().is_some());
+            }
             run.sort_by_key(|row| row.stamp);
             runs.push((run, 0));
             if progress.advance(chunk.byte_count()).is_err() {
@@ -169,7 +176,13 @@ pub fn replay(
         });
         batches.into_iter().try_for_each(|batch| {
             progress.check()?;
-            batch.sorted().iter().try_for_each(&mut visit)
+            let rows = batch.sorted();
+            rows.iter().enumerate().try_for_each(|(index, row)| {
+                // Another thread has read the records, so they are not in this one's cache.
+                rows.get(index + PREFETCH_LEAD)
+                    .inspect(|later| recording.prefetch(later));
+                visit(row)
+            })
         })
     })
 }

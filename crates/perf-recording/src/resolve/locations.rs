@@ -195,6 +195,12 @@ impl<'a> Locations<'a> {
         if self.map(location).is_some() || address < 1 << 31 {
             return location;
         }
+        self.kernel_location_of(row, address)
+    }
+
+    /// The same for an address that is known to be the kernel's.
+    #[inline]
+    pub fn kernel_location_of(&mut self, row: &Row, address: u64) -> LocationId {
         let kernel = self.kernel_space(row);
         self.locate(kernel, address)
     }

@@ -1,0 +1,75 @@
+//! Columns of text, most of which repeats.
+
+use std::sync::Arc;
+
+use datafusion::arrow::{
+    array::{ArrayRef, StringViewArray, builder::make_view},
+    buffer::Buffer,
+};
+
+use super::column::{note_null, null_buffer};
+
+/// A view holds a text of up to this many bytes itself.
+const INLINE_BYTES: usize = 12;
+/// A view's offset has 31 bits.
+const BLOCK_BYTES: usize = 1 << 30;
+
+/// Builds the views of so many rows. A long text that came recently is not stored again.
+pub struct Texts {
+    count: usize,
+    views: Vec<u128>,
+    nulls: Option<Vec<u8>>,
+    full: Vec<Buffer>,
+    block: Vec<u8>,
+    /// By a hash of where a text lay, its view into `block`.
+    recent: [u128; 64],
+}
+
+impl Texts {
+    pub fn new(count: usize) -> Self {
+        Self {
+            count,
+            views: Vec::with_capacity(count),
+            nulls: None,
+            full: Vec::new(),
+            block: Vec::new(),
+            recent: [0; 64],
+        }
+    }
+
+    #[inline]
+    pub fn push(&mut self, text: Option<&str>) {
+        let view = match text.map(str::as_bytes) {
+            None => note_null(&mut self.nulls, self.count, self.views.len()),
+            Some(text) if text.len() <= INLINE_BYTES => make_view(text, 0, 0),
+            Some(text) => self.stored(text),
+        };
+        self.views.push(view);
+    }
+
+    fn stored(&mut self, text: &[u8]) -> u128 {
+        let slot =
+            ((text.as_ptr().addr() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58) as usize;
+        let (length, offset) = (
+            self.recent[slot] as u32 as usize,
+            (self.recent[slot] >> 96) as usize,
+        );
+        if self.block[offset..][..length] != *text {
+            if self.block.len() > BLOCK_BYTES {
+                self.full.push(std::mem::take(&mut self.block).into());
+                self.recent = [0; 64];
+            }
+            self.recent[slot] = make_view(text, self.full.len() as u32, self.block.len() as u32);
+            self.block.extend_from_slice(text);
+        }
+        self.recent[slot]
+    }
+
+    pub fn finish(mut self) -> ArrayRef {
+        self.full
+            .extend((!self.block.is_empty()).then(|| self.block.into()));
+        let nulls = null_buffer(self.nulls, self.views.len());
+        // SAFETY: each view is zeros or was made by `make_view` from a `str`, whose bytes lie where it says.
+        Arc::new(unsafe { StringViewArray::new_unchecked(self.views.into(), self.full, nulls) })
+    }
+}
