@@ -22,7 +22,11 @@ use perf_recording::{
     symbols::binaries::binary::Detail,
 };
 
-use super::{key::Key, texts::Texts};
+use super::{
+    key::Key,
+    nulls::{note_null, null_buffer},
+    texts::Texts,
+};
 use crate::units::Unit;
 
 /// How a column's values depend on which recordings are open together.
@@ -87,17 +91,6 @@ pub struct Column<T> {
 /// Reads one value of a row.
 pub trait Getter<T, V>: Fn(&mut Resolver, &T) -> Option<V> + Send + Sync + 'static {}
 impl<T, V, F: Fn(&mut Resolver, &T) -> Option<V> + Send + Sync + 'static> Getter<T, V> for F {}
-
-/// Marks one of `count` rows as NULL, and gives the value to store for it.
-#[inline]
-pub(super) fn note_null<V: Default>(known: &mut Option<Vec<u8>>, count: usize, row: usize) -> V {
-    known.get_or_insert_with(|| vec![u8::MAX; count.div_ceil(8)])[row / 8] &= !(1 << (row % 8));
-    V::default()
-}
-
-pub(super) fn null_buffer(known: Option<Vec<u8>>, count: usize) -> Option<NullBuffer> {
-    known.map(|bits| BooleanBuffer::new(bits.into(), 0, count).into())
-}
 
 #[inline]
 pub fn primitives<P: ArrowPrimitiveType>(

@@ -3,6 +3,7 @@
 pub mod column;
 pub mod job;
 pub mod key;
+mod nulls;
 pub mod table;
 mod texts;
 pub mod tracepoint;

@@ -7,7 +7,7 @@ use datafusion::arrow::{
     buffer::Buffer,
 };
 
-use super::column::{note_null, null_buffer};
+use super::nulls::{note_null, null_buffer};
 
 /// A view holds a text of up to this many bytes itself.
 const INLINE_BYTES: usize = 12;
