@@ -166,6 +166,7 @@ pub fn is_internal(name: &str) -> bool {
 }
 
 /// Whether the function's answers come from the open recordings.
+#[cfg_attr(not(feature = "cluster"), expect(dead_code))]
 pub fn reads_recordings(name: &str) -> bool {
     names::all(&Arc::default())
         .iter()

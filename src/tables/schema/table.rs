@@ -55,6 +55,7 @@ pub struct Table {
     pub schema: SchemaRef,
     pub tracepoint: Option<Tracepoint>,
     /// Whether its rows can hold the text of source files.
+    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
     pub reads_sources: bool,
     pub(crate) reader: Box<dyn TableReader>,
 }

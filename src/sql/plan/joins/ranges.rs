@@ -67,6 +67,7 @@ pub fn prepare_sweep(
 }
 
 /// Whether this step of an optimized plan is run as a sweep.
+#[cfg_attr(not(feature = "cluster"), expect(dead_code))]
 pub fn is_swept(node: &LogicalPlan) -> bool {
     SweepJoin::of(node).is_some()
         || matches!(node, LogicalPlan::Join(join) if matching(join).is_some())
