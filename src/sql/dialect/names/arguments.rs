@@ -14,10 +14,7 @@ use super::scope::Scope;
 use crate::sql::{
     dialect::parse::visit::{visit_expressions, visit_expressions_mut},
     functions::{times, times::is_interval},
-    saved::{
-        library::SavedQuery,
-        parameters::{Type, duration},
-    },
+    saved::{library::SavedQuery, literals::duration, parameters::Type},
     text::diagnose::Fault,
 };
 

@@ -18,7 +18,7 @@ use super::{
     grammar::{Grammar, is_word},
 };
 use crate::sql::{
-    saved::parameters::{Bindings, duration},
+    saved::{literals::duration, parameters::Bindings},
     text::{
         diagnose::Fault,
         script::{is_space, tokenize},
