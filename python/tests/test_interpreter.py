@@ -32,7 +32,7 @@ import os, signal, threading, time, duckdb, polars, pyarrow
 signal.signal(signal.SIGINT, signal.default_int_handler)
 sql, path = {ENDLESS!r}, {str(tmp_path / "never.csv")!r}
 try:
-    threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
+    threading.Timer(2, os.kill, [os.getpid(), signal.SIGINT]).start()
     try:
         {call}
     finally:
