@@ -74,6 +74,7 @@ impl Attr {
         Some((attr, size))
     }
 
+    #[inline]
     pub fn has(&self, flag: Flag) -> bool {
         self.endian.bit_field(self.flags, flag as u32, 1) == 1
     }
@@ -96,10 +97,12 @@ impl Attr {
     }
 
     /// The period of a sample that carries none.
+    #[inline]
     pub fn fixed_period(&self) -> Option<u64> {
         (!self.has(Flag::Frequency) && self.rate != 0).then_some(self.rate)
     }
 
+    #[inline]
     pub fn branches_are_calls(&self) -> bool {
         self.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK != 0
     }

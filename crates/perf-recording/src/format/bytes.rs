@@ -45,6 +45,7 @@ impl Endian {
     }
 
     /// The whole 64-bit words of `bytes`.
+    #[inline]
     pub fn words(self, bytes: &[u8]) -> impl ExactSizeIterator<Item = u64> + Clone {
         bytes.as_chunks().0.iter().map(move |word| match self {
             Self::Little => u64::from_le_bytes(*word),
@@ -61,6 +62,7 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
+    #[inline]
     pub fn new(rest: &'a [u8], endian: Endian) -> Self {
         Self { rest, endian }
     }
@@ -71,6 +73,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Bytes after a 32-bit length.
+    #[inline]
     pub fn sized32(&mut self) -> Option<&'a [u8]> {
         let length = self.u32()?;
         self.take(length as usize)
@@ -83,6 +86,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The bytes of `count` 64-bit words.
+    #[inline]
     pub fn word_bytes(&mut self, count: u64) -> Option<&'a [u8]> {
         self.take(count.checked_mul(8)?.try_into().ok()?)
     }

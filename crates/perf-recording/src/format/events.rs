@@ -7,6 +7,7 @@ use super::{
     bytes::Reader,
     record::{FIRST_USER_KIND, HEADER_SIZE, Record},
     sample::{Field, Layout, Sample},
+    usual::{Head, UsualLayout, UsualSample},
 };
 
 const TRAILER_FIELDS: [Field; 6] = [
@@ -23,6 +24,9 @@ const LOW_IDS: usize = 1024;
 #[derive(Default)]
 pub struct EventLayouts {
     layouts: Vec<Layout>,
+    usual: Vec<Option<UsualLayout>>,
+    /// Where a sample tells its event, if there are several.
+    id_at: Option<usize>,
     by_id: HashMap<u64, u32>,
     /// The same by the low bits of the id, which tell apart the ids that a kernel hands out in a row.
     by_low_bits: Vec<Option<(u64, u32)>>,
@@ -50,7 +54,14 @@ impl EventLayouts {
             .first()
             .is_some_and(|first| first.may_have_branch_counters);
         let has_counters = had_counters || attr.logs_branch_counters();
-        self.layouts.push(Layout::new(attr));
+        let layout = Layout::new(attr);
+        self.usual.push(UsualLayout::of(&layout));
+        self.id_at = self.layouts.first().and_then(|first| {
+            first
+                .fixed_offset(Field::Identifier)
+                .or(first.fixed_offset(Field::Id))
+        });
+        self.layouts.push(layout);
         let changed = if had_counters == has_counters {
             event as usize
         } else {
@@ -74,6 +85,7 @@ impl EventLayouts {
         }
     }
 
+    #[cold]
     fn with_rare_id(&self, id: u64) -> Option<u32> {
         let is_first = id == 0 || self.layouts.len() == 1;
         self.by_id
@@ -92,22 +104,30 @@ impl EventLayouts {
     /// A SAMPLE record's event and fields.
     #[inline(always)]
     pub fn sample<'a>(&'a self, record: Record<'a>) -> Option<(u32, Sample<'a>)> {
-        let first = self.layouts.first()?;
-        let mut event = 0;
-        if self.layouts.len() > 1
-            && let Some(at) = first
-                .fixed_offset(Field::Identifier)
-                .or(first.fixed_offset(Field::Id))
-        {
-            event = self.with_id(record.endian.u64(record.bytes, at)?)?;
-        }
+        let event = match self.id_at {
+            Some(at) => self.with_id(record.endian.u64(record.bytes, at)?)?,
+            None => 0,
+        };
+        let layout = self.layouts.get(event as usize)?;
         Some((
             event,
             Sample {
                 bytes: record.bytes,
-                layout: &self.layouts[event as usize],
+                layout,
             },
         ))
+    }
+
+    /// The record at `at`, if it is a sample of the usual kind.
+    #[inline(always)]
+    pub(crate) fn usual_sample(&self, bytes: &[u8], at: usize) -> Option<UsualSample> {
+        let head = Head::of_sample(bytes, at)?;
+        let Some(id_at) = self.id_at else {
+            return (*self.usual.first()?)?.read(0, head);
+        };
+        let event = self.with_id(head.word(id_at))?;
+        let sample = (*self.usual.get(event as usize)?)?.read(event, head)?;
+        (id_at < sample.size.into()).then_some(sample)
     }
 
     pub fn trailer(&self, record: Record) -> Trailer {

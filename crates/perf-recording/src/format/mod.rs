@@ -18,3 +18,4 @@ pub mod schedstat;
 pub mod stat;
 pub mod tracing;
 pub mod uapi;
+pub(crate) mod usual;

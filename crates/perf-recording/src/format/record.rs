@@ -105,6 +105,7 @@ pub enum CpuMode {
 }
 
 impl CpuMode {
+    #[inline]
     pub fn from_misc(misc: u16) -> Option<Self> {
         match misc & PERF_RECORD_MISC_CPUMODE_MASK {
             PERF_RECORD_MISC_KERNEL => Some(Self::Kernel),
@@ -238,10 +239,12 @@ impl<'a> Record<'a> {
         })
     }
 
+    #[inline]
     pub fn body(self) -> Reader<'a> {
         Reader::new(&self.bytes[HEADER_SIZE..], self.endian)
     }
 
+    #[inline]
     pub fn mode(self) -> Option<CpuMode> {
         CpuMode::from_misc(self.misc)
     }

@@ -375,7 +375,7 @@ impl<'a> Sample<'a> {
     }
 
     /// The words of the callchain, innermost first.
-    #[inline]
+    #[inline(always)]
     pub fn callchain(&self) -> Option<&'a [u8]> {
         let mut reader = self.reader(Field::Callchain)?;
         let count = reader.u64()?;
@@ -391,7 +391,7 @@ impl<'a> Sample<'a> {
             .filter(|_| self.endian().u64(end, 0) == Some(PERF_CONTEXT_USER_DEFERRED))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn raw(&self) -> Option<&'a [u8]> {
         self.reader(Field::Raw)?.sized32()
     }

@@ -286,7 +286,7 @@ impl TraceField {
     }
 
     /// A scalar's value, sign-extended if it is signed.
-    #[inline]
+    #[inline(always)]
     pub fn integer(&self, payload: &[u8]) -> Option<u64> {
         self.item(payload, self.offset)
             .filter(|_| matches!(self.shape, Shape::Signed | Shape::Unsigned))
@@ -299,7 +299,7 @@ impl TraceField {
             .collect()
     }
 
-    #[inline]
+    #[inline(always)]
     fn item(&self, bytes: &[u8], at: usize) -> Option<u64> {
         let value = match self.item_size {
             1 => self.endian.u8(bytes, at)?.into(),

@@ -90,6 +90,7 @@ pub struct Metadata {
     pub is_pipe: bool,
     /// Whether every record has a time. If not, file order decides what a sample sees.
     pub is_timed: bool,
+    pub(crate) has_off_cpu: bool,
     pub layouts: EventLayouts,
     pub events: Vec<Event>,
     pub features: Features,
@@ -197,6 +198,7 @@ impl Metadata {
                 .or_insert_with_key(|pmu| Pmu::new(*pmu, &self.features, &capabilities))
                 .clone();
             event.is_off_cpu = event.name.starts_with("offcpu-time");
+            self.has_off_cpu |= event.is_off_cpu;
             // Two events of one name would be added up by every query that groups by event.
             let count = *uses
                 .entry(event.name.clone())

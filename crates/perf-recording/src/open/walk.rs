@@ -27,6 +27,7 @@ use crate::{
 
 const MAX_CHUNK_RECORDS: u32 = 8192;
 const CHUNKS_PER_STRETCH: usize = 8;
+const RECENT_TASKS: usize = 64;
 const KEPT: Kinds = {
     Kinds::of(&[
         PERF_RECORD_MMAP,
@@ -128,6 +129,7 @@ impl Survey {
         })
     }
 
+    #[inline(never)]
     fn mention(&mut self, task: (i32, i32), at: Moment) {
         self.mentions
             .entry(task)
@@ -263,7 +265,8 @@ struct Walker<'a> {
     chunk: Chunk,
     /// The current chunk's samples, by event.
     counts: Vec<u32>,
-    last_task: Option<(i32, i32)>,
+    /// By the low bits of the tid, a task and a time by which it has been mentioned.
+    mentioned: [Option<((i32, i32), u64)>; RECENT_TASKS],
 }
 
 impl<'a> Walker<'a> {
@@ -291,7 +294,7 @@ impl<'a> Walker<'a> {
                 ..Chunk::default()
             },
             counts: vec![0; metadata.layouts.all().len()],
-            last_task: None,
+            mentioned: [None; _],
         }
     }
 
@@ -322,7 +325,7 @@ impl<'a> Walker<'a> {
             };
             if let Some((event, sample)) = sample.filter(is_exact) {
                 self.add_sample(at, event, sample);
-                at += sample.bytes.len();
+                at = self.add_usual_samples(at + sample.bytes.len(), range.end);
             } else if let Some(record) = self.inspector.sound(at) {
                 match sample {
                     Some((event, sample)) => self.add_sample(at, event, sample),
@@ -353,6 +356,32 @@ impl<'a> Walker<'a> {
             end: at,
             lost_at,
         })
+    }
+
+    /// Adds the usual samples that follow each other from `at` on, until the chunk is full. Gives the offset after them.
+    #[inline(never)]
+    fn add_usual_samples(&mut self, mut at: usize, end: usize) -> usize {
+        let RecordCheck { bytes, events, .. } = self.inspector;
+        let end = end.min(self.chunk.range.start + self.environment.chunk_bytes);
+        let (mut records, mut span) = (self.chunk.record_count, (u64::MAX, 0));
+        while at < end
+            && records < MAX_CHUNK_RECORDS
+            && let Some(sample) = events.usual_sample(bytes, at)
+            && sample.is_exact(bytes, at)
+            && let Some(time) = real_time(sample.stamp)
+        {
+            prefetch_after(bytes, at, sample.size.into());
+            (records, span) = (records + 1, widest(span, (time, time)));
+            self.counts[usize::from(sample.event)] += 1;
+            self.mention(Some(sample.task), time, at);
+            at += usize::from(sample.size);
+        }
+        if std::mem::replace(&mut self.chunk.record_count, records) < records {
+            for known in [&mut self.chunk.span, &mut self.survey.sample_span] {
+                *known = Some(widest(known.unwrap_or(span), span));
+            }
+        }
+        at
     }
 
     fn close_chunk(&mut self, end: usize, next_start: usize) -> Result<()> {
@@ -390,10 +419,12 @@ impl<'a> Walker<'a> {
 
     #[inline(always)]
     fn mention(&mut self, task: Option<(i32, i32)>, stamp: u64, at: usize) {
-        if let Some(task) = task.filter(|_| task != self.last_task) {
-            self.last_task = Some(task);
-            self.survey
-                .mention(task, moment(self.is_timed, stamp, self.base + at as u64));
+        let Some(task) = task else { return };
+        let recent = &mut self.mentioned[task.1 as usize % RECENT_TASKS];
+        if !recent.is_some_and(|(known, since)| known == task && since <= stamp) {
+            *recent = Some((task, stamp));
+            let at = moment(self.is_timed, stamp, self.base + at as u64);
+            self.survey.mention(task, at);
         }
     }
 

@@ -5,9 +5,11 @@ mod leader;
 pub mod order;
 pub mod retire_latency;
 pub mod row;
+mod select;
 
 use std::{
     collections::BTreeMap,
+    ops::Range,
     path::{Path, PathBuf},
     sync::{Mutex, OnceLock, atomic::AtomicU8},
 };
@@ -17,7 +19,7 @@ use foldhash::{HashMap, HashSet};
 use self::{
     deferred::Deferred,
     leader::Deltas,
-    row::{NO_EVENT, Row, Selection},
+    row::{Row, Selection},
 };
 use crate::{
     error::{Error, ErrorKind, Result},
@@ -27,7 +29,6 @@ use crate::{
         header::Header,
         record::{Body, CpuMode, Kinds, Record},
         sample::{Field, OffCpu, Sample},
-        uapi::PERF_RECORD_SAMPLE,
     },
     locks::locked,
     open::{
@@ -35,7 +36,7 @@ use crate::{
         damage::Damage,
         data::Data,
         metadata::{Event, Metadata},
-        moment::{Moment, moment, stamp_of},
+        moment::{Moment, moment},
         stamp::Stamp,
         untimed::FileClock,
         walk,
@@ -67,6 +68,8 @@ pub struct Recording {
     deltas: Deltas,
     deferred: OnceLock<Deferred>,
     pub(crate) contention: OnceLock<Contention>,
+    /// The spans of time in which records may be missing.
+    pub(crate) hidden: OnceLock<Vec<Range<u64>>>,
     /// From each time on, how many threads were running.
     pub(crate) parallelism: OnceLock<Vec<(u64, Option<u32>)>>,
     /// By event, whether the CPU measures its retire latency.
@@ -138,6 +141,7 @@ impl Recording {
             deltas: Deltas::default(),
             deferred: OnceLock::new(),
             contention: OnceLock::new(),
+            hidden: OnceLock::new(),
             parallelism: OnceLock::new(),
             timed_events: OnceLock::new(),
             warnings: Mutex::default(),
@@ -227,95 +231,6 @@ impl Recording {
         last.map_or(0, |last| last.base + last.bytes.len() as u64)
     }
 
-    /// The selected rows of `chunk`, in file order.
-    pub fn rows(&self, chunk: &Chunk, selection: &Selection) -> Vec<Row> {
-        self.row_batches(chunk, selection, usize::MAX)
-            .next()
-            .unwrap_or_default()
-    }
-
-    /// The same, from at most `size` records at a time.
-    pub fn row_batches(
-        &self,
-        chunk: &Chunk,
-        selection: &Selection,
-        size: usize,
-    ) -> impl Iterator<Item = Vec<Row>> {
-        let segment = &self.data.segments[usize::from(chunk.segment)];
-        let mut records = chunk.records(&segment.bytes, self.metadata.endian);
-        let size = size.min(chunk.record_count as usize).max(1);
-        self.data.touch(chunk.range.len());
-        (0..(chunk.record_count as usize).div_ceil(size))
-            .map(move |_| self.selected(chunk, records.by_ref(), size, selection))
-    }
-
-    fn selected<'a>(
-        &self,
-        chunk: &Chunk,
-        records: impl Iterator<Item = (usize, Record<'a>)>,
-        count: usize,
-        selection: &Selection,
-    ) -> Vec<Row> {
-        let (segment, layouts) = (
-            &self.data.segments[usize::from(chunk.segment)],
-            &self.metadata.layouts,
-        );
-        let mut rows = Vec::with_capacity(count);
-        for (at, record) in records.take(count) {
-            if !selection.kinds.contains(record.kind) {
-                continue;
-            }
-            let row = |stamp, event| {
-                Row::new(
-                    segment.base + at as u64,
-                    chunk.segment,
-                    record,
-                    stamp,
-                    event,
-                )
-            };
-            if record.kind != PERF_RECORD_SAMPLE {
-                let trailer = layouts.trailer(record);
-                rows.push(row(
-                    stamp_of(record, &trailer),
-                    trailer.event.map_or(NO_EVENT, |event| event as u16),
-                ));
-            } else if let Some((event, sample)) = layouts.sample(record) {
-                let is_off_cpu = self.metadata.events[event as usize].is_off_cpu;
-                let has_members = selection.by_member && sample.layout.has(Field::Read);
-                let (stamp, task) = (sample.word(Field::Time).unwrap_or(0), sample.task());
-                let mode = record.mode();
-                let row = || row(stamp, event as u16).of_task(task, mode, is_off_cpu);
-                if is_off_cpu || has_members {
-                    self.push_unusual(row(), has_members, selection, &mut rows);
-                } else if selection.wants_event(event as u16) {
-                    rows.push(row());
-                }
-            }
-        }
-        rows
-    }
-
-    /// Adds the rows of an off-CPU sample or of a leader's. With this apart, a plain row is built in registers.
-    #[inline(never)]
-    fn push_unusual(
-        &self,
-        mut row: Row,
-        has_members: bool,
-        selection: &Selection,
-        rows: &mut Vec<Row>,
-    ) {
-        if let Some(blocked) = self.off_cpu(&row) {
-            (row.task, row.mode) = (Some((blocked.pid, blocked.tid)), Some(CpuMode::User));
-        }
-        if has_members {
-            let members = self.deltas.members(row);
-            rows.extend(members.filter(|member| selection.wants_event(member.event)));
-        } else if selection.wants_event(row.event) {
-            rows.push(row);
-        }
-    }
-
     /// How many of the first `rows` may be read again at once, long after their chunks were.
     pub fn revisit(&self, rows: &[Row]) -> usize {
         /// The kernel may map this much around each byte that is touched.
@@ -386,7 +301,10 @@ impl Recording {
 
     #[inline(always)]
     pub fn sample(&self, row: &Row) -> Option<Sample<'_>> {
-        row.is_sample.then(|| Sample {
+        if !row.is_sample {
+            return None;
+        }
+        Some(Sample {
             bytes: self.bytes(row),
             layout: &self.metadata.layouts.all()[usize::from(row.owner)],
         })

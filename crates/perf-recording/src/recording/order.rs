@@ -128,12 +128,18 @@ fn merged<'a>(
                 .filter_map(|(rows, taken)| rows.get(taken + share))
                 .map(key)
                 .fold(horizon, Ord::min);
+            let ready_in = |run: &[Row]| run.partition_point(|row| key(row) < horizon);
+            let count = runs
+                .iter()
+                .map(|(run, taken)| ready_in(&run[*taken..]))
+                .sum();
             let (mut rows, mut sources) = (Vec::new(), 0);
             runs.retain_mut(|(run, taken)| {
-                let ready = run[*taken..].partition_point(|row| key(row) < horizon);
-                if ready == run.len() && rows.is_empty() {
+                let ready = ready_in(&run[*taken..]);
+                if ready == run.len() && ready == count {
                     rows = std::mem::take(run);
                 } else {
+                    rows.reserve_exact(count - rows.len());
                     rows.extend_from_slice(&run[*taken..][..ready]);
                 }
                 sources += usize::from(ready > 0);

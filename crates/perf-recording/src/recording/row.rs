@@ -6,6 +6,7 @@ use crate::{
     format::{
         record::{CpuMode, Kinds, Record, real_time},
         uapi::PERF_RECORD_SAMPLE,
+        usual::UsualSample,
     },
     open::walk::Chunk,
 };
@@ -73,6 +74,25 @@ impl Row {
             is_off_cpu: false,
             task: None,
             mode: None,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn of_usual(position: u64, segment: u16, sample: UsualSample) -> Self {
+        Self {
+            position,
+            stamp: sample.stamp,
+            part_kind: PartKind::Whole,
+            part_number: 0,
+            event: sample.event,
+            owner: sample.event,
+            size: sample.size,
+            segment,
+            member: 0,
+            is_sample: true,
+            is_off_cpu: false,
+            task: Some(sample.task),
+            mode: CpuMode::from_misc(sample.misc),
         }
     }
 

@@ -121,12 +121,20 @@ pub(crate) fn read_chain(
 }
 
 /// The space of a sample's user frames. While the kernel works on an exec, they are still the old program's.
+#[inline(always)]
 pub(crate) fn space_of_user_frames(locations: &mut Locations, row: &Row) -> Space {
     let space = locations.user_space(row);
-    let is_in_kernel = locations.recording.mode(row) == Some(CpuMode::Kernel);
-    let Some(old) = is_in_kernel
-        .then(|| locations.tasks.task(row)?.space_before_exec)
-        .flatten()
+    match locations.recording.mode(row) {
+        Some(CpuMode::Kernel) => space_under_kernel(locations, row, space),
+        _ => space,
+    }
+}
+
+fn space_under_kernel(locations: &mut Locations, row: &Row, space: Space) -> Space {
+    let Some(old) = locations
+        .tasks
+        .task(row)
+        .and_then(|task| task.space_before_exec)
     else {
         return space;
     };

@@ -205,10 +205,12 @@ impl<'a> Locations<'a> {
         self.locate(kernel, address)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn locate(&mut self, space: Space, address: u64) -> LocationId {
-        self.known(space, address)
-            .unwrap_or_else(|| self.locate_anew(space, address))
+        match self.known(space, address) {
+            Some(known) => known,
+            None => self.locate_anew(space, address),
+        }
     }
 
     #[inline(never)]
