@@ -11,14 +11,17 @@ use super::{
 };
 use crate::{
     format::{
+        bytes::Endian,
         record::CpuMode,
-        sample::Field,
+        sample::{Field, Layout},
         uapi::{PERF_CONTEXT_KERNEL, PERF_CONTEXT_MAX, PERF_CONTEXT_USER},
     },
     recording::{Recording, row::Row},
 };
 
-const CACHE_BITS: u32 = 12;
+const CACHE_BITS: u32 = 15;
+/// Enough for nearly all addresses of user space.
+const ADDRESS_BITS: u32 = 48;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Passage {
@@ -34,10 +37,28 @@ pub struct Passages {
     functions: HashSet<u64>,
     /// An address, and whether it or the byte before it lies in a wanted function.
     recent: Box<[(Space, u64, bool); 1 << CACHE_BITS]>,
+    /// Addresses of user space for which it does not, each in one word with its space.
+    unwanted: Box<[u64; 1 << CACHE_BITS]>,
     numbers: HashMap<Vec<u64>, u32>,
     hits: Vec<u64>,
     /// There, every chain is mended.
     is_powerpc: bool,
+}
+
+/// Whether the callchain is all that the stack is made from.
+#[inline(always)]
+fn has_plain_chain(row: &Row, layout: &Layout) -> bool {
+    !row.is_off_cpu && !layout.has(Field::UserRegisters) && !layout.attr.branches_are_calls()
+}
+
+fn filled<T: Clone>(value: T) -> Box<[T; 1 << CACHE_BITS]> {
+    let cache = vec![value; 1 << CACHE_BITS].try_into();
+    cache.unwrap_or_else(|_| unreachable!("it has that length"))
+}
+
+#[inline(always)]
+fn slot_of(address: u64) -> usize {
+    (address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - CACHE_BITS)) as usize
 }
 
 impl Passages {
@@ -45,7 +66,8 @@ impl Passages {
     pub fn new(recording: &Recording, functions: HashSet<u64>) -> Self {
         Self {
             functions,
-            recent: Box::new([(Space::NOWHERE, 0, false); _]),
+            recent: filled((Space::NOWHERE, 0, false)),
+            unwanted: filled(0),
             numbers: HashMap::default(),
             hits: Vec::new(),
             is_powerpc: recording.metadata.features.is_powerpc(),
@@ -62,7 +84,7 @@ impl Passages {
 
     #[inline(always)]
     fn is_hit(&mut self, locations: &mut Locations, space: Space, address: u64) -> bool {
-        let slot = (address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - CACHE_BITS)) as usize;
+        let slot = slot_of(address);
         match self.recent[slot] {
             (known_space, known, is_hit) if (known_space, known) == (space, address) => is_hit,
             _ => self.look_up(locations, space, address, slot),
@@ -80,21 +102,51 @@ impl Passages {
         let places = [address, address.wrapping_sub(1)].map(|it| locations.locate(space, it));
         let is_hit = places.into_iter().any(|place| self.wants(locations, place));
         self.recent[slot] = (space, address, is_hit);
+        if !is_hit && address >> ADDRESS_BITS == 0 && space.0 >> (64 - ADDRESS_BITS) == 0 {
+            self.unwanted[slot] = space.0 << ADDRESS_BITS | address;
+        }
         is_hit
     }
 
+    #[inline]
     pub fn passage(&mut self, locations: &mut Locations, row: &Row) -> Passage {
-        self.read(locations, row).unwrap_or(Passage::Unknown)
+        match self.is_known_to_miss(locations, row) {
+            Some(true) => Passage::Nowhere,
+            _ => self.read(locations, row).unwrap_or(Passage::Unknown),
+        }
     }
 
-    #[inline]
+    /// Most chains lie in user space and have no wanted address, which a loop without a test finds out.
+    #[inline(always)]
+    fn is_known_to_miss(&self, locations: &mut Locations, row: &Row) -> Option<bool> {
+        let sample = locations.recording.sample(row)?;
+        let is_plain = has_plain_chain(row, sample.layout) && sample.endian() == Endian::Little;
+        if !is_plain || locations.recording.mode(row) != Some(CpuMode::User) {
+            return None;
+        }
+        let ([context, addresses @ ..], _) = sample.callchain()?.as_chunks() else {
+            return None;
+        };
+        let space = locations.user_space(row).0;
+        let doubt = |address: u64| {
+            (self.unwanted[slot_of(address)] ^ (space << ADDRESS_BITS | address))
+                | address >> ADDRESS_BITS
+        };
+        let doubts = addresses
+            .iter()
+            .map(|word| doubt(u64::from_le_bytes(*word)));
+        let own = doubt(sample.word(Field::Ip)?) | space >> (64 - ADDRESS_BITS);
+        Some(
+            doubts.fold(own, |all, one| all | one) == 0
+                && u64::from_le_bytes(*context) == PERF_CONTEXT_USER,
+        )
+    }
+
+    #[inline(never)]
     fn read(&mut self, locations: &mut Locations, row: &Row) -> Option<Passage> {
         let recording = locations.recording;
         let sample = recording.sample(row)?;
-        let layout = sample.layout;
-        if row.is_off_cpu || layout.has(Field::UserRegisters) || layout.attr.branches_are_calls() {
-            return None;
-        }
+        has_plain_chain(row, sample.layout).then_some(())?;
         let (user, kernel) = (
             space_of_user_frames(locations, row),
             locations.kernel_space(row),
@@ -104,10 +156,13 @@ impl Passages {
             CpuMode::Kernel => kernel,
             _ => return None,
         };
-        let (ip, mut space) = (recording.ip(row)?, own);
-        let (mut leaf, mut is_return) = (None, false);
+        let (ip, chain) = (
+            recording.ip(row)?,
+            sample.endian().words(sample.callchain()?),
+        );
+        let (mut space, mut leaf, mut is_return) = (own, None, false);
         self.hits.clear();
-        for word in sample.endian().words(sample.callchain()?) {
+        for word in chain {
             match word {
                 PERF_CONTEXT_KERNEL => space = kernel,
                 PERF_CONTEXT_USER => space = user,
