@@ -172,6 +172,9 @@ impl Frequencies {
         if self.pick == Pick::Continuous && !values.data_type().is_numeric() {
             fail!("quantile_cont takes numbers; use quantile_disc");
         }
+        if values.logical_null_count() == values.len() {
+            return Ok(());
+        }
         let values = argument(values, &self.value_type)?;
         let nulls = values.logical_nulls();
         for (row, value) in self

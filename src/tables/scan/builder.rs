@@ -1,7 +1,7 @@
 //! Arrays and keys for a batch of rows.
 
 use datafusion::arrow::{
-    array::{ArrayRef, AsArray, UInt32Array},
+    array::{Array, ArrayRef, AsArray, UInt32Array},
     buffer::BooleanBuffer,
     compute::take,
     datatypes::{DataType, Int64Type, UInt64Type},
@@ -117,10 +117,12 @@ impl Builder<'_> {
     }
 
     pub fn integers(&mut self, column: usize, rows: &[Row]) -> Vec<Option<i64>> {
-        (self.columns[column].fill)(&mut self.resolver, rows)
-            .as_primitive::<Int64Type>()
-            .iter()
-            .collect()
+        let values = (self.columns[column].fill)(&mut self.resolver, rows);
+        let values = values.as_primitive::<Int64Type>();
+        match values.nulls() {
+            None => values.values().iter().copied().map(Some).collect(),
+            Some(_) => values.iter().collect(),
+        }
     }
 
     pub fn keys(&mut self, wanted: &[GroupKey], rows: &mut [Row]) -> Keys {

@@ -122,14 +122,32 @@ impl Groups {
     }
 
     pub fn add(&mut self, tally: &Tally, keys: &Keys) {
+        // With these numbers known, the loops over keys and sums unroll.
+        match (keys.width, self.summed) {
+            (2, 0) => self.add_shaped(tally, keys, 2, 0),
+            (3, 0) => self.add_shaped(tally, keys, 3, 0),
+            (3, 1) => self.add_shaped(tally, keys, 3, 1),
+            (4, 1) => self.add_shaped(tally, keys, 4, 1),
+            (2, 1) => self.add_shaped(tally, keys, 2, 1),
+            (width, summed) => self.add_shaped(tally, keys, width, summed),
+        }
+    }
+
+    #[inline(always)]
+    fn add_shaped(&mut self, tally: &Tally, keys: &Keys, width: usize, summed: usize) {
         const FITS_IN_CACHE: usize = 4096;
-        let (width, stride) = (keys.width, keys.width + self.summed + 2);
+        let stride = width + summed + 2;
         let hash = |key: &[u64]| {
             let mut hasher = self.hasher.build_hasher();
-            key.iter().for_each(|&word| hasher.write_u64(word));
+            for &word in key {
+                hasher.write_u64(word);
+            }
             hasher.finish() as u32
         };
-        let hashes: Vec<u32> = keys.words.chunks_exact(width).map(hash).collect();
+        let mut hashes = vec![0; tally.rows.len()];
+        for (place, key) in hashes.iter_mut().zip(keys.words.chunks_exact(width)) {
+            *place = hash(key);
+        }
         if self.len() > FITS_IN_CACHE {
             // Loads that depend on nothing overlap their cache misses, which those of the loop below cannot.
             let likely = hashes
@@ -151,7 +169,7 @@ impl Groups {
             };
             *count += tally.counts[index] as u64;
             let mut has_wrapped = false;
-            for (place, (sum, added)) in sums.iter_mut().zip(&tally.sums).enumerate() {
+            for (place, (sum, added)) in sums.iter_mut().zip(&tally.sums[..summed]).enumerate() {
                 let (total, wraps) = sum.cast_signed().overflowing_add(added[index].unwrap_or(0));
                 (*sum, has_wrapped) = (total.cast_unsigned(), has_wrapped | wraps);
                 *known |= u64::from(added[index].is_some()) << place;
@@ -187,7 +205,7 @@ impl Groups {
                 break;
             };
             if self.slots[slot].0 == hash
-                && self.words[group * stride..]
+                && self.words[group * stride..][..key.len()]
                     .iter()
                     .zip(key)
                     .all(|(a, b)| a == b)

@@ -15,7 +15,8 @@ use crate::{
     },
 };
 
-const BATCH_ROWS: usize = 8192;
+/// So many rows stay in the cache while each of their columns is built.
+const BATCH_ROWS: usize = 2048;
 
 /// How listing a table's rows ends.
 pub type Listing = perf_recording::error::Result<()>;
@@ -41,7 +42,7 @@ fn in_batches_ahead<T: Send>(
     emit: Take<Vec<T>>,
 ) -> Listing {
     std::thread::scope(|scope| {
-        let (sender, batches) = std::sync::mpsc::sync_channel(1);
+        let (sender, batches) = std::sync::mpsc::sync_channel(4);
         scope.spawn(move || {
             let mut send = |rows| {
                 sender

@@ -5,5 +5,5 @@ pub mod job;
 pub mod key;
 mod nulls;
 pub mod table;
-mod texts;
+pub(crate) mod texts;
 pub mod tracepoint;

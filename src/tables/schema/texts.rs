@@ -25,6 +25,23 @@ pub struct Texts {
     recent: [u128; 64],
 }
 
+/// The same as `make_view`, from a few loads that overlap, which is faster than copying an unknown length.
+#[inline]
+fn inline_view(text: &[u8]) -> u128 {
+    let length = text.len();
+    let bytes = match length {
+        0 => 0,
+        1..4 => [0, length / 2, length - 1]
+            .iter()
+            .fold(0, |all, &at| all | u128::from(text[at]) << (8 * at)),
+        _ => [0, length / 2 - 2, length - 4].iter().fold(0, |all, &at| {
+            let part = u32::from_le_bytes([text[at], text[at + 1], text[at + 2], text[at + 3]]);
+            all | u128::from(part) << (8 * at)
+        }),
+    };
+    bytes << 32 | length as u128
+}
+
 impl Texts {
     pub fn new(count: usize) -> Self {
         Self {
@@ -41,7 +58,7 @@ impl Texts {
     pub fn push(&mut self, text: Option<&str>) {
         let view = match text.map(str::as_bytes) {
             None => note_null(&mut self.nulls, self.count, self.views.len()),
-            Some(text) if text.len() <= INLINE_BYTES => make_view(text, 0, 0),
+            Some(text) if text.len() <= INLINE_BYTES => inline_view(text),
             Some(text) => self.stored(text),
         };
         self.views.push(view);
@@ -69,7 +86,19 @@ impl Texts {
         self.full
             .extend((!self.block.is_empty()).then(|| self.block.into()));
         let nulls = null_buffer(self.nulls, self.views.len());
-        // SAFETY: each view is zeros or was made by `make_view` from a `str`, whose bytes lie where it says.
+        // SAFETY: each view is zeros or was made from a `str`, whose bytes it holds or which lie where it says.
         Arc::new(unsafe { StringViewArray::new_unchecked(self.views.into(), self.full, nulls) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_texts_get_the_views_that_arrow_makes() {
+        for text in (0..=INLINE_BYTES).map(|length| &b"abcdefghijkl"[..length]) {
+            assert_eq!(inline_view(text), make_view(text, 0, 0));
+        }
     }
 }
