@@ -1,6 +1,8 @@
+use datafusion::arrow::{array::ArrayRef, datatypes::DataType};
+use foldhash::HashMap;
 use perf_recording::{
     analysis::{
-        lock_names::{lock_caller, lock_name},
+        lock_names::{lock_caller, lock_name, lock_place},
         lock_waits::{LockKind, LockWait, list_lock_waits},
     },
     format::abi::errno_name,
@@ -9,13 +11,27 @@ use perf_recording::{
 };
 
 use super::spans;
-use crate::tables::schema::{column::Column, table::Table};
+use crate::tables::schema::{column::Column, table::Table, texts::Texts};
 
 type C = Column<LockWait>;
 
 fn caller<'r>(r: &'r mut Resolver, wait: &LockWait, row: &Row) -> Option<&'r str> {
     let name = lock_caller(r, row, matches!(wait.kind, LockKind::Kernel(_)))?;
     Some(r.name(name))
+}
+
+/// Most waits are for few locks, so each is named once for a batch.
+fn lock_names(r: &mut Resolver, waits: &[LockWait]) -> ArrayRef {
+    let (mut texts, mut names) = (Texts::new(waits.len()), HashMap::default());
+    for LockWait { row, address, .. } in waits {
+        let known = names.entry(lock_place(r, row, *address));
+        texts.push(
+            known
+                .or_insert_with(|| lock_name(r, row, *address))
+                .as_deref(),
+        );
+    }
+    texts.finish()
 }
 
 pub fn table() -> Table {
@@ -32,7 +48,7 @@ pub fn table() -> Table {
         ),
         C::unsigned("lock_address", "The lock's address", |_, wait| Some(wait.address)),
         C::id("lock_id", "Equal for the same memory, whoever maps it where", |_, wait| Some(wait.lock)),
-        C::string("lock_name", "The static object that holds it", |r, wait| lock_name(r, &wait.row, wait.address)),
+        C::new("lock_name", "The static object that holds it", DataType::Utf8View, lock_names).costly(),
         C::text("caller", "The innermost function outside the lock's own code", |r, wait| caller(r, wait, &wait.row)),
         C::text(
             "error",

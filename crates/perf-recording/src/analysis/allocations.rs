@@ -1,5 +1,7 @@
 //! Allocations with their frees: the kernel's, and those that uprobes on a program's `malloc` and `free` show.
 
+use std::collections::hash_map::Entry;
+
 use foldhash::HashMap;
 
 use super::{
@@ -111,13 +113,60 @@ fn role(format: &TraceFormat) -> Option<Role<'_>> {
 /// A call that has not returned yet. `realloc` holds the block that it was given, whose address another thread may get meanwhile.
 type OpenCall = (Allocation, Option<Allocation>);
 
+/// The allocations that have not been freed, by address. They are large, so the map holds only their places.
+#[derive(Default)]
+struct Live {
+    places: HashMap<(Heap, u64), usize>,
+    allocations: Vec<Allocation>,
+    vacant: Vec<usize>,
+}
+
+impl Live {
+    fn get(&self, heap: Heap, address: u64) -> Option<&Allocation> {
+        Some(&self.allocations[*self.places.get(&(heap, address))?])
+    }
+
+    /// `replaced` gets the one that was at its address.
+    #[inline(always)]
+    fn insert(
+        &mut self,
+        heap: Heap,
+        new: Allocation,
+        replaced: &mut dyn FnMut(Allocation) -> Result<()>,
+    ) -> Result<()> {
+        match self.places.entry((heap, new.address)) {
+            Entry::Occupied(place) => {
+                return replaced(std::mem::replace(&mut self.allocations[*place.get()], new));
+            }
+            Entry::Vacant(place) => match self.vacant.pop() {
+                Some(vacant) => self.allocations[*place.insert(vacant)] = new,
+                None => {
+                    place.insert(self.allocations.len());
+                    self.allocations.push(new);
+                }
+            },
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn remove(&mut self, heap: Heap, address: u64) -> Option<&Allocation> {
+        let place = self.places.remove(&(heap, address))?;
+        self.vacant.push(place);
+        Some(&self.allocations[place])
+    }
+
+    fn all(&self) -> impl Iterator<Item = Allocation> {
+        self.places.values().map(|&place| self.allocations[place])
+    }
+}
+
 struct Tracker<'a> {
     recording: &'a Recording,
     emit: &'a mut dyn FnMut(Allocation) -> Result<()>,
     tasks: TaskCache<'a>,
-    hidden: Hidden,
-    /// By address.
-    live: HashMap<(Heap, u64), Allocation>,
+    hidden: Hidden<'a>,
+    live: Live,
     /// By thread. Only the outermost counts, since `realloc` may call `malloc` and `free`.
     calls: HashMap<i32, OpenCall>,
 }
@@ -128,12 +177,15 @@ pub fn list_allocations(
     emit: &mut dyn FnMut(Allocation) -> Result<()>,
 ) -> Result<()> {
     let roles = roles(recording, role);
+    if roles.iter().all(Option::is_none) {
+        return Ok(());
+    }
     let mut tracker = Tracker {
         recording,
         emit,
         tasks: TaskCache::new(recording),
         hidden: Hidden::of(recording),
-        live: HashMap::default(),
+        live: Live::default(),
         calls: HashMap::default(),
     };
     let mut known_losses = 0;
@@ -145,7 +197,7 @@ pub fn list_allocations(
         tracker.hit(row, role).unwrap_or(Ok(()))
     })?;
     let held = tracker.calls.into_values().filter_map(|(_, old)| old);
-    let mut unfreed: Vec<_> = tracker.live.into_values().chain(held).collect();
+    let mut unfreed: Vec<_> = tracker.live.all().chain(held).collect();
     unfreed.sort_by_key(|allocation| allocation.row.position);
     unfreed.into_iter().try_for_each(tracker.emit)
 }
@@ -196,7 +248,7 @@ impl Tracker<'_> {
                 if is_free {
                     // Pages that were split are freed one by one, and the first does not stand for the others.
                     self.live
-                        .get(&(Heap::Pages, address))
+                        .get(Heap::Pages, address)
                         .filter(|pages| pages.allocated == size)?;
                     return Some(self.free(Heap::Pages, address, row));
                 }
@@ -231,7 +283,7 @@ impl Tracker<'_> {
                     ..call(function)
                 };
                 let heap = Heap::Process(self.tasks.task(row)?.process);
-                let old = old.and_then(|address| self.live.remove(&(heap, address)));
+                let old = old.and_then(|address| self.live.remove(heap, address).copied());
                 let (_, held) = self.calls.insert(tid, (allocation, old))?;
                 held.map(&mut self.emit)
             }
@@ -257,20 +309,23 @@ impl Tracker<'_> {
     }
 
     /// An earlier allocation at the address was freed unseen.
+    #[inline(always)]
     fn add(&mut self, heap: Heap, allocation: Allocation) -> Result<()> {
         if allocation.address == 0 {
             return Ok(());
         }
-        let earlier = self.live.insert((heap, allocation.address), allocation);
-        earlier.map_or(Ok(()), &mut self.emit)
+        self.live.insert(heap, allocation, self.emit)
     }
 
     fn free(&mut self, heap: Heap, address: u64, row: &Row) -> Result<()> {
-        let allocation = self.live.remove(&(heap, address));
-        allocation.map_or(Ok(()), |allocation| self.emit_freed(allocation, row))
+        match self.live.remove(heap, address) {
+            Some(&allocation) => self.emit_freed(allocation, row),
+            None => Ok(()),
+        }
     }
 
     /// After a loss, this may be the free of a later allocation.
+    #[inline(always)]
     fn emit_freed(&mut self, allocation: Allocation, row: &Row) -> Result<()> {
         let free = self.hidden.spares(&allocation.row, row).then(|| Free {
             sample_id: row.id(),

@@ -51,12 +51,17 @@ pub(crate) fn gaps(recording: &Recording) -> Gaps {
 }
 
 /// The spans of time in which some buffer may have been full. The others go on meanwhile, so records do lie inside.
-pub(crate) struct Hidden(Vec<Range<u64>>);
+#[derive(Clone, Copy)]
+pub(crate) struct Hidden<'a>(&'a [Range<u64>]);
 
-impl Hidden {
-    pub fn of(recording: &Recording) -> Self {
+impl<'a> Hidden<'a> {
+    pub fn of(recording: &'a Recording) -> Self {
+        Self(recording.hidden.get_or_init(|| Self::find(recording)))
+    }
+
+    fn find(recording: &Recording) -> Vec<Range<u64>> {
         let Some(last) = recording.rows_of(Kinds::of(&[PERF_RECORD_LOST])).last() else {
-            return Self(Vec::new());
+            return Vec::new();
         };
         // By CPU, the time of its buffer's latest record. For the last two rounds, that of their earliest.
         let (mut latest, mut rounds) = (HashMap::<u32, u64>::default(), [u64::MAX; 2]);
@@ -92,11 +97,11 @@ impl Hidden {
             }
             overlaps
         });
-        Self(spans)
+        spans
     }
 
     pub fn spans(&self) -> &[Range<u64>] {
-        &self.0
+        self.0
     }
 
     /// The first moment between two times at which records may be missing.

@@ -13,7 +13,7 @@ use crate::{
     recording::{Recording, row::Row},
 };
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum WorkKind {
     Irq,
     Softirq,
@@ -63,78 +63,102 @@ fn role(format: &TraceFormat) -> Option<(WorkKind, Step, &TraceField, Option<&Tr
     Some((kind, step, format.field(number)?, format.field("function")))
 }
 
-/// The kind, the number, and the CPU or the thread to which it is tied.
-type WorkKey = (WorkKind, u64, Option<u32>);
+/// The number, and in one word the kind and the CPU or the thread to which it is tied.
+type WorkKey = (u64, u64);
+
+fn key(kind: WorkKind, number: u64, tie: Option<u32>) -> WorkKey {
+    (number, (kind as u64) << 33 | tie.map_or(1 << 32, u64::from))
+}
+
+/// What is under way for one key. Each value comes with the number of losses that there had been by then.
+#[derive(Default)]
+struct Pending {
+    requested: Option<(u64, u64)>,
+    running: Option<(Work, u64)>,
+}
 
 pub fn list_kernel_work(
     recording: &Recording,
     progress: &Progress,
     emit: &mut dyn FnMut(Work) -> Result<()>,
 ) -> Result<()> {
-    // Each value comes with the number of losses that there had been by then.
-    let mut requested = HashMap::<WorkKey, (u64, u64)>::default();
-    let mut running = HashMap::<WorkKey, (Work, u64)>::default();
-    let (roles, hidden) = (roles(recording, role), Hidden::of(recording));
+    let roles = roles(recording, role);
+    if roles.iter().all(Option::is_none) {
+        return Ok(());
+    }
+    let (hidden, mut all) = (
+        Hidden::of(recording),
+        HashMap::<WorkKey, Pending>::default(),
+    );
+    let mut sweep_at = 1024;
     replay_hits(
         recording,
         progress,
         &roles,
         |row, (kind, step, number, function), losses| {
-            let number = recording
-                .payload(row)
-                .and_then(|payload| number.integer(payload));
-            let (Some(number), Some(time)) = (number, row.time()) else {
+            let payload = recording.payload(row).unwrap_or_default();
+            let (Some(number), Some(time)) = (number.integer(payload), row.time()) else {
                 return Ok(());
             };
+            // Most keys come again soon, so idle ones are dropped only now and then.
+            if all.len() >= sweep_at {
+                all.retain(|_, pending| pending.requested.is_some() || pending.running.is_some());
+                sweep_at = sweep_at.max(2 * all.len());
+            }
             // An interrupt stays on its CPU. A work item is queued from anywhere, and its thread may move.
-            let (request, run) = match kind {
-                WorkKind::Workqueue => {
-                    (None, recording.task(row).map(|task| task.1.cast_unsigned()))
-                }
-                _ => (recording.cpu(row), recording.cpu(row)),
+            let (cpu, is_item) = (recording.cpu(row), kind == WorkKind::Workqueue);
+            let (request, run) = match is_item {
+                true => (None, recording.task(row).map(|task| task.1.cast_unsigned())),
+                false => (cpu, cpu),
             };
-            let (request, run) = ((kind, number, request), (kind, number, run));
             let since = |(then, losses_then)| {
-                let may_have_strayed =
-                    kind == WorkKind::Workqueue && hidden.first_between(then, time).is_some();
+                let may_have_strayed = is_item && hidden.first_between(then, time).is_some();
                 time.checked_sub(then)
                     .filter(|_| losses_then == losses && !may_have_strayed)
             };
+            let tie = if matches!(step, Step::End) {
+                run
+            } else {
+                request
+            };
+            let mut pending = all.entry(key(kind, number, tie)).or_default();
             match step {
                 // A softirq runs once for all its raises. A work item that is queued again was cancelled meanwhile.
-                Step::Request if kind == WorkKind::Softirq => {
-                    requested.entry(request).or_insert((time, losses));
-                }
-                Step::Request => {
-                    requested.insert(request, (time, losses));
-                }
+                Step::Request if kind == WorkKind::Softirq && pending.requested.is_some() => {}
+                Step::Request => pending.requested = Some((time, losses)),
                 Step::Start => {
-                    let delay = requested.remove(&request).and_then(since);
+                    let delay = pending.requested.take().and_then(since);
+                    if is_item {
+                        pending = all.entry(key(kind, number, run)).or_default();
+                    }
+                    if let Some((unfinished, _)) = &pending.running {
+                        emit(*unfinished)?;
+                    }
+                    let function = function.and_then(|function| function.integer(payload));
                     let work = Work {
                         row: *row,
-                        cpu: recording.cpu(row),
-                        function: function
-                            .and_then(|function| function.integer(recording.payload(row)?)),
+                        cpu,
+                        function,
                         kind,
                         number,
                         duration: None,
                         delay,
                     };
-                    if let Some((unfinished, _)) = running.insert(run, (work, losses)) {
-                        emit(unfinished)?;
-                    }
+                    pending.running = Some((work, losses));
                 }
                 Step::End => {
-                    if let Some((work, losses_then)) = running.remove(&run) {
-                        let duration = since((work.row.stamp, losses_then));
-                        emit(Work { duration, ..work })?;
+                    if let Some((work, losses_then)) = &pending.running {
+                        let duration = since((work.row.stamp, *losses_then));
+                        emit(Work { duration, ..*work })?;
                     }
+                    pending.running = None;
                 }
             }
             Ok(())
         },
     )?;
-    let mut unfinished: Vec<_> = running.into_values().map(|(work, _)| work).collect();
+    let running = all.into_values().filter_map(|pending| pending.running);
+    let mut unfinished: Vec<_> = running.map(|(work, _)| work).collect();
     unfinished.sort_by_key(|work| work.row.position);
     unfinished.into_iter().try_for_each(emit)
 }

@@ -1,9 +1,9 @@
 //! What a lock is called, and which function wanted it.
 
 use crate::{
-    format::sample::Field,
+    format::{record::CpuMode, sample::Field},
     recording::row::Row,
-    resolve::{names::NameId, resolver::Resolver},
+    resolve::{locations::Space, names::NameId, resolver::Resolver},
     state::dso::DsoKind,
     symbols::code::disassembly::with_offset,
 };
@@ -84,4 +84,15 @@ pub fn lock_name(resolver: &mut Resolver, row: &Row, address: u64) -> Option<Str
     let owner = resolver.static_owner(row, address)?;
     let function = resolver.function(owner);
     Some(with_offset(resolver.name(function.name?), function.offset?))
+}
+
+/// Locks for which this is equal have the same name.
+#[inline]
+pub fn lock_place(resolver: &mut Resolver, row: &Row, address: u64) -> [u64; 2] {
+    let has_maps = matches!(
+        resolver.recording.mode(row),
+        Some(CpuMode::User | CpuMode::Kernel)
+    );
+    let space = has_maps.then(|| resolver.locations.user_space(row).for_data());
+    [space.unwrap_or(Space::NOWHERE).0, address]
 }

@@ -45,6 +45,7 @@ impl LockKind {
     }
 
     /// The kernel's are named as by `perf lock contention`.
+    #[inline]
     pub fn name(self) -> Option<&'static str> {
         const SPIN: u64 = 1;
         const READ: u64 = 2;
@@ -57,22 +58,22 @@ impl LockKind {
             Self::PiFutex => return Some("pi-futex"),
             Self::Kernel(flags) => flags,
         };
-        let names = [
-            (0, "semaphore"),
+        const NAMES: [(u64, &str); 13] = [
             (SPIN, "spinlock"),
-            (SPIN | READ, "rwlock:R"),
-            (SPIN | WRITE, "rwlock:W"),
+            (MUTEX, "mutex"),
+            (MUTEX | SPIN, "mutex"),
             (READ, "rwsem:R"),
             (WRITE, "rwsem:W"),
+            (SPIN | READ, "rwlock:R"),
+            (SPIN | WRITE, "rwlock:W"),
+            (0, "semaphore"),
             (RT, "rt-mutex"),
             (RT | READ, "rwlock-rt:R"),
             (RT | WRITE, "rwlock-rt:W"),
             (PERCPU | READ, "pcpu-sem:R"),
             (PERCPU | WRITE, "pcpu-sem:W"),
-            (MUTEX, "mutex"),
-            (MUTEX | SPIN, "mutex"),
         ];
-        Some(names.into_iter().find(|known| known.0 == flags)?.1)
+        Some(NAMES.iter().find(|known| known.0 == flags)?.1)
     }
 }
 
@@ -143,7 +144,7 @@ type ThreadKey = i64;
 struct Tracker<'a> {
     locations: Locations<'a>,
     emit: &'a mut dyn FnMut(LockWait) -> Result<()>,
-    hidden: Hidden,
+    hidden: Hidden<'a>,
     losses: u64,
     in_futex: HashMap<i32, LockWait>,
     /// By thread, the wakeup call that it is in.

@@ -5,7 +5,7 @@
 use foldhash::HashMap;
 
 use super::{
-    gaps::gaps,
+    gaps::{Hidden, gaps},
     last_waits::{Coverage, LastWait, has_exited, watches_only_some_cpus},
     sched_events::{SWITCH_KINDS, SchedEvents, SchedRole},
 };
@@ -270,8 +270,16 @@ impl Tracker<'_> {
             cpu_losses: self.losses_on(cpu),
             ..Slice::unseen(tid, cpu, *row)
         };
+        let hidden = Hidden::of(self.recording);
         let task = self.task(key(tid, cpu));
         let (ready, waker, left) = (task.ready.take(), task.waker.take(), task.left.take());
+        // Since then it may have run on another CPU, whose buffer was full.
+        let is_sure = |since: u64| hidden.first_between(since, row.stamp).is_none();
+        let (ready, left) = (
+            ready.filter(|&time| is_sure(time)),
+            left.filter(|left| is_sure(left.row.stamp)),
+        );
+        let waker = waker.filter(|_| ready.is_some());
         if task.running.is_none() && tid != 0 {
             slice.delay = row
                 .time()

@@ -2,7 +2,10 @@
 
 use foldhash::HashMap;
 
-use super::hits::replay_hits;
+use super::{
+    gaps::Hidden,
+    hits::{replay_hits, roles},
+};
 use crate::{
     error::Result,
     format::tracing::{Shape, TraceField},
@@ -55,8 +58,9 @@ pub fn list_syscalls(
         .tasks
         .has_32_bit()
         .then(|| TaskCache::new(recording));
-    // By pid and tid: the call in progress, and how many losses there had been when it began.
-    let mut open = HashMap::<(i32, i32), Option<(SyscallSpan, u64)>>::default();
+    let hidden = Hidden::of(recording);
+    // By pid and tid, the call in progress.
+    let mut open = HashMap::<(i32, i32), Option<SyscallSpan>>::default();
     let mut executing = HashMap::<i32, (i32, i32)>::default();
     let exec_numbers = [false, true].map(|is_32_bit| {
         let is_exec = |name: &str| name.starts_with("execve");
@@ -69,7 +73,7 @@ pub fn list_syscalls(
     });
     let is_exec =
         |span: &SyscallSpan| exec_numbers[usize::from(span.is_32_bit)].contains(&span.number);
-    replay_hits(recording, progress, &roles, |row, role, losses| {
+    replay_hits(recording, progress, &roles, |row, role, _| {
         let read = || {
             let payload = recording.payload(row)?;
             let result = role
@@ -102,8 +106,8 @@ pub fn list_syscalls(
             return open
                 .entry(task)
                 .or_default()
-                .replace((span, losses))
-                .map_or(Ok(()), |(unfinished, _)| emit(unfinished));
+                .replace(span)
+                .map_or(Ok(()), &mut *emit);
         };
         // A thread that calls exec returns with the tid of the main thread.
         let caller = (result == Some(0) && is_exec(&span))
@@ -112,13 +116,13 @@ pub fn list_syscalls(
         match open.get_mut(&caller.unwrap_or(task)).and_then(Option::take) {
             // rt_sigreturn restores registers, so its exit has no number, and the interrupted call's result.
             // An exec returns with the number that it has in the new program.
-            Some((entry, losses_then))
+            Some(entry)
                 if entry.number == number
                     || number == -1
                     || (is_exec(&entry) && is_exec(&span)) =>
             {
                 // After a loss, this may be the return of a later call.
-                let end = row.time().filter(|_| losses_then == losses);
+                let end = row.time().filter(|_| hidden.spares(&entry.row, row));
                 let result = result.filter(|_| !name(&entry).ends_with("sigreturn"));
                 return emit(SyscallSpan {
                     end,
@@ -126,7 +130,7 @@ pub fn list_syscalls(
                     ..entry
                 });
             }
-            Some((unfinished, _)) => emit(unfinished)?,
+            Some(unfinished) => emit(unfinished)?,
             None => {}
         }
         let is_child =
@@ -141,7 +145,7 @@ pub fn list_syscalls(
             })
         }
     })?;
-    let mut unfinished: Vec<_> = open.into_values().flatten().map(|(span, _)| span).collect();
+    let mut unfinished: Vec<_> = open.into_values().flatten().collect();
     unfinished.sort_by_key(|span| span.row.position);
     unfinished.into_iter().try_for_each(emit)
 }
@@ -151,11 +155,9 @@ fn syscall_roles(recording: &Recording) -> Vec<Option<SyscallRole<'_>>> {
     let has_raw = ["sys_enter", "sys_exit"]
         .iter()
         .any(|name| recording.metadata.format("raw_syscalls", name).is_some());
-    let roles = recording.metadata.events.iter().map(|event| {
-        let format = event
-            .format
-            .as_ref()
-            .filter(|format| format.system == if has_raw { "raw_syscalls" } else { "syscalls" })?;
+    let system = if has_raw { "raw_syscalls" } else { "syscalls" };
+    roles(recording, |format| {
+        (format.system == system).then_some(())?;
         let result = if format.name.starts_with("sys_exit") {
             Some(format.field("ret")?)
         } else {
@@ -165,8 +167,7 @@ fn syscall_roles(recording: &Recording) -> Vec<Option<SyscallRole<'_>>> {
             number: format.fields.first()?,
             result,
         })
-    });
-    roles.collect()
+    })
 }
 
 pub fn syscall_name<'a>(recording: &'a Recording, span: &SyscallSpan) -> Option<&'a str> {
