@@ -29,7 +29,7 @@
 -- column: event: Of the chosen events, the one with the most samples in the function
 -- column: function_id: The function in `instructions`, since several can have one name
 -- column: recording: The recording
-with spots as (
+with spots as materialized (
   select recording, event, dso, symbol, function_id, symbol_offset, count(*) as samples, sum(period) as period
   from samples
   where symbol is not null and ($symbol is null or symbol = $symbol) and ($dso is null or dso = $dso) and $filters

@@ -1,6 +1,7 @@
 //! Planning and running statements.
 
 pub mod explain;
+mod materialized;
 pub mod planning;
 pub mod prepared;
 pub mod rows;

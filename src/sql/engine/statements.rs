@@ -14,7 +14,7 @@ use perf_recording::{open::context::OpenContext, progress::Progress};
 use tokio::sync::Mutex;
 
 use super::{
-    explain,
+    explain, materialized,
     planning::{Planned, plan},
     prepared::Prepared,
     rows::Rows,
@@ -337,12 +337,18 @@ impl Engine {
         };
         let mut state = self.scope.context.state();
         state.config_mut().set_extension(Arc::clone(progress));
-        let frame = DataFrame::new(state, plan);
         #[cfg(feature = "cluster")]
         if let Some(cluster) = &self.settings.cluster {
-            return Ok(shown(cluster.execute(frame, notes).await?));
+            return Ok(shown(
+                cluster.execute(DataFrame::new(state, plan), notes).await?,
+            ));
         }
-        Ok(shown(memory::execute(frame, local::finish).await?))
+        if is_explanation {
+            return Ok(shown(
+                memory::execute(DataFrame::new(state, plan), local::finish).await?,
+            ));
+        }
+        Ok(materialized::execute(state, plan).await?)
     }
 
     /// For a result without rows: what to record, if the recording lacks what the statement reads.

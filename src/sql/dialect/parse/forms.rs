@@ -7,6 +7,7 @@
 //! | `SUMMARIZE t` | `SELECT * FROM "summary of"((FROM t))` |
 //! | `PIVOT t ON a USING f GROUP BY g` | `SELECT f FROM t GROUP BY g CLUSTER BY "pivot on", a` |
 //! | `t PIVOT (f FOR a IN (…) GROUP BY g)` | `t PIVOT (f FOR a IN (…) DEFAULT ON NULL ([g]))` |
+//! | `AS MATERIALIZED (q)` | `AS (SELECT * FROM (q) AS "materialized rows")` |
 //! | `CREATE FUNCTION`, `DROP MACRO` | `CREATE MACRO`, `DROP FUNCTION` |
 
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
@@ -15,6 +16,7 @@ use super::grammar::is_word;
 use crate::sql::text::script::{is_space, tokenize};
 
 pub const SUMMARY_OF: &str = "summary of";
+pub const MATERIALIZED: &str = "materialized rows";
 pub const PIVOT_ON: &str = "pivot on";
 
 type Tokens = [TokenWithSpan];
@@ -31,6 +33,8 @@ pub fn respell(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
             tokens[at].token = Token::make_keyword("GLOBAL");
         } else if is_any(&tokens, at, &["from"]) && lacks_select(&tokens, at) {
             tokens.splice(at..at, ours("select *", &tokens[at]));
+        } else if is_any(&tokens, at, &["as"]) {
+            respell_materialized(&mut tokens, at + 1);
         } else if is_any(&tokens, at, &["summarize", "pivot"]) {
             let end = at
                 + 1
@@ -50,6 +54,34 @@ pub fn respell(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
         }
     }
     tokens
+}
+
+fn respell_materialized(tokens: &mut Vec<TokenWithSpan>, at: usize) {
+    let is_denied = is_any(tokens, at, &["not"]);
+    let open = at + usize::from(is_denied) + 1;
+    let starts_select = is_any(tokens, open + 1, &["select", "with", "values"])
+        || tokens
+            .get(open + 1)
+            .is_some_and(|next| next.token == Token::LParen);
+    if !is_any(tokens, open - 1, &["materialized"])
+        || !starts_select
+        || tokens[open].token != Token::LParen
+    {
+        return;
+    }
+    let inner = outermost(&tokens[open + 1..])
+        .last()
+        .map_or(0, |last| last + 1);
+    let (word, end) = (
+        tokens[open - 1].clone(),
+        (open + inner + 2).min(tokens.len()),
+    );
+    // A recursion must stay a union.
+    if !is_denied && !(0..at).any(|before| is_any(tokens, before, &["recursive"])) {
+        tokens.splice(end..end, ours(&format!(r#"as "{MATERIALIZED}")"#), &word));
+        tokens.splice(open..open, ours("(select * from", &word));
+    }
+    tokens.drain(at..open);
 }
 
 fn is_any(tokens: &Tokens, at: usize, words: &[&str]) -> bool {
