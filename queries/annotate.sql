@@ -35,7 +35,7 @@ with spots as materialized (
   where symbol is not null and ($symbol is null or symbol = $symbol) and ($dso is null or dso = $dso) and $filters
   group by 1, 2, 3, 4, 5, 6
 ),
-chosen as (
+chosen as materialized (
   select recording, event, dso, symbol, function_id, sum(samples) as total_samples, sum(period) as total_period
   from spots group by 1, 2, 3, 4, 5
   qualify row_number() over (partition by recording, case when $symbol is not null then concat(dso, function_id) end

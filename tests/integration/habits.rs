@@ -379,3 +379,35 @@ fn a_function_of_the_stack_can_stand_in_a_case() {
     }
     Place::with(&writer).gives(sql, &["1000,", "1001,sort", "1002,sort"]);
 }
+
+#[test]
+fn a_materialized_with_runs_once() {
+    let place = Place::with(&plain(50));
+    let twice = "select count(*) from r a join r b using (x)";
+    place.gives(
+        &format!("with r as materialized (select random() as x from samples) {twice}"),
+        &["50"],
+    );
+    place.gives(
+        &format!("with r(x) as not materialized (from range(3)) {twice}"),
+        &["3"],
+    );
+    place.gives(&format!("with q as materialized (from samples), r as materialized (select time as x from q) {twice}"), &["50"]);
+    place.gives("with recursive r(x) as materialized (select 1 union all select x + 1 from r where x < 4) select sum(x) from r", &["10"]);
+    place.gives(
+        "with r as materialized (select time from samples order by time desc) from r limit 2",
+        &["1049", "1048"],
+    );
+    place.gives("select (with r as materialized (select a.value + 1 as x) select x from r) from range(2) a order by 1", &["1", "2"]);
+    place
+        .run(&[
+            "-c",
+            "with r as materialized (select 1 / (time - 1020) as x from samples) from r",
+        ])
+        .fails(1, "zero");
+    let large = "with r as materialized (from range(9000000)) select max(value) from (from r union all from r)";
+    assert_eq!(
+        place.rows_of(&["--memory-limit", "32M"], large),
+        ["8999999"]
+    );
+}

@@ -315,6 +315,7 @@ fn everything(table: &Table, threads: usize, progress: &Arc<Progress>) -> Job {
         mode: ScanMode::TimeOrder,
         limit: None,
         share: (0, 1),
+        claims: None,
         wanted_values: Vec::new(),
         threads,
         progress: Arc::clone(progress),

@@ -76,6 +76,7 @@ impl Provider {
             mode: self.mode.clone(),
             limit,
             share: (0, 1),
+            claims: None,
             wanted_values: Vec::new(),
             threads,
             progress: Arc::default(),

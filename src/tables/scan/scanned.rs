@@ -94,7 +94,7 @@ impl TableReader for Scanned {
                 Resolver::new(recording, label.name, label.slot),
             )
         };
-        let mut chunks: Vec<&Chunk> = recording
+        let chunks: Vec<&Chunk> = recording
             .chunks
             .iter()
             .filter(|chunk| selection.may_match(chunk))
@@ -117,14 +117,15 @@ impl TableReader for Scanned {
             );
         }
         let mut pieces = label.slot as usize..;
-        chunks.retain(|_| {
+        let mut own = chunks.clone();
+        own.retain(|_| {
             job.owns(if is_divided {
                 pieces.next().unwrap_or(0)
             } else {
                 pieces.start
             })
         });
-        progress.expect(chunks.iter().map(|chunk| chunk.byte_count()).sum());
+        progress.expect(own.iter().map(|chunk| chunk.byte_count()).sum());
         let batch_size = match job.mode {
             ScanMode::Grouped { .. } => Chunk::RECORDS_IN_CACHE,
             _ => usize::MAX,
@@ -136,12 +137,17 @@ impl TableReader for Scanned {
             Ok(progress.advance(chunk.byte_count())?)
         };
         if job.mode == ScanMode::FileOrder {
-            return pipeline::in_order(threads, chunks.into_iter(), new_worker, process, emit);
+            return pipeline::in_order(threads, own.into_iter(), new_worker, process, emit);
         }
         let mut worker = new_worker();
-        chunks
-            .into_iter()
-            .try_for_each(|chunk| process(&mut worker, chunk, emit))?;
+        let take = |chunk| process(&mut worker, chunk, emit);
+        match job.claims.as_ref().filter(|_| is_divided) {
+            Some(claims) => claims
+                .pieces(label.slot, job.share.0)
+                .map_while(|piece| chunks.get(piece).copied())
+                .try_for_each(take)?,
+            None => own.into_iter().try_for_each(take)?,
+        }
         worker.flush(emit)
     }
 
@@ -169,7 +175,9 @@ impl TableReader for Scanned {
             (Some(wanted), None) => RowCount::Exact(samples(wanted)),
             (Some(wanted), Some(_)) if samples(wanted) == 0 => RowCount::Exact(0),
             (Some(wanted), Some(_)) => RowCount::About(samples(wanted) * USUAL_ITEMS),
-            (None, _) if selection.kinds == Kinds::ALL => RowCount::Exact(records()),
+            (None, _) if selection.kinds == Kinds::ALL && recording.window_start.is_none() => {
+                RowCount::Exact(records())
+            }
             (None, _)
                 if recording
                     .chunks

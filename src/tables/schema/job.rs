@@ -22,6 +22,7 @@ use datafusion::{
 use foldhash::HashSet;
 use perf_recording::{progress::Progress, recording::IDS_PER_RECORDING};
 
+use super::claims::Claims;
 use crate::error::Result;
 
 /// In what order, and at what grain, a scan gives its rows.
@@ -145,6 +146,8 @@ pub struct Job {
     pub limit: Option<usize>,
     /// This job does every `share.1`th piece of work, from the `share.0`th on.
     pub share: (usize, usize),
+    /// If set, it takes the place of that rule for a recording of many chunks.
+    pub claims: Option<Arc<Claims>>,
     /// How many threads an ordered scan may use.
     pub threads: usize,
     /// That of the query, which may cancel it.

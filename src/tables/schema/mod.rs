@@ -1,5 +1,6 @@
 //! What a table is: its columns, their keys, and what a query may ask of it.
 
+pub mod claims;
 pub mod column;
 pub mod job;
 pub mod key;

@@ -132,14 +132,11 @@ impl Passages {
             (self.unwanted[slot_of(address)] ^ (space << ADDRESS_BITS | address))
                 | address >> ADDRESS_BITS
         };
-        let doubts = addresses
-            .iter()
-            .map(|word| doubt(u64::from_le_bytes(*word)));
-        let own = doubt(sample.word(Field::Ip)?) | space >> (64 - ADDRESS_BITS);
-        Some(
-            doubts.fold(own, |all, one| all | one) == 0
-                && u64::from_le_bytes(*context) == PERF_CONTEXT_USER,
-        )
+        let mut doubts = doubt(sample.word(Field::Ip)?) | space >> (64 - ADDRESS_BITS);
+        for word in addresses {
+            doubts |= doubt(u64::from_le_bytes(*word));
+        }
+        Some(doubts == 0 && u64::from_le_bytes(*context) == PERF_CONTEXT_USER)
     }
 
     #[inline(never)]

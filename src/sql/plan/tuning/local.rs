@@ -12,11 +12,11 @@ use datafusion::{
     },
 };
 
-use super::{equal_scans, join_keys, per_stack};
+use super::{balance, equal_scans, join_keys, per_stack};
 
 pub fn finish(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
     let plan = per_stack::evaluate_once(with_yielding_joins(plan)?)?;
-    equal_scans::share(join_keys::tell_scans(plan)?)
+    balance::share_out(equal_scans::share(join_keys::tell_scans(plan)?)?)
 }
 
 /// A query can be cancelled only where it yields. DataFusion yields as it reads its inputs, but these joins make any

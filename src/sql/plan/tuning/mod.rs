@@ -1,5 +1,6 @@
 //! Rules that tell each scan the order or the grain that the plan above it wants, and that avoid slow plans.
 
+mod balance;
 pub mod distinct_matches;
 mod equal_scans;
 pub mod file_order;
