@@ -13,6 +13,7 @@ use crate::{
         syscalls::{list_syscalls, syscall_arguments, syscall_name},
     },
     format::{data_source::DataSource, record::Kinds, sample::Field, tracing::TracingData},
+    live::follower::Follower,
     open::context::OpenContext,
     progress::Progress,
     recording::{
@@ -46,20 +47,34 @@ pub fn recording(bytes: &[u8]) {
         symfs: Some(folder.path().into()),
         ..SymbolOptions::default()
     }));
-    let Ok(recording) = Recording::open(
-        &path,
-        &OpenContext {
-            symbols,
-            chunk_bytes: 700,
-            ..OpenContext::default()
-        },
-    ) else {
-        return;
+    let whole = OpenContext {
+        symbols,
+        chunk_bytes: 700,
+        ..OpenContext::default()
     };
+    Recording::open(&path, &whole).iter().for_each(read_all);
+    let windowed = OpenContext {
+        window: Some(2000),
+        ..whole
+    };
+    let follower =
+        Follower::of_stream(&path, std::io::Cursor::new(bytes.to_vec()), &windowed).unwrap();
+    assert!(
+        follower.wait(std::time::Duration::from_secs(600)),
+        "the reading thread has died"
+    );
+    follower
+        .recording()
+        .iter()
+        .flatten()
+        .for_each(|recording| read_all(recording));
+}
+
+fn read_all(recording: &Recording) {
     let progress = &Progress::default();
-    let mut resolver = Resolver::new(&recording, "", 0);
+    let mut resolver = Resolver::new(recording, "", 0);
     let selection = Selection::of(Kinds::ALL);
-    for row in in_time_order(&recording, progress, &selection, Untimed::ByRole)
+    for row in in_time_order(recording, progress, &selection, Untimed::ByRole)
         .flat_map(|batch| batch.sorted())
     {
         _ = (
@@ -93,23 +108,19 @@ pub fn recording(bytes: &[u8]) {
         .iter()
         .for_each(|process| _ = recording.maps.last_of(process));
     _ = (
-        list_losses(&recording, progress),
-        list_slices(&recording, progress, &mut |_| Ok(())),
-        kernel_symbols(&recording),
+        list_losses(recording, progress),
+        list_slices(recording, progress, &mut |_| Ok(())),
+        kernel_symbols(recording),
     );
-    _ = list_states(&recording, progress, &mut |_| Ok(()));
-    _ = list_lock_waits(&recording, progress, &mut |_| Ok(()));
-    _ = list_allocations(&recording, progress, &mut |_| Ok(()));
-    _ = list_last_waits(&recording, progress, &mut |_| Ok(()));
-    _ = list_counters(
-        &recording,
-        progress,
-        &mut |counter| Ok(_ = counter.scaled()),
-    );
-    _ = list_syscalls(&recording, progress, &mut |span| {
+    _ = list_states(recording, progress, &mut |_| Ok(()));
+    _ = list_lock_waits(recording, progress, &mut |_| Ok(()));
+    _ = list_allocations(recording, progress, &mut |_| Ok(()));
+    _ = list_last_waits(recording, progress, &mut |_| Ok(()));
+    _ = list_counters(recording, progress, &mut |counter| Ok(_ = counter.scaled()));
+    _ = list_syscalls(recording, progress, &mut |span| {
         Ok(_ = (
-            syscall_name(&recording, &span),
-            syscall_arguments(&recording, &span),
+            syscall_name(recording, &span),
+            syscall_arguments(recording, &span),
         ))
     });
 }

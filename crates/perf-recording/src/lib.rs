@@ -3,7 +3,7 @@
 //! This is the core of [perf-sql](https://crates.io/crates/perf-sql), and changes with it. Use that crate for a stable API.
 //!
 //! Each module uses only those before it: [`format`](mod@format), [`symbols`], [`open`], [`state`], [`recording`],
-//! [`resolve`] and [`analysis`]. A [`Recording`](recording::Recording) is immutable once it is open, and gives
+//! [`live`], [`resolve`] and [`analysis`]. A [`Recording`](recording::Recording) is immutable once it is open, and gives
 //! [`Row`](recording::row::Row)s, which are small handles on records. A [`Resolver`](resolve::resolver::Resolver) tells one
 //! thread what a row's numbers stand for.
 
@@ -12,6 +12,7 @@ pub mod error;
 #[doc(hidden)]
 pub mod exercise;
 pub mod format;
+pub mod live;
 mod locks;
 pub mod mapping;
 pub mod open;

@@ -41,6 +41,14 @@ pub struct Trailer {
     pub cpu: Option<u32>,
 }
 
+/// What tells one counter from another under leader sampling.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Counter {
+    id: Option<u64>,
+    pub(crate) event: Option<u32>,
+    pub(crate) tid: Option<i32>,
+}
+
 impl EventLayouts {
     pub fn add(&mut self, attr: Attr, ids: impl IntoIterator<Item = u64>) {
         let event = self.layouts.len() as u32;
@@ -94,13 +102,6 @@ impl EventLayouts {
             .or((is_first && !self.layouts.is_empty()).then_some(0))
     }
 
-    /// Whether records other than samples have times, so that all can be put in time order.
-    pub fn are_timed(&self) -> bool {
-        self.layouts
-            .iter()
-            .any(|layout| layout.attr.has(Flag::SampleIdAll) && layout.has(Field::Time))
-    }
-
     /// A SAMPLE record's event and fields.
     #[inline(always)]
     pub fn sample<'a>(&'a self, record: Record<'a>) -> Option<(u32, Sample<'a>)> {
@@ -128,6 +129,29 @@ impl EventLayouts {
         let event = self.with_id(head.word(id_at))?;
         let sample = (*self.usual.get(event as usize)?)?.read(event, head)?;
         (id_at < sample.size.into()).then_some(sample)
+    }
+
+    /// The counters that a sample of `leader` reads, each with its value.
+    pub(crate) fn counters(
+        &self,
+        leader: u32,
+        sample: Sample,
+    ) -> impl Iterator<Item = (Counter, u64)> {
+        // Each thread has its own copy of an inherited counter, under the one id.
+        let task = sample
+            .task()
+            .filter(|_| sample.layout.attr.has(Flag::Inherit));
+        (leader..)
+            .zip(sample.readings())
+            .map(move |(member, reading)| {
+                let event = reading.id.map_or(Some(member), |id| self.with_id(id));
+                let counter = Counter {
+                    id: reading.id,
+                    event: event.filter(|&event| (event as usize) < self.layouts.len()),
+                    tid: task.map(|task| task.1),
+                };
+                (counter, reading.value)
+            })
     }
 
     pub fn trailer(&self, record: Record) -> Trailer {

@@ -55,6 +55,41 @@ pub fn byte_order(bytes: &[u8]) -> Result<Endian> {
     }
 }
 
+/// Enough of a file's start for [`Extent::of`].
+pub const EXTENT_BYTES: usize = 56;
+
+/// Where a recording's records lie, as far as its first bytes tell while it is still being written.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    pub is_pipe: bool,
+    pub start: u64,
+    /// perf writes it last, and never into a pipe.
+    pub end: Option<u64>,
+}
+
+impl Extent {
+    /// `None` until the header is there.
+    pub fn of(start: &[u8]) -> Result<Option<Self>> {
+        if start.len() < 8 || start[..8] == [0; 8] {
+            return Ok(None);
+        }
+        let endian = byte_order(start)?;
+        if endian.u64(start, 8) == Some(PIPE_HEADER_SIZE) {
+            return Ok(Some(Self {
+                is_pipe: true,
+                start: PIPE_HEADER_SIZE,
+                end: None,
+            }));
+        }
+        let place = endian.u64(start, 40).zip(endian.u64(start, 48));
+        Ok(place.map(|(start, size)| Self {
+            is_pipe: false,
+            start,
+            end: (size > 0).then_some(start.saturating_add(size)),
+        }))
+    }
+}
+
 impl<'a> Header<'a> {
     pub fn parse(file: &'a [u8]) -> Result<Self> {
         let endian = byte_order(file)?;

@@ -1,7 +1,7 @@
 //! SAMPLE records. A layout is worked out once per event, so most fields are one read at a known offset.
 
 use super::{
-    attr::Attr,
+    attr::{Attr, Flag},
     branch::Branch,
     bytes::{Endian, Reader, prefetch},
     record::{CpuMode, HEADER_SIZE},
@@ -103,6 +103,11 @@ impl Layout {
     #[inline]
     pub fn has(&self, field: Field) -> bool {
         self.offsets[field as usize] != ABSENT
+    }
+
+    /// Whether records other than samples have times, so that all can be put in time order.
+    pub fn times_all_records(&self) -> bool {
+        self.attr.has(Flag::SampleIdAll) && self.has(Field::Time)
     }
 
     pub fn has_stack_dump(&self) -> bool {

@@ -12,6 +12,8 @@ pub struct OpenContext {
     pub progress: Arc<Progress>,
     /// The unit of parallel work. Results never depend on it.
     pub chunk_bytes: usize,
+    /// Keep only so many nanoseconds up to the last sample.
+    pub window: Option<u64>,
 }
 
 impl Default for OpenContext {
@@ -20,6 +22,7 @@ impl Default for OpenContext {
             symbols: Arc::default(),
             progress: Arc::default(),
             chunk_bytes: 1 << 20,
+            window: None,
         }
     }
 }

@@ -5,7 +5,10 @@ use std::{
     io::{self, BufWriter, Read, Write},
     ops::Range,
     path::{Path, PathBuf},
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     time::{Duration, SystemTime},
 };
 
@@ -53,8 +56,9 @@ impl Storage {
     }
 }
 
+#[derive(Clone)]
 pub struct Segment {
-    pub bytes: Mapping,
+    pub bytes: Arc<Mapping>,
     /// The position of its first byte, counting all segments end to end.
     pub base: u64,
     pub records: Range<usize>,
@@ -94,7 +98,7 @@ pub fn is_part_of_recording(file: &Path) -> bool {
     is_recording_file(file).unwrap_or(false) || file.ancestors().take(2).any(is_part)
 }
 
-fn unreadable(error: io::Error) -> Error {
+pub(crate) fn unreadable(error: io::Error) -> Error {
     match error.kind() {
         io::ErrorKind::NotFound => {
             Error::new("no such file; name a recording, or make one with perf record")
@@ -106,7 +110,7 @@ fn unreadable(error: io::Error) -> Error {
     }
 }
 
-fn no_room(cause: impl std::fmt::Display) -> Error {
+pub(crate) fn no_room(cause: impl std::fmt::Display) -> Error {
     let folder = std::env::temp_dir();
     Error::of_kind(
         ErrorKind::Resources,
@@ -139,15 +143,30 @@ impl Data {
     pub fn open(path: &Path, progress: &Progress) -> Result<Self> {
         let mut data = Self::default();
         if path == Path::new("-") {
-            data.push(spool(io::stdin().lock(), progress)?);
+            return Self::spooled(io::stdin().lock(), progress);
         } else if path.is_dir() {
             data.add_file(&path.join("data"))?;
         } else if fs::metadata(path).map_err(unreadable)?.is_file() {
             data.add_file(path)?;
         } else {
-            data.push(spool(File::open(path).map_err(unreadable)?, progress)?);
+            return Self::spooled(File::open(path).map_err(unreadable)?, progress);
         }
         Ok(data)
+    }
+
+    pub(crate) fn spooled(input: impl Read, progress: &Progress) -> Result<Self> {
+        let mut data = Self::default();
+        data.push(spool(input, progress)?);
+        Ok(data)
+    }
+
+    /// Parts of a recording that were copied elsewhere, of which `size` bytes have been read.
+    pub(crate) fn of_segments(segments: Vec<Segment>, size: u64) -> Self {
+        Self {
+            segments,
+            size,
+            ..Self::default()
+        }
     }
 
     fn add_file(&mut self, path: &Path) -> Result<()> {
@@ -163,7 +182,7 @@ impl Data {
         self.segments.push(Segment {
             base,
             records: 0..length,
-            bytes,
+            bytes: bytes.into(),
         });
     }
 
@@ -276,7 +295,7 @@ impl Data {
             *segment = Segment {
                 base,
                 records: segment.records.start..bytes.len(),
-                bytes,
+                bytes: bytes.into(),
             };
             base += segment.bytes.len() as u64;
             damage.absorb(found);

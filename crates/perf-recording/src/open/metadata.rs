@@ -15,6 +15,7 @@ use crate::{
         header::Header,
         ibs,
         record::Record,
+        sample::Layout,
         tracing::{TraceFormat, TracingData},
         uapi::*,
     },
@@ -99,6 +100,15 @@ pub struct Metadata {
     syscall_names: OnceLock<Vec<Option<&'static str>>>,
 }
 
+/// The event of an ATTR record, and the bytes of its ids.
+fn announced(record: Record<'_>) -> Option<(Attr, &[u8])> {
+    let body = Some(record)
+        .filter(|record| record.kind == PERF_RECORD_HEADER_ATTR)?
+        .body()
+        .rest;
+    Attr::parse(body, record.endian).map(|(attr, size)| (attr, &body[size..]))
+}
+
 impl Metadata {
     pub(crate) fn new(header: Header) -> Result<Self> {
         let mut metadata = Self {
@@ -112,7 +122,7 @@ impl Metadata {
         for (bit, bytes) in header.features {
             metadata.features.add(bit, bytes, header.endian);
         }
-        metadata.is_timed = metadata.layouts.are_timed();
+        metadata.is_timed = metadata.layouts.all().iter().any(Layout::times_all_records);
         Ok(metadata)
     }
 
@@ -131,17 +141,24 @@ impl Metadata {
         records: impl Iterator<Item = Record<'a>>,
     ) -> Result<bool> {
         let known = self.events.len();
-        let bodies = records
-            .filter(|record| record.kind == PERF_RECORD_HEADER_ATTR)
-            .map(Record::body);
-        for (body, (attr, size)) in bodies
-            .filter_map(|body| Some((body, Attr::parse(body.rest, body.endian)?)))
-            .skip(known)
-        {
-            self.add_event(attr, body.endian.words(&body.rest[size..]))?;
-        }
-        self.is_timed = self.layouts.are_timed();
+        let mut unknown = records
+            .filter(|record| announced(*record).is_some())
+            .skip(known);
+        unknown.try_for_each(|record| self.add_piped_event(record))?;
         Ok(self.events.len() > known)
+    }
+
+    /// Takes a record if it announces an event.
+    pub(crate) fn add_piped_event(&mut self, record: Record) -> Result<()> {
+        if let Some((attr, ids)) = announced(record) {
+            self.add_event(attr, record.endian.words(ids))?;
+            self.is_timed |= self
+                .layouts
+                .all()
+                .last()
+                .is_some_and(Layout::times_all_records);
+        }
+        Ok(())
     }
 
     /// Applies the records that carry metadata, and names the events.

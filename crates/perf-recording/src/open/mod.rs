@@ -3,6 +3,7 @@
 pub mod context;
 pub mod damage;
 pub mod data;
+mod forget;
 pub mod metadata;
 pub mod moment;
 pub mod plausibility;
@@ -10,3 +11,4 @@ pub mod stamp;
 pub mod switch_output;
 pub mod untimed;
 pub mod walk;
+pub(crate) mod window;

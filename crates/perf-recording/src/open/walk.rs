@@ -2,7 +2,7 @@
 //!
 //! Threads start at guessed record boundaries. A guess counts only if the walk before it ends exactly there.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use foldhash::HashMap;
 use rayon::prelude::*;
@@ -19,6 +19,7 @@ use crate::{
     error::Result,
     format::{
         bytes::{Endian, prefetch_after},
+        events::Counter,
         record::{Kinds, Record, real_time},
         sample::{Field, Sample},
         uapi::*,
@@ -64,11 +65,16 @@ pub struct Chunk {
 
 impl Chunk {
     /// This many records and their rows stay in a core's own cache from one pass over them to the next.
-    pub const RECORDS_IN_CACHE: usize = 1536;
+    pub const RECORDS_IN_CACHE: usize = 768;
 
     /// The least and greatest time.
     pub fn span(&self) -> Option<(u64, u64)> {
         self.span
+    }
+
+    /// Whether each of its records has a time, and none one before `start`.
+    pub(crate) fn lies_after(&self, start: u64) -> bool {
+        self.untimed == Kinds::default() && self.span.is_some_and(|(first, _)| first >= start)
     }
 
     pub fn byte_count(&self) -> u64 {
@@ -98,10 +104,11 @@ pub fn widest(a: (u64, u64), b: (u64, u64)) -> (u64, u64) {
 }
 
 /// A copy of a record that changes state, so that replaying it touches no page of the file.
+#[derive(Clone)]
 pub struct StateRecord {
     pub stamp: u64,
     pub position: u64,
-    bytes: Box<[u8]>,
+    bytes: Arc<[u8]>,
 }
 
 impl StateRecord {
@@ -110,7 +117,7 @@ impl StateRecord {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Survey {
     pub chunks: Vec<Chunk>,
     pub kept: Vec<StateRecord>,
@@ -118,6 +125,8 @@ pub struct Survey {
     pub mentions: HashMap<(i32, i32), Moment>,
     pub sample_span: Option<(u64, u64)>,
     pub damage: Damage,
+    /// The last values of counters in the chunks that a window has left behind.
+    pub counters: HashMap<Counter, u64>,
 }
 
 impl Survey {
@@ -137,7 +146,7 @@ impl Survey {
             .or_insert(at);
     }
 
-    fn append(&mut self, later: Self) {
+    pub(crate) fn append(&mut self, later: Self) {
         self.chunks.extend(later.chunks);
         self.kept.extend(later.kept);
         later
@@ -178,7 +187,11 @@ pub fn survey(data: &Data, metadata: &mut Metadata, environment: &OpenContext) -
     Ok(survey)
 }
 
-fn survey_segments(data: &Data, metadata: &Metadata, environment: &OpenContext) -> Result<Survey> {
+pub(crate) fn survey_segments(
+    data: &Data,
+    metadata: &Metadata,
+    environment: &OpenContext,
+) -> Result<Survey> {
     let stretch_bytes = environment.chunk_bytes * CHUNKS_PER_STRETCH;
     let mut stretches = Vec::new();
     for (index, segment) in data.segments.iter().enumerate() {

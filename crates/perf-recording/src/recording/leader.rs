@@ -1,7 +1,5 @@
 //! Leader sampling: a sample reads several counters, and each one's period is its growth since its last reading.
 
-use std::collections::BTreeMap;
-
 use foldhash::HashMap;
 
 use super::{
@@ -11,7 +9,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    format::{attr::Flag, sample::Field},
+    format::{events::Counter, sample::Field},
 };
 
 #[derive(Default)]
@@ -45,7 +43,11 @@ impl Deltas {
     }
 }
 
-pub(crate) fn compute_deltas(recording: &mut Recording) -> Result<()> {
+/// `previous` has the values that the counters had before the recording's first chunk.
+pub(crate) fn compute_deltas(
+    recording: &mut Recording,
+    mut previous: HashMap<Counter, u64>,
+) -> Result<()> {
     let layouts = &recording.metadata.layouts;
     let reading: Vec<bool> = layouts
         .all()
@@ -55,7 +57,7 @@ pub(crate) fn compute_deltas(recording: &mut Recording) -> Result<()> {
     if !reading.contains(&true) {
         return Ok(());
     }
-    let (mut deltas, mut previous) = (Deltas::default(), HashMap::default());
+    let mut deltas = Deltas::default();
     replay(
         recording,
         &recording.environment.progress,
@@ -68,24 +70,11 @@ pub(crate) fn compute_deltas(recording: &mut Recording) -> Result<()> {
             let Some(sample) = recording.sample(row) else {
                 return Ok(());
             };
-            // Each thread has its own copy of an inherited counter, under the one id.
-            let thread = sample
-                .task()
-                .filter(|_| sample.layout.attr.has(Flag::Inherit))
-                .map(|task| task.1);
             let first = deltas.periods.len();
-            for (member, reading) in sample.readings().enumerate() {
-                let event = reading
-                    .id
-                    .map_or(Some(u32::from(row.event) + member as u32), |id| {
-                        layouts.with_id(id)
-                    });
-                let event = event.filter(|&event| (event as usize) < layouts.all().len());
-                let before = previous
-                    .insert((reading.id, event, thread), reading.value)
-                    .unwrap_or(0);
+            for (counter, value) in layouts.counters(row.event.into(), sample) {
+                let (event, before) = (counter.event, previous.insert(counter, value).unwrap_or(0));
                 // A counter that falls has started again, as when a tid is reused.
-                let period = reading.value.checked_sub(before).unwrap_or(reading.value);
+                let period = value.checked_sub(before).unwrap_or(value);
                 deltas.events.push(event.unwrap_or(0) as u16);
                 deltas
                     .periods
@@ -99,12 +88,6 @@ pub(crate) fn compute_deltas(recording: &mut Recording) -> Result<()> {
     )?;
     recording.deltas = deltas;
 
-    for index in 0..recording.chunks.len() {
-        let mut counts = BTreeMap::new();
-        for row in recording.rows(&recording.chunks[index], &Selection::samples()) {
-            *counts.entry(row.event).or_default() += 1;
-        }
-        recording.chunks[index].samples = counts.into_iter().collect();
-    }
+    (0..recording.chunks.len()).for_each(|chunk| recording.count_samples_again(chunk));
     Ok(())
 }

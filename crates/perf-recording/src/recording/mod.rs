@@ -2,6 +2,7 @@
 
 pub mod deferred;
 mod leader;
+mod narrow;
 pub mod order;
 pub mod retire_latency;
 pub mod row;
@@ -40,7 +41,7 @@ use crate::{
         stamp::Stamp,
         untimed::FileClock,
         walk,
-        walk::Chunk,
+        walk::{Chunk, Survey},
     },
     state::{history, losses::LossTotals, maps::Maps, tasks::Tasks},
 };
@@ -63,6 +64,8 @@ pub struct Recording {
     /// The times of the first and last record of any kind.
     pub record_span: Option<(u64, u64)>,
     pub environment: OpenContext,
+    /// Set if only the rows from this time on count.
+    pub window_start: Option<u64>,
     data: Data,
     file_clock: FileClock,
     deltas: Deltas,
@@ -79,6 +82,14 @@ pub struct Recording {
     sources_read: Mutex<HashSet<PathBuf>>,
 }
 
+/// What a walk over the records has found.
+pub(crate) struct Parts {
+    pub data: Data,
+    pub metadata: Metadata,
+    pub survey: Survey,
+    pub is_compressed: bool,
+}
+
 /// What the resolver has found out about contended memory.
 pub(crate) struct Contention {
     pub blocks: HashSet<u64>,
@@ -89,13 +100,14 @@ pub(crate) struct Contention {
 impl Recording {
     /// Opens a file, a `--threads` folder, or standard input for `-`.
     pub fn open(path: &Path, environment: &OpenContext) -> Result<Self> {
-        Self::read(&crate::open::stamp::anchored(path), environment)
+        let anchored = crate::open::stamp::anchored(path);
+        Data::open(&anchored, &environment.progress)
+            .and_then(|data| Self::read(&anchored, data, environment))
             .map_err(|error| error.or_kind(ErrorKind::Recording).about(path.display()))
     }
 
-    fn read(path: &Path, environment: &OpenContext) -> Result<Self> {
+    pub(crate) fn read(path: &Path, mut data: Data, environment: &OpenContext) -> Result<Self> {
         let progress = &environment.progress;
-        let mut data = Data::open(path, progress)?;
         let header = Header::parse(data.first_file())?;
         let mut damage = Damage::new(header.shortfall);
         let (records, is_folder) = (header.records.clone(), header.is_directory);
@@ -113,7 +125,29 @@ impl Recording {
             survey = walk::survey(&data, &mut metadata, environment)?;
         }
         damage.absorb(std::mem::take(&mut survey.damage));
+        survey.damage = damage;
+        let parts = Parts {
+            data,
+            metadata,
+            survey,
+            is_compressed,
+        };
+        Self::assemble(path, parts, environment)
+    }
+
+    pub(crate) fn assemble(path: &Path, parts: Parts, environment: &OpenContext) -> Result<Self> {
+        let Parts {
+            data,
+            mut metadata,
+            mut survey,
+            is_compressed,
+        } = parts;
         metadata.finish(survey.kept_records(metadata.endian))?;
+        let window_start = environment.window.map(|window| survey.window_start(window));
+        let window_start = window_start.transpose()?.flatten();
+        if let Some(start) = window_start {
+            survey.forget_before(start, &data, &metadata);
+        }
         let record_span = survey
             .chunks
             .iter()
@@ -147,11 +181,15 @@ impl Recording {
             warnings: Mutex::default(),
             sources_read: Mutex::default(),
             metadata,
-            damage,
+            damage: survey.damage,
+            window_start: None,
             is_compressed,
             data,
         };
-        leader::compute_deltas(&mut recording)?;
+        leader::compute_deltas(&mut recording, survey.counters)?;
+        if let Some(start) = window_start {
+            recording.begin_at(start);
+        }
         for &(event, count) in recording.chunks.iter().flat_map(|chunk| &chunk.samples) {
             recording.metadata.events[usize::from(event)].samples += u64::from(count);
         }
@@ -225,10 +263,11 @@ impl Recording {
         self.data.is_cut()
     }
 
-    /// Above the position of every row.
-    pub(crate) fn end_position(&self) -> u64 {
-        let last = self.data.segments.last();
-        last.map_or(0, |last| last.base + last.bytes.len() as u64)
+    /// Where its rows lie.
+    pub(crate) fn positions(&self) -> Range<u64> {
+        let (first, last) = (self.data.segments.first(), self.data.segments.last());
+        first.map_or(0, |first| first.base)
+            ..last.map_or(0, |last| last.base + last.bytes.len() as u64)
     }
 
     /// How many of the first `rows` may be read again at once, long after their chunks were.

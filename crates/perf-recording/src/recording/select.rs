@@ -71,6 +71,9 @@ impl Recording {
             }
         }
         *next = at;
+        if let Some(start) = self.window_start.filter(|&start| !chunk.lies_after(start)) {
+            rows.retain(|row| row.time().is_some_and(|time| time >= start));
+        }
         rows
     }
 

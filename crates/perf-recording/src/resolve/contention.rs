@@ -24,10 +24,10 @@ const IS_KNOWN: u8 = 1;
 const IS_NEAR: u8 = 2;
 
 fn survey(recording: &Recording) -> Contention {
-    let end = recording.end_position();
+    let positions = recording.positions();
     Contention {
         blocks: find(recording),
-        verdicts: (0..=end / SLOT_BYTES / 4)
+        verdicts: (0..=(positions.end - positions.start) / SLOT_BYTES / 4)
             .map(|_| AtomicU8::new(0))
             .collect(),
     }
@@ -44,7 +44,7 @@ fn block_of(locations: &mut Locations, row: &Row) -> Option<u64> {
 pub fn is_near_contention(locations: &mut Locations, row: &Row) -> Option<bool> {
     let recording = locations.recording;
     let contention = recording.contention.get_or_init(|| survey(recording));
-    let slot = (row.position / SLOT_BYTES) as usize;
+    let slot = ((row.position - recording.positions().start) / SLOT_BYTES) as usize;
     let (verdicts, shift) = (&contention.verdicts[slot / 4], slot % 4 * 2);
     let has_own_slot = u64::from(row.size) >= SLOT_BYTES;
     let stored = verdicts.load(Relaxed);

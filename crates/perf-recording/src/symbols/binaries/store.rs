@@ -73,6 +73,16 @@ impl SymbolStore {
             .any(|binary| binary.was_asked_in_vain())
     }
 
+    /// Drops the binaries that no recording has any more, if there are many. A few are likely to run again.
+    pub fn drop_unused(&self) {
+        const MAX_UNUSED: usize = 128;
+        let mut binaries = locked(&self.binaries);
+        let is_used = |binary: &Arc<Binary>| Arc::strong_count(binary) > 1;
+        if binaries.values().filter(|binary| !is_used(binary)).count() > MAX_UNUSED {
+            binaries.retain(|_, binary| is_used(binary));
+        }
+    }
+
     /// The binary of this origin, which may be at one of `sites`.
     pub fn binary(&self, origin: Origin, sites: impl Iterator<Item = Site>) -> Arc<Binary> {
         let mut binaries = locked(&self.binaries);
