@@ -1,3 +1,4 @@
-const globals = { document: "readonly", window: "readonly", prompt: "readonly" };
+const names = ["document", "window", "prompt", "ResizeObserver"];
+const globals = Object.fromEntries(names.map((name) => [name, "readonly"]));
 
 module.exports = [require("@eslint/js").configs.recommended, { languageOptions: { sourceType: "script", globals } }];

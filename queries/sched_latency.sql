@@ -1,6 +1,6 @@
 -- How long each thread ran, and how long it waited for a CPU, like `perf sched latency -p`.
 --
--- record: perf sched record
+-- record: perf sched record, or perf record -e sched:sched_switch -e sched:sched_waking --switch-events --sample-cpu
 -- filters: time=coalesce(start_time,end_time) pid tid comm cpu
 -- column: tid: The thread
 -- column: comm: Its last name

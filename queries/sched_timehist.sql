@@ -1,6 +1,6 @@
 -- Each time a thread left a CPU, with its wait, delay and run time, like `perf sched timehist`.
 --
--- record: perf sched record
+-- record: perf sched record, or perf record -e sched:sched_switch -e sched:sched_waking --switch-events --sample-cpu
 -- filters: time=end_time pid tid comm cpu
 -- column: time: When it left the CPU
 -- column: cpu: The CPU

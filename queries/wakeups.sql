@@ -1,6 +1,6 @@
 -- Who wakes whom. An interrupt's wakeup counts for the thread that it interrupted.
 --
--- record: perf sched record
+-- record: perf sched record, or perf record -e sched:sched_switch -e sched:sched_waking --switch-events --sample-cpu
 -- filters: time=start_time pid tid comm cpu
 -- column: waker_tid: The thread that was running; 0 is idle
 -- column: waker_comm: Its last name

@@ -21,6 +21,7 @@ mod names;
 mod output;
 mod scratch;
 mod sql;
+mod subject;
 mod tables;
 mod units;
 

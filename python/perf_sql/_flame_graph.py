@@ -16,8 +16,8 @@ class FlameGraph:
         import html
 
         # In a frame of its own, the script runs without reach into the notebook or into other graphs.
-        width, height = self.svg.split('viewBox="0 0 ', 1)[1].split('"', 1)[0].split()
-        style = f"border: 0; width: 100%; max-width: {width}px; max-height: 720px; aspect-ratio: {width} / {int(height) + 8}"
+        height = int(self.svg.split(' height="', 1)[1].split('"', 1)[0])
+        style = f"border: 0; width: 100%; height: {min(height + 8, 720)}px"
         # The roots of a tall graph are at its bottom.
         page = html.escape(f'<body style="margin: 0" onload="scrollTo(0, 1e6)">{self.svg}')
         return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'

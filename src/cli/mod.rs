@@ -3,6 +3,7 @@
 mod hosted;
 pub mod options;
 pub mod program;
+mod record;
 pub mod run;
 pub mod shell;
 pub mod terminal;

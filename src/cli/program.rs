@@ -3,14 +3,28 @@
 use std::{
     ffi::OsString,
     io::{self, IsTerminal, Write},
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
 };
 
 use clap::CommandFactory;
+use perf_recording::live::follower::Follower;
 
 use crate::{
     cli::{
         options::args::Args,
-        run::{batch, commands, huge_pages::allow_huge_pages, listings, reference, runner::Runner},
+        record::{
+            perf::{NewFile, Perf, check_workload},
+            recipe::Recipe,
+        },
+        run::{
+            batch, commands,
+            follow::{Recorder, Rounds, Unknown, follow, growing},
+            huge_pages::allow_huge_pages,
+            listings, reference, report,
+            runner::Runner,
+            task::Task,
+        },
         shell,
         terminal::{console, signals},
     },
@@ -104,8 +118,10 @@ fn run(args: Args) -> Result<()> {
     }
 
     let is_interactive = args.steps.is_empty()
-        && args.archive.is_none()
-        && args.output.is_none()
+        && (args.archive.is_none()
+            && args.output.is_none()
+            && args.report.is_none()
+            && args.every.is_none())
         && io::stdout().is_terminal()
         && (io::stdin().is_terminal() || args.reads_recording_from_stdin());
     let script = if is_interactive {
@@ -113,18 +129,106 @@ fn run(args: Args) -> Result<()> {
     } else {
         batch::prepare(&args, &runner.engine)?
     };
-    runner.open(args.recordings())?;
+    let run_script = |runner: &mut Runner| match &args.report {
+        Some(path) => report::write(runner, path, |runner| {
+            commands::run_tasks(runner, &script, None)
+        }),
+        None => commands::run_tasks(runner, &script, args.output.as_deref()),
+    };
+    let rounds = Rounds {
+        every: args.every,
+        reset: |runner: &mut Runner| runner.start_again(&args),
+        run: run_script,
+    };
+    match input(runner, &args, &script)? {
+        Input::Finished(paths) => runner.open(paths)?,
+        Input::Growing(follower, mut recorder) if is_interactive => {
+            follow(
+                runner,
+                &follower,
+                &mut *recorder,
+                Rounds {
+                    every: None,
+                    reset: |_: &mut Runner| Ok(()),
+                    run: |_: &mut Runner| Ok(()),
+                },
+            )?;
+        }
+        Input::Growing(follower, mut recorder) => {
+            return follow(runner, &follower, &mut *recorder, rounds);
+        }
+    }
     if let Some(folder) = &args.archive {
         add_to_archive(runner, folder)?;
     }
     if is_interactive {
         shell::run(runner)
     } else {
-        commands::run_tasks(runner, &script, args.output.as_deref())
+        run_script(runner)
     }
 }
 
-fn add_to_archive(runner: &Runner, folder: &std::path::Path) -> Result<()> {
+enum Input {
+    Finished(Vec<PathBuf>),
+    Growing(Follower, Box<dyn Recorder>),
+}
+
+/// The recordings that are named, or that of the command after `--`.
+fn input(runner: &Runner, args: &Args, script: &[Task]) -> Result<Input> {
+    let environment = &runner.engine.settings.environment;
+    if args.workload.is_empty() {
+        let paths = args.recordings();
+        // A window alone waits for the end of a pipe, as any statement does, but takes a file as it is.
+        let is_followed = args.every.is_some()
+            || (args.window.is_some() && matches!(&paths[..], [only] if !only.is_file()));
+        if let ([only], Some(_)) = (&paths[..], args.every) {
+            wait_for_file(only);
+        }
+        return Ok(
+            match is_followed.then(|| growing(&paths)).transpose()?.flatten() {
+                Some(path) => Input::Growing(Follower::open(path, environment)?, Box::new(Unknown)),
+                None => Input::Finished(paths),
+            },
+        );
+    }
+    // The statement that stands in for none says nothing of what the user will ask next.
+    let asked = Vec::from_iter(
+        script
+            .iter()
+            .filter(|_| !args.steps.is_empty())
+            .map(Task::header),
+    );
+    let (recipe, named) = (
+        Recipe::of(&asked, args.system_wide)?,
+        args.named_recording()?,
+    );
+    check_workload(&args.workload)?;
+    if args.every.is_none() && args.window.is_none() {
+        let path = Perf::record(
+            &recipe,
+            &args.workload,
+            NewFile::create(named)?,
+            runner.progress(),
+        )?;
+        return Ok(Input::Finished(vec![path]));
+    }
+    // A window is there to keep the space flat, so then a file is made only on request.
+    let copy = (named.is_some() || args.window.is_none())
+        .then(|| NewFile::create(named))
+        .transpose()?;
+    let (perf, follower) = Perf::stream(&recipe, &args.workload, copy, environment)?;
+    Ok(Input::Growing(follower, Box::new(perf)))
+}
+
+/// A perf that was started just before us has not made its file yet.
+fn wait_for_file(path: &Path) {
+    let deadline = Instant::now() + Duration::from_secs(2);
+    while path != Path::new("-") && !path.exists() && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+fn add_to_archive(runner: &Runner, folder: &Path) -> Result<()> {
     let engine = &runner.engine;
     let meter = console::Meter::start(runner.progress(), "archiving");
     let outcomes = write::add(

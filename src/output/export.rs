@@ -109,6 +109,20 @@ impl Export {
         Ok(export)
     }
 
+    /// Writes on at the end of a file that an export has just made, without copying it first.
+    pub fn continuing(path: &Path) -> Result<Self> {
+        let unwritable = |error: io::Error| Error::file("write", path, error);
+        let stream = open_stream(path, &fs::metadata(path).map_err(unwritable)?);
+        let file = stream
+            .unwrap_or_else(|| File::options().append(true).open(path))
+            .map_err(unwritable)?;
+        Ok(Self {
+            out: BufWriter::new(Outlet(file)),
+            target: path.into(),
+            draft: None,
+        })
+    }
+
     fn create(path: &Path, is_appending: bool) -> Result<Self> {
         let unwritable = |error: io::Error| Error::file("write", path, error);
         let existing = fs::metadata(path).ok();

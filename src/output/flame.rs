@@ -6,13 +6,13 @@ use super::{
     cells::{escape, readable_duration},
     stacks::{STATES, Tree},
 };
-use crate::error::Result;
+use crate::{error::Result, subject::Subject};
 
 const WIDTH: f64 = 1200.0;
 const MARGIN: f64 = 10.0;
 const ROW: usize = 17;
-const TOP: usize = 44;
-const BOTTOM: usize = 30;
+const TOP: usize = 60;
+const BOTTOM: usize = 8;
 /// The width of a character of the font.
 const CHARACTER: f64 = 7.25;
 /// Beyond this many frames a browser crawls, so the narrowest are left out and the title says so.
@@ -99,7 +99,23 @@ fn colour(name: &str, hue: Option<u32>, change: Option<f64>) -> String {
     }
 }
 
+fn title(tree: &Tree) -> String {
+    let Subject { event, recording } = &tree.subject;
+    let event = if tree.has_states {
+        Some("Wall-clock time")
+    } else {
+        event.as_deref()
+    };
+    let mut title = event.unwrap_or("Flame graph").to_owned();
+    title.extend(recording.iter().flat_map(|recording| [" in ", recording]));
+    match tree.is_comparison {
+        true => title + ", after the change: red grew, blue shrank",
+        false => title + ", by " + &tree.weight_name,
+    }
+}
+
 pub fn render(tree: &Tree, out: &mut dyn Write) -> Result<()> {
+    tree.require_stacks()?;
     let totals = totals(tree);
     let mut weights: Vec<f64> = totals.iter().map(|total| total[0]).collect();
     weights.sort_by(|a, b| b.total_cmp(a));
@@ -115,26 +131,19 @@ pub fn render(tree: &Tree, out: &mut dyn Write) -> Result<()> {
         }
     };
 
-    let mut title = match tree.is_comparison {
-        true => "Widths after the change: red grew, blue shrank".into(),
-        false => format!("Flame graph by {}", xml(&tree.weight_name)),
-    };
+    let mut title = xml(&title(tree));
     if least > 0.0 {
         title += &format!(" (frames under {:.4}% are left out)", 100.0 * least / whole);
     }
-    let (middle, right, base) = (WIDTH / 2.0, WIDTH - MARGIN, height - 10);
+    // The size is fixed, so that a deep graph scrolls. The script then fits the width to the window.
     writeln!(
         out,
         r##"<?xml version="1.0" encoding="UTF-8"?>
-<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" width="100%" font-family="monospace" font-size="12">
+<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" width="{WIDTH}" height="{height}" font-family="monospace" font-size="12">
+<title>{title}</title>
 <style>#frames g, .button {{ cursor: pointer }} #frames g:hover rect {{ stroke: #000 }} .match rect {{ fill: #d45ce0 }} .outer {{ opacity: .5 }} .hidden {{ display: none }}</style>
 <rect width="100%" height="100%" fill="#fcfcf8"/>
-<text x="{middle}" y="24" text-anchor="middle" font-size="16">{title}</text>
-<text id="reset" class="button hidden" x="{MARGIN}" y="24">Reset zoom</text>
-<text id="search" class="button" x="{right}" y="24" text-anchor="end">Search</text>
-<text id="details" x="{MARGIN}" y="{base}"/>
-<text id="matched" x="{right}" y="{base}" text-anchor="end"/>
-<g id="frames" data-margin="{MARGIN}" data-width="{WIDTH}" data-character="{CHARACTER}">"##
+<g id="frames" data-margin="{MARGIN}" data-character="{CHARACTER}">"##
     )?;
     let hues = hues(tree);
     for FlameBox { node, depth, left } in frames {
@@ -180,7 +189,19 @@ pub fn render(tree: &Tree, out: &mut dyn Write) -> Result<()> {
     }
     Ok(writeln!(
         out,
-        "</g>\n<script><![CDATA[\n{}]]></script>\n</svg>",
+        r##"</g>
+<g id="head">
+<rect width="100%" height="{}" fill="#fcfcf8"/>
+<text x="50%" y="22" text-anchor="middle" font-size="16">{title}</text>
+<text id="reset" class="button hidden" x="100%" dx="-80" y="46" text-anchor="end">Reset zoom</text>
+<text id="search" class="button" x="100%" dx="-{MARGIN}" y="46" text-anchor="end">Search</text>
+<text id="matched" x="100%" dx="-180" y="46" text-anchor="end"/>
+<text id="details" x="{MARGIN}" y="46"/>
+</g>
+<script><![CDATA[
+{}]]></script>
+</svg>"##,
+        TOP - 6,
         include_str!("flame.js")
     )?)
 }

@@ -4,20 +4,23 @@ pub mod cells;
 pub mod columnar;
 pub mod elision;
 pub mod export;
+mod firefox;
 mod flame;
 pub mod layout;
 pub mod lines;
 mod listing;
 mod long_table;
 pub mod outlet;
+pub mod page;
 pub mod portable;
 pub mod pprof;
 pub mod preview;
+mod samples;
 pub mod stacks;
 pub mod table;
 pub mod values;
 
-use std::{io::Write, path::Path};
+use std::{io::Write, path::Path, sync::Arc};
 
 use clap::ValueEnum;
 use datafusion::arrow::{array::RecordBatch, datatypes::Schema};
@@ -44,10 +47,12 @@ pub enum Format {
     Folded,
     #[value(skip)]
     Pprof,
+    #[value(skip)]
+    Firefox,
 }
 
 impl Format {
-    const EXTENSIONS: [(&str, Self); 11] = [
+    const EXTENSIONS: [(&str, Self); 12] = [
         (".parquet", Self::Parquet),
         (".csv", Self::Csv),
         (".tsv", Self::Tsv),
@@ -59,6 +64,7 @@ impl Format {
         (".svg", Self::FlameGraph),
         (".folded", Self::Folded),
         (".pb.gz", Self::Pprof),
+        (".json.gz", Self::Firefox),
     ];
 
     /// The format that the file's extension stands for. `chosen` decides for `.txt` and unknown ones.
@@ -78,14 +84,22 @@ impl Format {
     }
 
     pub fn is_binary(self) -> bool {
-        matches!(self, Self::Parquet | Self::Arrow | Self::Pprof)
+        matches!(
+            self,
+            Self::Parquet | Self::Arrow | Self::Pprof | Self::Firefox
+        )
     }
 
     /// Whether one result can follow another in a file.
     pub fn can_append(self) -> bool {
         !matches!(
             self,
-            Self::Json | Self::Parquet | Self::Arrow | Self::FlameGraph | Self::Pprof
+            Self::Json
+                | Self::Parquet
+                | Self::Arrow
+                | Self::FlameGraph
+                | Self::Pprof
+                | Self::Firefox
         )
     }
 }
@@ -120,7 +134,7 @@ pub fn writer<'a>(
     style: Style,
     out: Sink<'a>,
 ) -> Result<Box<dyn Writer + 'a>> {
-    let schema = portable::with_unique_names(schema);
+    let schema = Arc::new(portable::with_unique_names(schema));
     Ok(match format {
         Format::Table => Box::new(table::TableWriter::new(&schema, style, out)),
         Format::Parquet => Box::new(columnar::Parquet::new(&schema, out)?),
@@ -132,6 +146,7 @@ pub fn writer<'a>(
             out,
         )?),
         Format::Pprof => Box::new(stacks::StackWriter::new(&schema, pprof::render, out)?),
+        Format::Firefox => Box::new(firefox::FirefoxWriter::new(&schema, out)?),
         _ => Box::new(lines::Lines::new(format, &schema, style, out)?),
     })
 }

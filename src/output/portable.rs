@@ -59,7 +59,7 @@ impl Portable {
 }
 
 /// A join can give two columns one name, and a reader of JSON or Parquet would keep only one of them.
-pub(super) fn with_unique_names(schema: &Schema) -> SchemaRef {
+pub(super) fn with_unique_names(schema: &Schema) -> Schema {
     let mut taken = foldhash::HashSet::default();
     let fields = schema.fields().iter().map(|field| {
         (**field)
@@ -67,7 +67,7 @@ pub(super) fn with_unique_names(schema: &Schema) -> SchemaRef {
             .with_name(crate::names::claim(field.name(), '_', &mut taken))
             .with_nullable(true)
     });
-    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+    Schema::new_with_metadata(Vec::from_iter(fields), schema.metadata().clone())
 }
 
 fn portable_field(field: &FieldRef, text: &DataType) -> FieldRef {

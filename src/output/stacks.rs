@@ -1,18 +1,19 @@
 //! A result with a stack and a weight, gathered into a tree for flame graphs and profiles.
 
-use std::{io::Write, rc::Rc};
+use std::{collections::BTreeSet, io::Write, rc::Rc};
 
 use datafusion::arrow::{
     array::{Array, ArrayRef, AsArray, Float64Array, RecordBatch},
     compute::cast,
     datatypes::{DataType, Float64Type, Int64Type, Schema},
 };
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use perf_recording::symbols::names::folded::FRAME_SEMICOLON;
 
 use super::{Sink, Writer, cells::escape};
 use crate::{
     error::{Result, fail},
+    subject::Subject,
     units,
 };
 
@@ -37,25 +38,48 @@ pub struct Tree {
     pub is_comparison: bool,
     /// Whether the outermost frames are the states of threads.
     pub has_states: bool,
+    /// Whether any row has had a stack.
+    pub has_stacks: bool,
+    pub subject: Subject,
     name_ids: HashMap<Rc<str>, usize>,
-    children: HashMap<(usize, usize), usize>,
+    children: HashMap<(u32, u32), u32>,
 }
 
 impl Tree {
-    fn child(&mut self, parent: usize, name: &str) -> usize {
-        let name = self.name_ids.get(name).copied().unwrap_or_else(|| {
+    fn intern(&mut self, name: &str) -> usize {
+        self.name_ids.get(name).copied().unwrap_or_else(|| {
             self.names.push(name.into());
             self.name_ids.insert(name.into(), self.names.len() - 1);
             self.names.len() - 1
-        });
-        *self.children.entry((parent, name)).or_insert_with(|| {
-            self.nodes.push(Node {
-                name,
-                parent,
-                own: [0; 2],
-            });
-            self.nodes.len() - 1
         })
+    }
+
+    fn child(&mut self, parent: usize, name: &str) -> usize {
+        let name = self.intern(name);
+        self.child_named(parent, name)
+    }
+
+    fn child_named(&mut self, parent: usize, name: usize) -> usize {
+        *self
+            .children
+            .entry((parent as u32, name as u32))
+            .or_insert_with(|| {
+                self.nodes.push(Node {
+                    name,
+                    parent,
+                    own: [0; 2],
+                });
+                self.nodes.len() as u32 - 1
+            }) as usize
+    }
+
+    pub fn require_stacks(&self) -> Result<()> {
+        if !self.has_stacks && !self.has_states {
+            fail!(
+                "the result has no stacks to draw; select the column stack, of a recording made with perf record -g"
+            );
+        }
+        Ok(())
     }
 
     /// Each node at which stacks end, with the names from it up to the root.
@@ -78,21 +102,19 @@ impl Tree {
     }
 }
 
-type Render = fn(&Tree, &mut dyn Write) -> Result<()>;
-
-pub struct StackWriter<'a> {
-    tree: Tree,
+/// Reads the rows of a result as the nodes of a tree.
+pub struct StackReader {
+    pub tree: Tree,
     stack: usize,
+    /// Whether the column was taken for want of a better one. Its texts are then stacks only if one has a `;`.
+    is_guessed: bool,
     /// Without a column, each row weighs 1.
     weights: [Option<usize>; 2],
     state: Option<usize>,
-    event: Option<(usize, Option<ArrayRef>)>,
-    render: Render,
-    out: Sink<'a>,
 }
 
-impl<'a> StackWriter<'a> {
-    pub fn new(schema: &Schema, render: Render, out: Sink<'a>) -> Result<Self> {
+impl StackReader {
+    pub fn new(schema: &Schema) -> Result<Self> {
         let named = |name| schema.index_of(name).ok();
         let first = |fits: &dyn Fn(&str, &DataType) -> bool| {
             schema
@@ -103,8 +125,9 @@ impl<'a> StackWriter<'a> {
         let stack = named("stack").or_else(|| {
             first(&|name, kind| name.contains("stack") && (kind.is_string() || kind.is_nested()))
         });
+        let stack = stack.or_else(|| first(&|_, kind| kind.is_nested()));
+        let is_guessed = stack.is_none();
         let stack = stack
-            .or_else(|| first(&|_, kind| kind.is_nested()))
             .or_else(|| first(&|_, kind| kind.is_string()).filter(|_| schema.fields().len() == 2));
         let Some(stack) = stack else {
             fail!(
@@ -135,6 +158,7 @@ impl<'a> StackWriter<'a> {
             weight_name,
             is_duration,
             is_comparison: weights[1].is_some(),
+            subject: Subject::of(schema),
             ..Tree::default()
         };
         Ok(Self {
@@ -142,31 +166,105 @@ impl<'a> StackWriter<'a> {
             stack,
             weights,
             state: named("state").filter(|&column| schema.field(column).data_type().is_string()),
-            event: named("event").map(|column| (column, None)),
+            is_guessed,
+        })
+    }
+
+    /// The place of the column that has the stacks.
+    pub fn column(&self) -> usize {
+        self.stack
+    }
+
+    /// For each row, the node at which its stack ends, and its weights.
+    pub fn read(&mut self, batch: &RecordBatch) -> Result<Vec<(usize, [i64; 2])>> {
+        let [weights, before] = self.weights.map(|column| {
+            column
+                .map(|column| whole_numbers(batch.column(column)))
+                .transpose()
+        });
+        let (weights, before, stacks) = (weights?, before?, batch.column(self.stack));
+        let texts = match stacks.data_type().is_nested() {
+            true => DataType::new_list(DataType::Utf8View, true),
+            false => DataType::Utf8View,
+        };
+        let stacks = cast(stacks, &texts)?;
+        let states = self
+            .state
+            .map(|column| cast(batch.column(column), &DataType::Utf8View))
+            .transpose()?;
+        let (tree, lists) = (&mut self.tree, stacks.as_list_opt::<i32>());
+        // Equal views have equal texts, and are faster to compare.
+        let mut names = HashMap::default();
+        let mut leaf_of = |row: usize| {
+            let states = states.as_ref().filter(|states| states.is_valid(row));
+            let state = states.map(|states| states.as_string_view().value(row));
+            let state = state.filter(|state| STATES.iter().any(|(name, _)| name == state));
+            let root = state.map_or(0, |state| tree.child(0, state));
+            tree.has_states |= state.is_some();
+            let leaf = match lists {
+                _ if stacks.is_null(row) => root,
+                Some(lists) => {
+                    let (frames, ends) = (lists.values().as_string_view(), lists.value_offsets());
+                    (ends[row] as usize..ends[row + 1] as usize).rfold(root, |node, frame| {
+                        let name = match frames.is_valid(frame) {
+                            true => *names
+                                .entry(frames.views()[frame])
+                                .or_insert_with(|| tree.intern(frames.value(frame))),
+                            false => tree.intern("[unknown]"),
+                        };
+                        tree.child_named(node, name)
+                    })
+                }
+                None => stacks
+                    .as_string_view()
+                    .value(row)
+                    .split(';')
+                    .fold(root, |node, name| {
+                        tree.child(node, &name.replace(FRAME_SEMICOLON, ";"))
+                    }),
+            };
+            if leaf == root {
+                return tree.child(root, "[no stack]");
+            }
+            tree.has_stacks |= !self.is_guessed || tree.nodes[leaf].parent != root;
+            leaf
+        };
+        let weight = |weights: &Option<Vec<i64>>, row: usize| Some(weights.as_ref()?[row]);
+        let weighed = |row| {
+            (
+                leaf_of(row),
+                [
+                    weight(&weights, row).unwrap_or(1),
+                    weight(&before, row).unwrap_or(0),
+                ],
+            )
+        };
+        Ok((0..batch.num_rows()).map(weighed).collect())
+    }
+}
+
+type Render = fn(&Tree, &mut dyn Write) -> Result<()>;
+
+pub struct StackWriter<'a> {
+    reader: StackReader,
+    /// The values of the columns `event` and `recording`.
+    seen: [BTreeSet<Option<String>>; 2],
+    render: Render,
+    out: Sink<'a>,
+}
+
+impl<'a> StackWriter<'a> {
+    pub fn new(schema: &Schema, render: Render, out: Sink<'a>) -> Result<Self> {
+        Ok(Self {
+            reader: StackReader::new(schema)?,
+            seen: Default::default(),
             render,
             out,
         })
     }
-
-    fn check_one_event(&mut self, batch: &RecordBatch) -> Result<()> {
-        let Some((column, first)) = &mut self.event else {
-            return Ok(());
-        };
-        let events = cast(batch.column(*column), &DataType::Utf8View)?;
-        let first = first
-            .get_or_insert_with(|| events.slice(0, 1))
-            .as_string_view()
-            .iter()
-            .next()
-            .flatten();
-        if events.as_string_view().iter().any(|event| event != first) {
-            fail!(
-                "the result has several events, whose periods cannot be added up; choose one with WHERE event = '…'"
-            );
-        }
-        Ok(())
-    }
 }
+
+pub const SEVERAL_EVENTS: &str = "the result has several events, whose periods cannot be added up; choose one with WHERE event = '…'";
 
 fn whole_numbers(array: &ArrayRef) -> Result<Vec<i64>> {
     let rounded: Option<Float64Array> = array
@@ -191,73 +289,35 @@ fn whole_numbers(array: &ArrayRef) -> Result<Vec<i64>> {
 
 impl Writer for StackWriter<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        if batch.num_rows() == 0 {
-            return Ok(());
+        for (name, seen) in ["event", "recording"].into_iter().zip(&mut self.seen) {
+            if let Some(column) = batch.column_by_name(name) {
+                let texts = cast(column, &DataType::Utf8View)?;
+                let distinct = HashSet::from_iter(texts.as_string_view());
+                seen.extend(distinct.into_iter().map(|text| text.map(String::from)));
+            }
         }
-        self.check_one_event(batch)?;
-        let [weights, before] = self.weights.map(|column| {
-            column
-                .map(|column| whole_numbers(batch.column(column)))
-                .transpose()
-        });
-        let (weights, before, stacks) = (weights?, before?, batch.column(self.stack));
-        let stacks = cast(
-            stacks,
-            &if stacks.data_type().is_nested() {
-                DataType::new_list(DataType::Utf8View, true)
-            } else {
-                DataType::Utf8View
-            },
-        )?;
-        let states = self
-            .state
-            .map(|column| cast(batch.column(column), &DataType::Utf8View))
-            .transpose()?;
-        for row in 0..batch.num_rows() {
-            let tree = &mut self.tree;
-            let states = states.as_ref().filter(|states| states.is_valid(row));
-            let state = states.map(|states| states.as_string_view().value(row));
-            let root = match state.filter(|state| STATES.iter().any(|(name, _)| name == state)) {
-                Some(state) => {
-                    tree.has_states = true;
-                    tree.child(0, state)
-                }
-                None => 0,
-            };
-            let leaf = match (stacks.as_list_opt::<i32>(), stacks.as_string_view_opt()) {
-                _ if stacks.is_null(row) => root,
-                (Some(lists), _) => lists
-                    .value(row)
-                    .as_string_view()
-                    .iter()
-                    .rfold(root, |node, name| {
-                        tree.child(node, name.unwrap_or("[unknown]"))
-                    }),
-                (_, Some(folded)) => folded.value(row).split(';').fold(root, |node, name| {
-                    tree.child(node, &name.replace(FRAME_SEMICOLON, ";"))
-                }),
-                _ => root,
-            };
-            let leaf = if leaf == root {
-                tree.child(root, "[no stack]")
-            } else {
-                leaf
-            };
-            let added = [
-                weights.as_ref().map_or(1, |weights| weights[row]),
-                before.as_ref().map_or(0, |weights| weights[row]),
-            ];
-            tree.nodes[leaf]
-                .own
-                .iter_mut()
-                .zip(added)
-                .for_each(|(own, added)| *own = own.saturating_add(added));
+        if self.seen[0].len() > 1 {
+            fail!("{SEVERAL_EVENTS}");
+        }
+        for (leaf, added) in self.reader.read(batch)? {
+            let own = &mut self.reader.tree.nodes[leaf].own;
+            *own = [0, 1].map(|side| own[side].saturating_add(added[side]));
         }
         Ok(())
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
-        (self.render)(&self.tree, self.out)
+        let (mut tree, [events, recordings]) = (
+            self.reader.tree,
+            self.seen
+                .map(|seen| Vec::from_iter(seen.into_iter().flatten())),
+        );
+        let named = Subject::new(&events, &recordings);
+        tree.subject = Subject {
+            event: named.event.or(tree.subject.event),
+            recording: named.recording.or(tree.subject.recording),
+        };
+        (self.render)(&tree, self.out)
     }
 }
 

@@ -4,6 +4,7 @@ mod annotate;
 mod cachelines;
 mod containers;
 mod hosts;
+mod live;
 mod runtimes;
 mod samples;
 mod stacks;

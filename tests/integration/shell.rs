@@ -311,3 +311,35 @@ fn a_cut_keeps_what_tells_stacks_apart_and_the_names_of_a_deep_tree() {
         "deep_function",
     );
 }
+
+#[test]
+fn a_growing_recording_is_drawn_in_place_until_ctrl_c() {
+    use std::io::Write;
+    let (place, writer) = (Place::new(), plain(60));
+    let (stream, mut file) = (
+        writer.pipe(),
+        std::fs::File::create(place.path("perf.data")).unwrap(),
+    );
+    let cut = stream.len() - writer.data.len() + writer.offsets[12];
+    file.write_all(&stream[..cut]).unwrap();
+    let mut shell = Shell::start(&place);
+    shell.shows(".watch", "no query to watch");
+    shell.enter("select 'n=' || count(*) from samples;");
+    shell.keys(".watch 50ms\r");
+    shell.expect("\x1b[H\x1b[2Kperf.data: 10 samples");
+    file.write_all(&stream[cut..]).unwrap();
+    shell.expect("n=60");
+    shell.keys("\x03");
+    shell.expect(PROMPT);
+    shell.shows("select 'all ' || count(*) from samples;", "all 60");
+
+    let mut top = Shell::on(&place, "--every 50ms -c 'select time from samples'");
+    top.expect("60 samples");
+    let frame = top.expect("more lines do not fit");
+    assert!(
+        frame.contains("1010") && frame.lines().count() < 24,
+        "{frame}"
+    );
+    top.keys("\x03");
+    top.expect("(60 rows)");
+}

@@ -427,3 +427,42 @@ fn names_are_compared_only_where_all_recordings_agree_on_them() {
         .run(&["perf.data", other.to_str().unwrap(), "-c", sql])
         .fails(1, "compare flags_name");
 }
+
+#[test]
+fn a_call_or_a_delay_has_no_length_while_another_cpus_buffer_is_full() {
+    let mut writer = Writer::new(&[]);
+    let (switch, waking) = (add_sched_switch(&mut writer), add_sched_waking(&mut writer));
+    let (enter, exit) = add_raw_syscalls(&mut writer);
+    writer.comm(0, APP, "app");
+    writer.cpu = 1;
+    writer.hit(exit, 250, (20, 20), writer.bytes().words(&[0, 0]));
+    writer.cpu = 0;
+    for start in [100, 400] {
+        writer.hit(enter, start, APP, writer.bytes().words(&[0; 7]));
+        writer.hit(switch, start + 10, APP, switch_payload(&writer, 10, 1, 0));
+        writer.hit(
+            waking,
+            start + 20,
+            (0, 0),
+            writer.bytes().name("other thread").halves(&[10, 120, 0]),
+        );
+        writer.hit(
+            switch,
+            start + 50,
+            (0, 0),
+            switch_payload(&writer, 0, 0, 10),
+        );
+        writer.hit(exit, start + 60, APP, writer.bytes().words(&[0, 0]));
+    }
+    writer.cpu = 1;
+    writer.lost(900, 2);
+    let place = Place::with(&writer);
+    place.gives(
+        "select duration from syscall_spans where tid = 10 order by start_time",
+        &["60", ""],
+    );
+    place.gives(
+        "select start_time, delay from sched_slices where tid = 10 and start_time > 0 order by 1",
+        &["150,30", "450,"],
+    );
+}

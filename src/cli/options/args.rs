@@ -5,6 +5,7 @@ use std::{
     num::NonZeroU16,
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
 use clap::{CommandFactory, FromArgMatches, Parser, ValueEnum, ValueHint};
@@ -25,7 +26,7 @@ use crate::{
     sql::{
         engine::statements::EngineSettings,
         resources::limits::Limits,
-        saved::{parameters, values::Value},
+        saved::{literals, parameters, values::Value},
     },
 };
 
@@ -36,7 +37,9 @@ const EXAMPLES: &str = "Examples:
   perf-sql -q trace -p since=1.5s -p comm=nginx
   perf-sql -q folded -o flame.svg            a flame graph
   perf-sql before.data after.data -q diff
-  perf record -o - ./app | perf-sql - -q hotspots
+  perf-sql --report report.html              one page for a colleague
+  perf-sql -q hotspots -- ./app args         record a command, then query it
+  perf record -o - ./app | perf-sql - -q hotspots --every 1s --window 10s
 
 Exit status: 0, 1 for a failed statement or an unreadable file, 2 for wrong usage.";
 
@@ -97,7 +100,7 @@ pub struct Args {
     /// How to print results [default: table]
     #[arg(long, ignore_case = true, help_heading = "Output")]
     pub format: Option<Format>,
-    /// Write the last result to a .parquet .csv .tsv .json .jsonl .arrow .md .txt .svg .folded or .pb.gz file
+    /// Write the last result to a .parquet .csv .tsv .json .jsonl .arrow .md .txt .svg .folded .pb.gz or .json.gz file
     #[arg(short, long, value_name = "FILE", help_heading = "Output")]
     pub output: Option<PathBuf>,
     /// In CSV and TSV, do not put ' before text that a spreadsheet would run as a formula
@@ -109,6 +112,23 @@ pub struct Args {
     /// Add the recordings, with their symbols, to a folder of Parquet files
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Output")]
     pub archive: Option<PathBuf>,
+
+    /// Write one page that opens offline: the results of -c, -f and -q, or else of the script that --show report prints
+    #[arg(long, value_name = "FILE.html", conflicts_with_all = ["output", "format"], help_heading = "Output")]
+    pub report: Option<PathBuf>,
+
+    /// Run the statements again at this interval while the recording grows, as in 1s [default statement: -q hotspots]
+    #[arg(long, value_name = "DURATION", value_parser = interval, conflicts_with = "archive", help_heading = "Live")]
+    pub every: Option<Duration>,
+    /// Keep only this much time before the last sample, as in 10s
+    #[arg(long, value_name = "DURATION", value_parser = interval, conflicts_with = "archive", help_heading = "Live")]
+    pub window: Option<Duration>,
+    /// Let a saved query record the whole system while COMMAND runs, if it needs to
+    #[arg(short = 'a', long, requires = "workload", help_heading = "Live")]
+    pub system_wide: bool,
+    /// Record this command with perf, using the flags that the saved queries ask for
+    #[arg(last = true, value_name = "COMMAND", value_hint = ValueHint::CommandName, help_heading = "Live")]
+    pub workload: Vec<OsString>,
 
     /// Look for binaries under this folder instead of /
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Symbols")]
@@ -193,6 +213,22 @@ fn size(text: &str) -> Result<usize> {
         .ok_or_else(|| Error::new("write a size such as 512M or 2G"))
 }
 
+/// A length of time, from text such as `500ms`. A bare number is seconds.
+pub fn interval(text: &str) -> Result<Duration> {
+    let lower = text.trim().to_lowercase();
+    let nanoseconds = match lower.strip_suffix('h') {
+        Some(hours) => literals::duration(&format!("{hours}min")).and_then(|it| it.checked_mul(60)),
+        None => literals::duration(&lower).or_else(|| {
+            literals::duration(&format!("{lower}s"))
+                .filter(|_| !lower.ends_with(char::is_alphabetic))
+        }),
+    };
+    let nanoseconds = nanoseconds.filter(|&nanoseconds| nanoseconds > 0);
+    nanoseconds
+        .map(|it| Duration::from_nanos(it.cast_unsigned()))
+        .ok_or_else(|| Error::new("write a duration such as 500ms, 10s or 5min"))
+}
+
 fn folder_pair(text: &str) -> Result<(PathBuf, PathBuf)> {
     let missing =
         || Error::new("write the recorded folder, =, and the one here, as in /build=./src");
@@ -228,6 +264,17 @@ impl Args {
             vec!["perf.data".into()]
         } else {
             self.recordings.clone()
+        }
+    }
+
+    /// The file to record a command into, if one is named.
+    pub fn named_recording(&self) -> Result<Option<&Path>> {
+        match &self.recordings[..] {
+            [] => Ok(None),
+            [only] if only != Path::new("-") => Ok(Some(only)),
+            _ => Err(Error::usage(
+                "what follows -- is a command to record; name at most one new file for it",
+            )),
         }
     }
 
@@ -298,6 +345,7 @@ impl Args {
             ..OpenContext::default()
         };
         environment.chunk_bytes = self.chunk_size.unwrap_or(environment.chunk_bytes);
+        environment.window = self.window.map(|window| window.as_nanos() as u64);
         let configured =
             user_folder(|xdg| Some(xdg.config_dir())).map(|folder| folder.join("queries"));
         Ok(EngineSettings {

@@ -17,13 +17,13 @@ use crate::{
 #[command(next_help_heading = "Cluster")]
 pub struct ClusterArgs {
     /// Be a worker on this port or address. Any but a loopback address needs TLS and a token
-    #[arg(long, value_name = "ADDR", requires = "root", conflicts_with = "workers", num_args = 0..=1, default_missing_value = "7171")]
+    #[arg(long, value_name = "ADDR", requires = "root", conflicts_with_all = ["workers", "window"], num_args = 0..=1, default_missing_value = "7171")]
     serve: Option<String>,
     /// The folder under which a worker reads recordings
     #[arg(long, value_name = "DIR", requires = "serve")]
     root: Option<PathBuf>,
     /// Spread queries over these workers, as HOST:PORT
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', conflicts_with_all = ["every", "window"])]
     workers: Vec<String>,
     /// A worker's certificate, in PEM
     #[arg(long, value_name = "FILE", requires_all = ["tls_key", "serve"])]

@@ -7,7 +7,7 @@ use std::{
 
 use perf_recording::format::header;
 
-use super::runner::Task;
+use super::{report, task::Task};
 use crate::{
     cli::options::args::{Args, ScriptStep},
     error::{Error, Result},
@@ -41,7 +41,18 @@ pub fn prepare(args: &Args, engine: &Engine) -> Result<Vec<Task>> {
             )),
         }
     }
-    if args.steps.is_empty() && args.archive.is_none() {
+    if args.steps.is_empty() && args.report.is_some() {
+        tasks.extend(statements(report::SCRIPT, Some(report::NAME)));
+    } else if args.steps.is_empty()
+        && (args.every.is_some() || !args.workload.is_empty())
+        && args.archive.is_none()
+    {
+        // Standard input is the recording, or the command's.
+        tasks.push(Task::Saved(
+            Box::new(engine.scope.library.get("hotspots")?),
+            Arguments::new(),
+        ));
+    } else if args.steps.is_empty() && args.archive.is_none() {
         tasks.extend(statements(&piped_sql(args)?, Some("stdin")));
     }
     if let Some(path) = args

@@ -4,13 +4,12 @@ use std::{fs, ops::RangeInclusive, path::Path, process};
 
 use clap::ValueEnum;
 
-use super::{
-    banner::greet,
-    listings,
-    runner::{Runner, Task},
-};
+use super::{banner::greet, follow, listings, runner::Runner, task::Task};
 use crate::{
-    cli::{options::folders::expand_home, terminal::console},
+    cli::{
+        options::{args::interval, folders::expand_home},
+        terminal::console,
+    },
     error::{Error, ErrorKind, Result, fail},
     names::suggestion,
     output::Format,
@@ -234,6 +233,24 @@ pub const COMMANDS: &[Command] = &[
             run_task(runner, &last, Some(&expand_home(&words[0])))
         },
     ),
+    command(
+        ".watch",
+        ("[EVERY] [WINDOW]", 0..=2),
+        Takes::Nothing,
+        "Run the last query as the recording grows",
+        |runner, words, output| {
+            let last = runner
+                .last
+                .clone()
+                .ok_or_else(|| Error::new("there is no query to watch yet; run one first"))?;
+            let [every, window] =
+                [0, 1].map(|place| words.get(place).map(|word| interval(word)).transpose());
+            follow::watch(runner, every?, window?, |runner| {
+                run_task(runner, &last, output)
+            })
+        },
+    )
+    .or(&["\\watch"]),
     command(
         ".timer",
         ("[on|off]", 0..=1),

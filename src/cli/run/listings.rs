@@ -8,7 +8,7 @@ use datafusion::arrow::{
 };
 use unicode_width::UnicodeWidthStr;
 
-use super::runner::Runner;
+use super::{report, runner::Runner};
 use crate::{
     cli::terminal::console,
     error::Result,
@@ -373,7 +373,10 @@ pub fn queries(runner: &mut Runner) -> Result<()> {
 }
 
 pub fn query_text(runner: &mut Runner, name: &str) -> Result<()> {
-    let text = runner.engine.scope.library.get(name)?.text;
+    let text = match runner.engine.scope.library.get(name) {
+        Err(_) if name.eq_ignore_ascii_case(report::NAME) => report::SCRIPT.into(),
+        query => query?.text,
+    };
     let text = if console::screen().is_some() {
         escape_lines(&text.replace('\t', "    ")) + "\n"
     } else {

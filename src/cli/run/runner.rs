@@ -7,25 +7,27 @@ use std::{
     time::{Duration, Instant},
 };
 
+use foldhash::HashSet;
 use perf_recording::{progress::Progress, symbols::binaries::store::SymbolStore};
 use tokio::{runtime::Runtime, time::timeout};
 
-use super::huge_pages::allow_huge_pages;
+use super::{huge_pages::allow_huge_pages, outline::Outline, task::Task};
 use crate::{
     cli::{
         options::{args::Args, folders::expand_home},
-        terminal::{console, console::Meter, pager::Paged},
+        terminal::{console, console::Meter, frame::Frame, pager::Paged},
     },
     error::{Error, ErrorKind, Result, fail},
     output,
-    output::{Format, Sink, Style, cells::readable_duration, export::Export},
-    sql::{
-        engine::{
-            rows::Rows,
-            statements::{Destination, Engine, Outcome},
-        },
-        saved::{library::SavedQuery, values::Arguments},
-        text::{script, script::Statement},
+    output::{
+        Format, Style,
+        cells::readable_duration,
+        export::Export,
+        page::{Heading, Page, Section},
+    },
+    sql::engine::{
+        rows::Rows,
+        statements::{Destination, Engine, Outcome},
     },
     tables::catalog::{
         member::{Member, Source},
@@ -37,35 +39,6 @@ use crate::{
 const TICK: Duration = Duration::from_millis(50);
 /// After this many ticks without a row, the rows so far are shown.
 const TICKS_TO_IDLE: u32 = 5;
-
-#[derive(Clone)]
-pub enum Task {
-    Statement(Statement),
-    Saved(Box<SavedQuery>, Arguments),
-}
-
-impl Task {
-    pub fn may_give_rows(&self) -> bool {
-        let Self::Statement(statement) = self else {
-            return true;
-        };
-        let first = script::words(&statement.text).next().unwrap_or_default();
-        match statement.is_command {
-            true => ["run", "read", "i"].contains(&&*first),
-            false => ![
-                "create",
-                "drop",
-                "set",
-                "reset",
-                "copy",
-                "insert",
-                "prepare",
-                "deallocate",
-            ]
-            .contains(&&*first),
-        }
-    }
-}
 
 pub struct Runner {
     pub engine: Engine,
@@ -80,6 +53,14 @@ pub struct Runner {
     /// How many `.read` commands are in progress.
     pub nesting: usize,
     pub wants_to_quit: bool,
+    /// Whether more records may come after this round.
+    pub is_growing: bool,
+    /// While a recording is followed: the screenful that results go to in place of the screen.
+    pub frame: Option<Frame>,
+    /// The same: the files that earlier rounds have written, to which later ones add.
+    pub continued_files: Option<HashSet<PathBuf>>,
+    /// While a report is made: the page that results go to.
+    pub page: Option<Page>,
     /// Told after the result, where they are not scrolled away.
     notes: Vec<String>,
     is_verbatim: bool,
@@ -114,11 +95,31 @@ impl Runner {
             last: None,
             nesting: 0,
             wants_to_quit: false,
+            is_growing: false,
+            frame: None,
+            continued_files: None,
+            page: None,
             notes: Vec::new(),
             is_verbatim: args.verbatim,
             is_strict: args.strict,
             has_printed: false,
         }
+    }
+
+    /// Forgets all that statements have made or set, so that a script can run again. The symbols stay.
+    pub fn start_again(&mut self, args: &Args) -> Result<()> {
+        *self = Self {
+            is_growing: self.is_growing,
+            frame: self.frame.take(),
+            continued_files: self.continued_files.take(),
+            has_printed: self.has_printed,
+            ..Self::new(
+                Engine::new(self.engine.settings.clone())?,
+                self.runtime,
+                args,
+            )
+        };
+        Ok(())
     }
 
     pub fn progress(&self) -> &Arc<Progress> {
@@ -148,6 +149,11 @@ impl Runner {
             }
         };
         allow_huge_pages(catalog.members.iter().map(size).sum::<u64>() > 8 << 20);
+        self.attach(paths, catalog)
+    }
+
+    /// Puts `catalog`, which was opened from `paths`, in place of the open recordings.
+    pub fn attach(&mut self, paths: Vec<PathBuf>, catalog: OpenTables) -> Result<()> {
         catalog
             .faults(self.is_strict)?
             .iter()
@@ -212,6 +218,13 @@ impl Runner {
         self.progress().check()?;
         self.progress().restart();
         self.reopen_if_changed()?;
+        let heading = self.page.as_ref().map(|_| Outline::of(task));
+        if heading
+            .as_ref()
+            .is_some_and(|it| it.cannot_be_filled(&self.engine.scope.catalog))
+        {
+            return Ok(());
+        }
         let meter = Meter::start(self.progress(), "reading");
         let progress = Arc::clone(self.progress());
         let Outcome {
@@ -247,6 +260,9 @@ impl Runner {
                         other => other,
                     })?
             }
+            Destination::Caller if let Some(Outline { heading, .. }) = heading => {
+                return self.add_section(&mut rows, heading, meter);
+            }
             Destination::Caller => {
                 self.last = task
                     .may_give_rows()
@@ -255,11 +271,23 @@ impl Runner {
                 self.deliver(&mut rows, output, meter)?
             }
         };
+        // What a growing recording lacks may yet come.
         if count == 0
+            && !self.is_growing
             && let Some(advice) =
                 self.wait(async |engine| engine.explain_emptiness(&rows.sources).await)?
         {
             console::note(&advice);
+        }
+        Ok(())
+    }
+
+    fn add_section(&mut self, rows: &mut Rows, mut heading: Heading, meter: Meter) -> Result<()> {
+        heading.notes = std::mem::take(&mut self.notes);
+        let mut section = Section::new(heading, &rows.schema());
+        match self.pump(rows, false, meter, || Ok(Box::new(&mut section))) {
+            Err(error) if error.kind() != ErrorKind::LimitReached => return Err(error),
+            _ => self.page.get_or_insert_default().add(section),
         }
         Ok(())
     }
@@ -287,17 +315,21 @@ impl Runner {
             return Ok(count);
         }
         let (format, mut out) = (self.format.unwrap_or_default(), self.screen()?);
-        let style = self.screen_style();
-        self.pump(rows, format, style, &mut out, meter)
+        let (style, schema) = (self.screen_style(), rows.schema());
+        self.pump(rows, style.width.is_some(), meter, || {
+            output::writer(format, &schema, style, &mut out)
+        })
     }
 
     /// Standard output, through the pager in the shell.
-    pub fn screen(&mut self) -> Result<Paged> {
-        let mut out = Paged::new(
-            console::screen()
-                .filter(|_| self.is_interactive)
-                .map(|(_, height)| height),
-        );
+    pub fn screen(&mut self) -> Result<Box<dyn Write + Send>> {
+        let height = console::screen()
+            .filter(|_| self.is_interactive)
+            .map(|(_, height)| height);
+        let mut out: Box<dyn Write + Send> = match &self.frame {
+            Some(frame) => Box::new(frame.clone()),
+            None => Box::new(Paged::new(height)),
+        };
         let is_for_people = matches!(
             self.format.unwrap_or_default(),
             Format::Table | Format::Vertical | Format::Markdown
@@ -319,21 +351,33 @@ impl Runner {
     }
 
     fn export(
-        &self,
+        &mut self,
         rows: &mut Rows,
         path: &Path,
         format: Format,
         is_appending: bool,
         meter: Meter,
     ) -> Result<usize> {
-        let mut export = Export::of_result(path, format, is_appending, &self.engine.scope.catalog)?;
+        // Folded stacks of several rounds would be added up by their reader.
+        let continued = self
+            .continued_files
+            .as_mut()
+            .filter(|_| format.can_append() && format != Format::Folded);
+        let mut export =
+            match continued.is_some_and(|files| !files.insert(path.into())) && path.exists() {
+                true => Export::continuing(path)?,
+                false => Export::of_result(path, format, is_appending, &self.engine.scope.catalog)?,
+            };
+        let schema = rows.schema();
         let style = Style {
             is_terminal: export.is_terminal(),
             is_verbatim: self.is_verbatim,
             ..Style::default()
         };
         let written = self
-            .pump(rows, format, style, &mut export.out, meter)
+            .pump(rows, false, meter, || {
+                output::writer(format, &schema, style, &mut export.out)
+            })
             .and_then(|count| export.commit().map(|()| count));
         let count = written.map_err(|error| {
             if rows.has_failed {
@@ -349,18 +393,16 @@ impl Runner {
     }
 
     /// Writes all rows, and returns how many there were.
-    fn pump(
+    fn pump<'a>(
         &self,
         rows: &mut Rows,
-        format: Format,
-        style: Style,
-        out: Sink,
+        is_on_screen: bool,
         meter: Meter,
+        start: impl FnOnce() -> Result<Box<dyn output::Writer + 'a>>,
     ) -> Result<usize> {
-        let (mut meter, is_on_screen, schema) = (Some(meter), style.width.is_some(), rows.schema());
+        let mut meter = Some(meter);
         // The writer starts with the first rows, so that a statement that fails prints nothing.
-        let (mut unstarted, mut writer, mut count, mut quiet_ticks) =
-            (Some((style, out)), None, 0, 0);
+        let (mut unstarted, mut writer, mut count, mut quiet_ticks) = (Some(start), None, 0, 0);
         loop {
             self.progress().check()?;
             let Ok(batch) = self
@@ -376,8 +418,8 @@ impl Runner {
             };
             let batch = batch?;
             meter.take_if(|_| is_on_screen);
-            if let Some((style, out)) = unstarted.take() {
-                writer = Some(output::writer(format, &schema, style, out)?);
+            if let Some(start) = unstarted.take() {
+                writer = Some(start()?);
             }
             let Some(batch) = batch else {
                 return writer

@@ -20,11 +20,7 @@ use self::completion::Assistant;
 use crate::{
     cli::{
         options::folders::user_folder,
-        run::{
-            banner::greet,
-            commands,
-            runner::{Runner, Task},
-        },
+        run::{banner::greet, commands, runner::Runner, task::Task},
         terminal::{console, signals},
     },
     error::{Error, ErrorKind, Result},
@@ -58,7 +54,7 @@ pub fn run(runner: &mut Runner) -> Result<()> {
         .iter()
         .for_each(|path| _ = editor.load_history(path));
     runner.is_interactive = true;
-    signals::cancel_on_interrupt();
+    signals::cancel_on_interrupt(true);
     report(runner, greet);
 
     let (mut pending, mut has_explained_names) = (String::new(), false);

@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, IsTerminal, Write},
-    sync::{Arc, mpsc},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc},
     thread::JoinHandle,
     time::Duration,
 };
@@ -37,8 +37,38 @@ pub fn screen() -> Option<(usize, usize)> {
     io::stdout().is_terminal().then(size)
 }
 
+/// The messages so far, while they are held back.
+static HELD: Mutex<Option<Vec<String>>> = Mutex::new(None);
+
+fn held() -> MutexGuard<'static, Option<Vec<String>>> {
+    HELD.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Also gives the messages of `work`, which are not printed. It shows no progress either.
+pub fn holding<T>(work: impl FnOnce() -> T) -> (T, Vec<String>) {
+    /// Lets messages through again, even after a panic.
+    struct Release;
+    impl Drop for Release {
+        fn drop(&mut self) {
+            *held() = None;
+        }
+    }
+    let _release = Release;
+    *held() = Some(Vec::new());
+    let outcome = work();
+    (outcome, held().take().unwrap_or_default())
+}
+
+/// Prints a message that is ready for the terminal.
+pub fn pass_on(message: String) {
+    match &mut *held() {
+        Some(held) => held.push(message),
+        None => _ = writeln!(io::stderr(), "{message}"),
+    }
+}
+
 pub fn say(text: &str) {
-    _ = writeln!(io::stderr(), "{}", escape_lines(text));
+    pass_on(escape_lines(text));
 }
 
 fn labelled(label: &str, colour: u8, text: &str) {
@@ -56,11 +86,7 @@ fn labelled(label: &str, colour: u8, text: &str) {
     let lines = wrap(&escape(first), width)
         .into_iter()
         .chain(rest.map(escape_lines));
-    _ = writeln!(
-        io::stderr(),
-        "{label} {}",
-        lines.collect::<Vec<_>>().join("\n")
-    );
+    pass_on(format!("{label} {}", lines.collect::<Vec<_>>().join("\n")));
 }
 
 pub fn error(error: &Error) {
@@ -80,7 +106,7 @@ pub struct Meter(Option<(mpsc::Sender<()>, JoinHandle<()>)>);
 
 impl Meter {
     pub fn start(progress: &Arc<Progress>, activity: &'static str) -> Self {
-        if !io::stderr().is_terminal() {
+        if !io::stderr().is_terminal() || held().is_some() {
             return Self(None);
         }
         let ((stop, stopped), progress) = (mpsc::channel(), Arc::clone(progress));

@@ -1,5 +1,6 @@
 //! Messages, the pager and signals.
 
 pub mod console;
+pub mod frame;
 pub mod pager;
 pub mod signals;

@@ -13,8 +13,9 @@ use crate::{error::Result, scratch};
 
 static INTERRUPT_CANCELS: AtomicBool = AtomicBool::new(false);
 
-pub fn cancel_on_interrupt() {
-    INTERRUPT_CANCELS.store(true, Relaxed);
+/// Sets whether Ctrl-C cancels the work at hand or ends the process, and tells what it did before.
+pub fn cancel_on_interrupt(cancels: bool) -> bool {
+    INTERRUPT_CANCELS.swap(cancels, Relaxed)
 }
 
 fn set_action(signal: c_int, action: libc::sighandler_t) -> libc::sighandler_t {

@@ -21,6 +21,7 @@ use crate::{
         dialect::names::sources::Sources,
         text::{diagnose::Fault, script::Statement},
     },
+    subject::Subject,
     units,
 };
 
@@ -58,7 +59,7 @@ impl Rows {
     pub(crate) fn new(
         stream: Option<SendableRecordBatchStream>,
         statement: Statement,
-        sources: Sources,
+        (sources, subject): (Sources, Subject),
         notes: Vec<String>,
         progress: Arc<Progress>,
     ) -> Self {
@@ -71,7 +72,10 @@ impl Rows {
             let unit = sources.units.get(field.name()).filter(|_| is_number);
             units::with_unit((**field).clone(), unit.copied()).with_nullable(true)
         });
-        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        let schema = Arc::new(Schema::new_with_metadata(
+            Vec::from_iter(fields),
+            subject.into_metadata(),
+        ));
         let (handle, registration) = AbortHandle::new_pair();
         let stream = stream.map(|stream| Abortable::new(stream, registration));
         Self {

@@ -1,6 +1,6 @@
 //! Running statements over the open recordings, with a user's views and parameters.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use datafusion::{
     arrow::{array::RecordBatch, util::display::array_value_to_string},
@@ -36,6 +36,7 @@ use crate::{
         },
         text::{diagnose::Fault, script::Statement},
     },
+    subject::Subject,
     tables::catalog::{member::Member, open_tables::OpenTables},
     units::{Unit, is_clock},
 };
@@ -161,10 +162,26 @@ impl Engine {
                 )
             }
         };
+        let subject = self.subject(&sources);
         Ok(Outcome {
-            rows: Rows::new(stream, statement, sources, notes, progress),
+            rows: Rows::new(stream, statement, (sources, subject), notes, progress),
             destination,
         })
+    }
+
+    /// The recordings, and of their events the only one or those that the statement chooses.
+    fn subject(&self, sources: &Sources) -> Subject {
+        let members = &self.scope.catalog.members;
+        let sampled = members
+            .iter()
+            .flat_map(Member::events)
+            .filter(|(_, samples)| *samples > 0);
+        let mut events = BTreeSet::from_iter(sampled.map(|(name, _)| name));
+        if events.len() > 1 {
+            events.retain(|event| sources.chosen_events.contains(event));
+        }
+        let recordings = members.iter().map(|member| member.name.clone());
+        Subject::new(&Vec::from_iter(events), &Vec::from_iter(recordings))
     }
 
     /// Makes `name` stand for `table`, in place of a user's table or view. Returns notes for the user.

@@ -25,8 +25,8 @@ const BUILT_IN: &[(&str, &str)] = &built_in! {
     c2c_detail c2c_summary call_tree callees callers chrome_trace cpu_usage critical_path data_types
     diff diff_folded diff_runs diff_sides event_ratio folded health histogram hot_addresses
     hot_lines hotspots inclusive instruction_mix irq_time kvm_accesses kvm_exits kwork latency locks
-    maps mem_accesses mem_levels off_cpu page_faults parallelism regressions rss sched_counters
-    sched_latency sched_timehist slow_syscalls stat stats
+    maps mem_accesses mem_levels off_cpu page_faults parallelism profile regressions rss
+    sched_counters sched_latency sched_timehist slow_syscalls stat stats
     syscall_summary task_counters tasks timeline trace type_layout wakeups wall_clock
 };
 

@@ -40,6 +40,11 @@ impl OpenTables {
         let paths = inputs::expand(named).map_err(|error| error.or_kind(ErrorKind::Recording))?;
         let open = |path: &PathBuf| -> Result<Vec<(String, Source)>> {
             if layout::is_archive(path) {
+                if environment.window.is_some() {
+                    return Err(Error::usage(
+                        "--window cannot cut an archive; write WHERE elapsed > …, or -p since=…",
+                    ));
+                }
                 let entries = read::open(path)?.into_iter();
                 return Ok(entries
                     .map(|archived| {
@@ -84,6 +89,15 @@ impl OpenTables {
                 .collect(),
             members: members.into(),
         }
+    }
+
+    /// The tables of one recording that is open already.
+    pub fn of_recording(name: String, recording: Arc<Recording>) -> Self {
+        Self::new(vec![Member {
+            name,
+            slot: 0,
+            source: Source::Raw(recording),
+        }])
     }
 
     pub fn table(&self, name: &str) -> Option<&Arc<Table>> {

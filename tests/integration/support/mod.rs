@@ -7,10 +7,10 @@ pub mod writer;
 use std::{
     fmt::Debug,
     fs,
-    io::Write,
+    io::{BufRead, BufReader, Lines, Write},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
+    process::{Child, ChildStdout, Command, Stdio},
 };
 
 pub use compiled::*;
@@ -139,6 +139,53 @@ impl Outcome {
     #[track_caller]
     pub fn rows(self) -> Vec<String> {
         self.ok().out.lines().skip(1).map(Into::into).collect()
+    }
+}
+
+/// The binary while it runs, with pipes to it.
+pub struct Running {
+    pub child: Child,
+    lines: Lines<BufReader<ChildStdout>>,
+}
+
+impl Running {
+    pub fn start(command: &mut Command) -> Self {
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let lines = BufReader::new(child.stdout.take().unwrap()).lines();
+        Self { child, lines }
+    }
+
+    pub fn feed(&mut self, bytes: &[u8]) {
+        self.child.stdin.as_mut().unwrap().write_all(bytes).unwrap();
+    }
+
+    /// Reads on to the first line that is wanted.
+    #[track_caller]
+    pub fn until(&mut self, is_wanted: impl Fn(&str) -> bool) -> String {
+        const MAX_LINES: usize = 5000;
+        let mut lines = self.lines.by_ref().take(MAX_LINES).map(Result::unwrap);
+        lines
+            .find(|line| is_wanted(line))
+            .expect("the line never came")
+    }
+
+    /// Closes its input, and gives the rest of its lines once it has succeeded.
+    #[track_caller]
+    pub fn end(mut self) -> Vec<String> {
+        drop(self.child.stdin.take());
+        let rest = self.lines.by_ref().map(Result::unwrap).collect();
+        assert!(self.child.wait().unwrap().success());
+        rest
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        _ = self.child.kill().and_then(|()| self.child.wait());
     }
 }
 

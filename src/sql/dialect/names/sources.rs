@@ -15,6 +15,8 @@ pub struct Sources {
     pub relations: Vec<TableReference>,
     /// The names that the user compares `event` with.
     pub events: Vec<String>,
+    /// Those that it, or a saved query in it, asks `event` to be.
+    pub chosen_events: Vec<String>,
     /// What a saved query may have lacked if it gives no rows, and how to record that.
     pub missing: Option<String>,
     pub units: Units,
@@ -36,6 +38,17 @@ impl Sources {
             .take()
             .map(|lack| format!("nothing matches, or {lack}"));
     }
+}
+
+/// Whether `expr` holds for the values that it names, and for no others.
+pub fn is_choice(expr: &Expr) -> bool {
+    matches!(
+        expr,
+        Expr::BinaryOp {
+            op: BinaryOperator::Eq,
+            ..
+        } | Expr::InList { negated: false, .. }
+    )
 }
 
 /// The names that `expr` compares a column `event` with.

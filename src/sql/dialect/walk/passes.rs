@@ -31,7 +31,7 @@ use crate::sql::{
             aliases,
             columns::{Relations, qualifier_of},
             joins,
-            sources::compared_events,
+            sources::{compared_events, is_choice},
             units, using,
         },
         parse::{nodes::derived, templates::expression},
@@ -115,6 +115,9 @@ impl VisitorMut for Rewriter<'_> {
                 .and_then(|select| select.only_table.as_ref());
             flow(self.macros.expand(expr, table))?;
             self.sources.events.extend(compared_events(expr));
+        }
+        if is_choice(expr) {
+            self.sources.chosen_events.extend(compared_events(expr));
         }
         syntax::regroup_as_in_c(expr);
         lambdas::join_dotted_names(expr);

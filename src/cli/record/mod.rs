@@ -1,0 +1,4 @@
+//! `perf-sql -- COMMAND`: recording a command with perf.
+
+pub mod perf;
+pub mod recipe;
