@@ -12,6 +12,7 @@ mod rivals;
 mod sweep;
 #[path = "../../tests/integration/support/traces.rs"]
 mod traces;
+mod watching;
 #[path = "../../tests/integration/support/writer.rs"]
 mod writer;
 
@@ -284,6 +285,12 @@ fn main() {
     }
     if is_wanted("python") {
         faults.extend(python::run());
+    }
+    if is_wanted("live") {
+        faults.extend(watching::follow());
+    }
+    if is_wanted("report page") {
+        faults.extend(watching::use_page());
     }
     if is_wanted("tight limit") {
         faults.extend(endurance::under_a_tight_limit());
