@@ -262,3 +262,29 @@ fn what_cannot_be_followed_says_why() {
         .run(&["kept", "--window", "1s", "-q", "hotspots"])
         .fails(2, "cannot cut an archive");
 }
+
+#[test]
+fn a_window_moves_on_while_only_other_records_come() {
+    let mut writer = plain(3);
+    (1..=100).for_each(|step| writer.comm(step * SECOND, APP, "app"));
+    let sql = "select count(*), (select count(*) from samples), (select duration from recordings) from records";
+    assert_eq!(
+        Place::with(&writer).rows_of(&["--window", "5s"], sql),
+        ["10,0,"]
+    );
+}
+
+#[test]
+fn a_round_with_nothing_to_draw_yet_is_no_failure() {
+    let (writer, place) = (plain(20), Place::new());
+    let stream = writer.pipe();
+    let cut = stream.len() - writer.data.len() + writer.offsets[5];
+    let script =
+        "select count(*) from samples; select [symbol] as stack from samples where time > 1010";
+    let mut running = follow(&place, &["-", "-c", script, "-o", "x.svg"]);
+    running.feed(&stream[..cut]);
+    (0..2).for_each(|_| _ = running.until(|line| line == "3"));
+    running.feed(&stream[cut..]);
+    running.end();
+    assert!(place.text("x.svg").contains("sort (9,"));
+}

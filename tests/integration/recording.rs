@@ -158,3 +158,14 @@ fn what_is_missing_or_refused_gets_its_remedy() {
     record(&place, "-- ./nothing").fails(1, "no such program");
     assert_eq!(place.names_in("."), ["bin", "given"]);
 }
+
+#[test]
+fn perf_is_ended_in_order_when_we_fail_first() {
+    let place = place_with(
+        "#!/bin/sh\ntrap 'echo in order > ended; exit' TERM INT\ncat given\nwhile :; do sleep 0.05; done",
+    );
+    let unwritable =
+        place.sh("PATH=$PWD/bin:$PATH TMPDIR=/nowhere $OURS --every 50ms --window 1s -- true");
+    unwritable.fails(1, "set TMPDIR");
+    assert_eq!(place.text("ended"), "in order\n");
+}

@@ -12,8 +12,8 @@ use std::{
         },
     },
     path::{Path, PathBuf},
-    process::{Child, Command, Stdio},
-    time::Duration,
+    process::{Child, ChildStdout, Command, Stdio},
+    time::{Duration, Instant},
 };
 
 use perf_recording::{live::follower::Follower, open::context::OpenContext, progress::Progress};
@@ -26,6 +26,9 @@ use crate::{
     },
     error::{Error, Result, fail},
 };
+
+/// How long perf may take to end before that counts as not ending.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 /// A file that did not exist before. perf would rename one that did, over the one with `.old`.
 pub struct NewFile {
@@ -68,17 +71,26 @@ fn is_empty(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|file| file.len() == 0)
 }
 
-/// A stream that is also written to a file.
-struct Copied<R>(R, Option<NewFile>);
+/// perf's pipe, which is also written to a file.
+struct Stream(Option<ChildStdout>, Option<NewFile>);
 
-impl<R: Read> Read for Copied<R> {
+impl Read for Stream {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.0.read(buffer)?;
+        let length = self.0.as_mut().map_or(Ok(0), |pipe| pipe.read(buffer))?;
         if let Some(NewFile { path, file }) = &mut self.1 {
             file.write_all(&buffer[..length])
                 .map_err(|error| io::Error::other(Error::file("write", path, error)))?;
         }
         Ok(length)
+    }
+}
+
+/// A broken pipe would kill perf before it has stopped its command.
+impl Drop for Stream {
+    fn drop(&mut self) {
+        if let Some(mut pipe) = self.0.take() {
+            std::thread::spawn(move || io::copy(&mut pipe, &mut io::sink()));
+        }
     }
 }
 
@@ -126,7 +138,6 @@ pub struct Perf {
     path: Option<PathBuf>,
     control: Option<PipeWriter>,
     has_been_stopped: bool,
-    has_finished: bool,
 }
 
 impl Perf {
@@ -183,6 +194,7 @@ impl Perf {
                 _ => Error::new(format!("cannot run perf: {error}")),
             }
         })?;
+        signals::set_dependent(Some(child.id()));
         let control = control.map(|(_, writer)| writer);
         // SAFETY: the request takes only numbers. With it, a perf that does not listen cannot hold us up.
         control.iter().for_each(|pipe| {
@@ -193,8 +205,18 @@ impl Perf {
             path,
             control,
             has_been_stopped: false,
-            has_finished: false,
         })
+    }
+
+    fn ends_within(&mut self, time: Duration) -> Result<bool> {
+        let deadline = Instant::now() + time;
+        while self.child.try_wait()?.is_none() {
+            if Instant::now() > deadline {
+                return Ok(false);
+            }
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        Ok(true)
     }
 
     /// Records until the command ends, or until the user presses Ctrl-C.
@@ -206,16 +228,17 @@ impl Perf {
     ) -> Result<PathBuf> {
         let did_cancel = signals::cancel_on_interrupt(true);
         let mut perf = Self::start(recipe, workload, Some(&path), Some(path.clone()))?;
-        while progress.check().is_ok() && perf.child.try_wait()?.is_none() {
-            std::thread::sleep(Duration::from_millis(10));
-        }
+        while progress.check().is_ok() && !perf.ends_within(Duration::from_millis(20))? {}
         signals::cancel_on_interrupt(did_cancel);
         if progress.check().is_err() {
             perf.stop();
         }
-        perf.child.wait()?;
+        let failure = perf.finish()?;
         progress.restart();
-        perf.finish(!is_empty(&path) && path.exists())?;
+        if is_empty(&path) || !path.exists() {
+            perf.explain_nothing()?;
+        }
+        failure.iter().for_each(|failure| console::warn(failure));
         Ok(path)
     }
 
@@ -231,14 +254,9 @@ impl Perf {
         path.iter().for_each(|path| {
             console::note(&format!("the recording is kept as {}", path.display()))
         });
-        let stream = perf
-            .child
-            .stdout
-            .take()
-            .ok_or_else(|| Error::new("perf has no pipe"))?;
         let follower = Follower::of_stream(
             path.as_deref().unwrap_or(Path::new("perf")),
-            Copied(stream, copy),
+            Stream(perf.child.stdout.take(), copy),
             environment,
         )?;
         Ok((perf, follower))
@@ -260,25 +278,31 @@ impl Recorder for Perf {
         }
     }
 
-    fn finish(&mut self, has_recorded: bool) -> Result<()> {
-        if !has_recorded {
-            // Its pipe may have broken while the command goes on.
-            self.stop();
+    fn finish(&mut self) -> Result<Option<String>> {
+        if !self.ends_within(PATIENCE)? && self.has_been_stopped {
+            console::note("waiting for the command to end; Ctrl-C again leaves without a result");
         }
         let status = self.child.wait()?;
-        if !has_recorded && !status.success() {
+        Ok((!status.success() && !self.has_been_stopped)
+            .then(|| format!("the command or perf failed ({status})")))
+    }
+
+    fn explain_nothing(&mut self) -> Result<()> {
+        if self.ends_within(PATIENCE)?
+            && let Some(code @ 1..) = self.child.wait()?.code()
+        {
             self.path
                 .iter()
                 .filter(|path| is_empty(path))
                 .for_each(|path| _ = fs::remove_file(path));
-            fail!("perf recorded nothing ({status}); {}", remedy());
-        }
-        if !std::mem::replace(&mut self.has_finished, true)
-            && !status.success()
-            && !self.has_been_stopped
-        {
-            console::warn(&format!("the command or perf failed ({status})"));
+            fail!("perf recorded nothing (exit status {code}); {}", remedy());
         }
         Ok(())
+    }
+}
+
+impl Drop for Perf {
+    fn drop(&mut self) {
+        signals::end_dependent();
     }
 }

@@ -35,8 +35,13 @@ pub trait Recorder {
 
     fn stop(&mut self) {}
 
-    /// Called once the recording has ended, or once it has been asked to stop.
-    fn finish(&mut self, _has_recorded: bool) -> Result<()> {
+    /// Waits for it to end, and tells of a failure.
+    fn finish(&mut self) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// Called when nothing readable has come. Fails if it knows why.
+    fn explain_nothing(&mut self) -> Result<()> {
         Ok(())
     }
 }
@@ -205,6 +210,8 @@ where
             Err(error) if frame.is_some() && error.kind() == ErrorKind::OutputClosed => {}
             Err(error)
                 if lacks_formats && matches!(error.kind(), ErrorKind::Sql | ErrorKind::Usage) => {}
+            // What the recording lacks for a picture may yet come.
+            Err(error) if error.kind() == ErrorKind::Recording => {}
             other => other?,
         }
         let Some(frame) = frame else {
@@ -256,7 +263,7 @@ where
             Err(error) if error.kind() == ErrorKind::Cancelled => {
                 self.runner.progress().restart();
                 recorder.stop();
-                recorder.finish(true)?;
+                recorder.finish()?;
                 if !self.runner.is_interactive {
                     self.follower.wait(LAST_RECORDS);
                 }
@@ -264,20 +271,24 @@ where
             other => other?,
         }
         let recording = self.follower.recording();
-        recorder.finish(
-            recording
-                .as_ref()
-                .is_ok_and(|it| it.as_ref().is_some_and(|it| it.record_span.is_some())),
-        )?;
+        if recording
+            .as_ref()
+            .is_err_and(|error| error.kind == ErrorKind::Recording)
+        {
+            recorder.explain_nothing()?;
+        }
         let Some(recording) = recording? else {
             fail!("{}: no record has come yet", self.follower.name().display());
         };
-        if self.has_drawn {
+        let failure = recorder.finish()?;
+        // The last words of a command that failed stay on the screen.
+        if self.has_drawn && failure.is_none() {
             Frame::erase()?;
         }
         self.runner.is_growing = false;
         let (outcome, messages) = console::holding(|| self.run_on(recording));
         self.tell_once(messages);
+        failure.iter().for_each(|failure| console::warn(failure));
         outcome
     }
 }

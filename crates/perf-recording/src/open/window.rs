@@ -18,12 +18,19 @@ impl Survey {
         if self.sample_span.is_none() && has_samples() {
             fail!("its samples have no time, which a window needs; record with -T");
         }
+        let last_record = self
+            .chunks
+            .iter()
+            .filter_map(Chunk::span)
+            .reduce(widest)
+            .map(|span| span.1);
         let Some((first, last)) = self.sample_span else {
             // The first chunks may be gone, so nothing tells when a recording without samples began.
-            let span = self.chunks.iter().filter_map(Chunk::span).reduce(widest);
-            return Ok(span.and_then(|(_, last)| Some(last.checked_sub(window)? + 1)));
+            return Ok(last_record.and_then(|last| Some(last.checked_sub(window)? + 1)));
         };
-        Ok(last
+        // While samples pause, other records must not pile up.
+        let end = last.max(last_record.unwrap_or(0).saturating_sub(window));
+        Ok(end
             .checked_sub(window)
             .filter(|&before| before >= first)
             .map(|before| before + 1))

@@ -34,7 +34,8 @@ impl Recording {
         }
         self.sample_span = self
             .sample_span
-            .map(|(_, last)| (first_sample.min(last), last));
+            .map(|(_, last)| (first_sample, last))
+            .filter(|(first, last)| first <= last);
         self.record_span = self
             .record_span
             .map(|(first, last)| (first.max(start), last));
