@@ -405,6 +405,8 @@ fn a_materialized_with_runs_once() {
             "with r as materialized (select 1 / (time - 1020) as x from samples) from r",
         ])
         .fails(1, "zero");
+    let alike = "with a as materialized (select random() x), b as materialized (select random() x) select a.x = b.x from a, b";
+    place.gives(alike, &["false"]);
     let large = "with r as materialized (from range(9000000)) select max(value) from (from r union all from r)";
     assert_eq!(
         place.rows_of(&["--memory-limit", "32M"], large),

@@ -8,7 +8,7 @@ use datafusion::{
     arrow::{array::RecordBatch, datatypes::SchemaRef},
     catalog::{Session, TableProvider},
     common::{
-        Statistics,
+        Statistics, TableReference,
         runtime::SpawnedTask,
         stats::Precision,
         tree_node::{Transformed, TreeNode, TreeNodeRecursion},
@@ -54,14 +54,14 @@ pub async fn execute(
     written: LogicalPlan,
 ) -> Result<SendableRecordBatchStream> {
     let (mut plan, mut all) = (written.clone(), Vec::new());
-    while let Some(definition) = innermost_definition(&plan)? {
+    while let Some((alias, definition)) = innermost_definition(&plan)? {
         let Some(kept) = KeptRows::start(&state, &definition).await? else {
             break;
         };
         all.push(kept.batches.clone());
         let name = format!("{MATERIALIZED} {}", all.len());
         let scan = LogicalPlanBuilder::scan(name, provider_as_source(Arc::new(kept)), None)?;
-        let scan = scan.alias(MATERIALIZED)?.build()?;
+        let scan = scan.alias(alias)?.build()?;
         let replace = |node| {
             Ok(if node == definition {
                 Transformed::yes(scan.clone())
@@ -98,15 +98,15 @@ pub async fn execute(
 }
 
 /// A marked WITH that has not been replaced, holds no other such, and does not depend on an outer row.
-fn innermost_definition(plan: &LogicalPlan) -> Result<Option<LogicalPlan>> {
+fn innermost_definition(plan: &LogicalPlan) -> Result<Option<(TableReference, LogicalPlan)>> {
     let mut found = None;
     plan.apply_with_subqueries(|node| {
         if let LogicalPlan::SubqueryAlias(marked) = node
-            && marked.alias.table() == MATERIALIZED
+            && marked.alias.table().starts_with(MATERIALIZED)
             && !matches!(*marked.input, LogicalPlan::TableScan(_))
             && !node.exists(|step| Ok(step.contains_outer_reference()))?
         {
-            found = Some(node.clone());
+            found = Some((marked.alias.clone(), node.clone()));
         }
         Ok(TreeNodeRecursion::Continue)
     })?;

@@ -7,7 +7,7 @@
 //! | `SUMMARIZE t` | `SELECT * FROM "summary of"((FROM t))` |
 //! | `PIVOT t ON a USING f GROUP BY g` | `SELECT f FROM t GROUP BY g CLUSTER BY "pivot on", a` |
 //! | `t PIVOT (f FOR a IN (…) GROUP BY g)` | `t PIVOT (f FOR a IN (…) DEFAULT ON NULL ([g]))` |
-//! | `AS MATERIALIZED (q)` | `AS (SELECT * FROM (q) AS "materialized rows")` |
+//! | `AS MATERIALIZED (q)` | `AS (SELECT * FROM (q) AS "materialized rows N")` |
 //! | `CREATE FUNCTION`, `DROP MACRO` | `CREATE MACRO`, `DROP FUNCTION` |
 
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
@@ -78,7 +78,10 @@ fn respell_materialized(tokens: &mut Vec<TokenWithSpan>, at: usize) {
     );
     // A recursion must stay a union.
     if !is_denied && !(0..at).any(|before| is_any(tokens, before, &["recursive"])) {
-        tokens.splice(end..end, ours(&format!(r#"as "{MATERIALIZED}")"#), &word));
+        tokens.splice(
+            end..end,
+            ours(&format!(r#"as "{MATERIALIZED} {at}")"#), &word),
+        );
         tokens.splice(open..open, ours("(select * from", &word));
     }
     tokens.drain(at..open);
