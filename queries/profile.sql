@@ -11,9 +11,7 @@
 -- column: stack: The functions, leaf first; without a stack, the one that ran. If the event is one for each kind of core, those are the roots
 -- column: period: How many events the sample stands for
 -- column: recording: The recording
-select elapsed, pid, tid, comm,
-       case when $event_is_hybrid then array_append(coalesce(stack, [symbol]), event) else coalesce(stack, [symbol]) end as stack,
-       period, recording
-from samples
+select elapsed, pid, tid, comm, case when $event_is_hybrid then array_append(frames, event) else frames end as stack, period, recording
+from (select *, coalesce(stack, [coalesce(symbol, '[' || trim(dso, '[]') || ']')]) as frames from samples)
 where event = $event and elapsed is not null and $filters
 order by recording, elapsed;

@@ -108,7 +108,7 @@ def check_timeline(page, folder):
     page.mouse.move(track["x"] + 0.7 * track["width"], track["y"] + 10, steps=4)
     page.mouse.up()
     condition = check_figures_of_choice(page, THREADS)
-    start, end = map(int, re.findall(r"\d+", condition))
+    start, end = map(int, re.findall(r"elapsed \S+ (\d+)", condition))
     duration = int(rows("select duration from recordings")[0][0])
     assert abs(start / duration - 0.2) < 0.02 and abs(end / duration - 0.7) < 0.02
     page.get_by_role("button", name="worker 1").click()
@@ -128,7 +128,8 @@ def check_keyboard(page, folder):
     page.get_by_role("slider", name="From").press("PageUp")
     page.get_by_role("button", name="worker 2").press("Space")
     assert re.match(
-        "where elapsed >= [1-9].* and tid = 2", check_figures_of_choice(page, THREADS)
+        "where event = .* and elapsed >= [1-9].* and tid = 2",
+        check_figures_of_choice(page, THREADS),
     )
 
 

@@ -79,6 +79,7 @@ impl Writer for FirefoxWriter<'_> {
     fn finish(self: Box<Self>) -> Result<()> {
         let Samples {
             stacks,
+            clock,
             mut all,
             threads,
             sources,
@@ -91,6 +92,11 @@ impl Writer for FirefoxWriter<'_> {
         if start == UNTIMED {
             fail!("a sample has no time; record with -T, or add WHERE elapsed IS NOT NULL");
         }
+        let start = if clock == Some("elapsed") {
+            start.min(0)
+        } else {
+            start
+        };
         // The viewer's weights have 31 bits, and count samples where all have one period.
         let weights = || all.iter().map(|sample| sample.weights[0]);
         let unit =

@@ -76,8 +76,9 @@ impl Format {
             .map(|known| known.1);
         by_extension.filter(|&format| format != Self::Table).or(chosen).or(by_extension).ok_or_else(|| {
             let known = Self::EXTENSIONS.map(|known| known.0).join(" ");
+            let page = if name.ends_with(".html") { "; --report writes a page" } else { "" };
             Error::usage(format!(
-                "cannot tell the format of {}; end its name in one of {known}, or choose a format",
+                "cannot tell the format of {}; end its name in one of {known}, or choose a format{page}",
                 path.display()
             ))
         })

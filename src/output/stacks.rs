@@ -12,7 +12,7 @@ use perf_recording::symbols::names::folded::FRAME_SEMICOLON;
 
 use super::{Sink, Writer, cells::escape};
 use crate::{
-    error::{Result, fail},
+    error::{Error, ErrorKind, Result, fail},
     subject::Subject,
     units,
 };
@@ -75,9 +75,8 @@ impl Tree {
 
     pub fn require_stacks(&self) -> Result<()> {
         if !self.has_stacks && !self.has_states {
-            fail!(
-                "the result has no stacks to draw; select the column stack, of a recording made with perf record -g"
-            );
+            let advice = "the result has no stacks to draw; select the column stack, of a recording made with perf record -g";
+            return Err(Error::of_kind(ErrorKind::Recording, advice));
         }
         Ok(())
     }
@@ -175,6 +174,17 @@ impl StackReader {
         self.stack
     }
 
+    /// Whether it reads that column.
+    pub fn reads(&self, column: usize) -> bool {
+        [
+            Some(self.stack),
+            self.weights[0],
+            self.weights[1],
+            self.state,
+        ]
+        .contains(&Some(column))
+    }
+
     /// For each row, the node at which its stack ends, and its weights.
     pub fn read(&mut self, batch: &RecordBatch) -> Result<Vec<(usize, [i64; 2])>> {
         let [weights, before] = self.weights.map(|column| {
@@ -270,6 +280,14 @@ fn whole_numbers(array: &ArrayRef) -> Result<Vec<i64>> {
     let rounded: Option<Float64Array> = array
         .as_primitive_opt::<Float64Type>()
         .map(|floats| floats.unary(f64::round));
+    if let Some(floats) = array.as_primitive_opt::<Float64Type>() {
+        let sum = |part: fn(f64) -> f64| floats.iter().flatten().map(part).sum::<f64>();
+        if sum(|weight| (weight - weight.round()).abs()) > 0.001 * sum(f64::abs) {
+            fail!(
+                "the weights of stacks are whole numbers, and rounding would distort these; multiply them, or leave out a division"
+            );
+        }
+    }
     let numbers = cast(
         rounded
             .as_ref()

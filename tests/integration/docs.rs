@@ -26,6 +26,10 @@ fn every_sql_example_runs() {
         &[("unsigned long __probe_func", 8)],
         "\"\"",
     );
+    writer.sample(Sample {
+        chain: &[USER, demo::SORT],
+        ..sample(200_000_000, APP, demo::SORT)
+    });
     let place = Place::with(&writer);
     place.put("teams.csv", "comm,team\napp,storage\n");
     let pages = place

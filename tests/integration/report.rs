@@ -33,10 +33,10 @@ fn it_has_the_sections_that_the_recording_can_fill() {
     let place = Place::with(&plain(5));
     let usual = [
         "Recording",
-        "Events",
         "Health",
         "Timeline and stacks",
         "Hot functions",
+        "Events",
     ];
     assert_eq!(titles(&page(&place, &[]))[..5], usual);
     place.put("all.data", everything(1).file());
@@ -54,7 +54,9 @@ fn it_has_the_sections_that_the_recording_can_fill() {
         assert!(titles(&one).contains(&title), "{title}");
     }
     assert!(!titles(&one).contains(&"What changed") && !titles(&one).contains(&"Locks"));
-    assert!(titles(&two).contains(&"What changed") && titles(&two).contains(&"Changed stacks"));
+    // Only one of the two has stacks.
+    assert!(titles(&two).contains(&"What changed") && !titles(&two).contains(&"Changed stacks"));
+    assert!(titles(&page(&place, &["all.data", "all.data"])).contains(&"Changed stacks"));
     place.run(&["all.data", "--archive", "kept"]).ok();
     assert_eq!(titles(&page(&place, &["kept"])), titles(&one));
 }
@@ -97,10 +99,11 @@ fn a_users_results_become_flame_graphs_charts_and_tables() {
     );
     let sections = Vec::from_iter(between(&page, "<section", "</section>"));
     assert!(sections[0].contains("class=\"profile\"") && sections[0].contains("More words."));
-    assert_eq!(sections[1].matches("<polyline").count(), 3);
+    assert_eq!(sections[1].matches("class=\"line ").count(), 3);
     assert!(sections[2].contains("No rows"));
     assert!(
-        sections[3].contains("The first 500 of more than") && !sections[3].contains("<polyline")
+        sections[3].contains("The first 500 of more than")
+            && !sections[3].contains("class=\"line ")
     );
     assert!(sections[4].contains("period by elapsed"));
 }
@@ -220,4 +223,39 @@ fn the_firefox_profiler_gets_each_thread_with_its_samples() {
     place
         .run(&["-q", "folded", "-o", "x.json.gz"])
         .fails(1, "use -q profile");
+}
+
+#[test]
+fn the_page_tells_what_would_otherwise_mislead() {
+    let place = Place::with(&everything(1));
+    assert!(page(&place, &["-p", "comm=nobody"]).contains("Made with comm = nobody."));
+    assert!(
+        page(&place, &["-c", "select stack, period from samples"])
+            .contains("several events may have been added up")
+    );
+    assert!(page(&place, &["-c", "select stack, ip from samples"]).contains("not shown: ip."));
+    let with_gap = page(
+        &place,
+        &[
+            "-c",
+            "select value as t, nullif(value, 4) * 0.00001 as share from range(9)",
+        ],
+    );
+    assert_eq!(
+        between(&with_gap, "line-0\"><path d=\"", "\"")
+            .next()
+            .unwrap()
+            .matches('M')
+            .count(),
+        2
+    );
+    assert!(with_gap.contains(">0.00008</text>"));
+    place
+        .run(&[
+            "-c",
+            "select stack, period / 1e3 as share from samples",
+            "--report",
+            "x.html",
+        ])
+        .fails(1, "rounding would distort");
 }

@@ -10,8 +10,8 @@ const ONLY_WITH: &str = "only with:";
 
 pub struct Outline {
     pub heading: Heading,
-    /// A table without whose rows the statement need not run.
-    table: Option<String>,
+    /// What the statement need not run without.
+    needs: Vec<String>,
 }
 
 impl Outline {
@@ -32,7 +32,7 @@ impl Outline {
                 };
                 return Self {
                     heading,
-                    table: None,
+                    needs: Vec::new(),
                 };
             }
             Task::Statement(statement) => &statement.text,
@@ -52,9 +52,10 @@ impl Outline {
             comment.partition(|line| line.to_lowercase().starts_with(ONLY_WITH));
         let rest = String::from_iter(prose.iter().skip(1).map(|line| format!("-- {line}\n")));
         Self {
-            table: conditions
-                .first()
-                .and_then(|line| Some(line.split_once(':')?.1.trim().to_lowercase())),
+            needs: conditions
+                .iter()
+                .filter_map(|line| Some(line.split_once(':')?.1.trim().to_lowercase()))
+                .collect(),
             heading: Heading {
                 title: prose
                     .first()
@@ -72,14 +73,11 @@ impl Outline {
     }
 
     pub fn cannot_be_filled(&self, catalog: &OpenTables) -> bool {
-        match self.table.as_deref() {
-            Some("two recordings") => catalog.members.len() < 2,
-            Some(name) => match catalog.table(name) {
-                Some(table) => catalog.known_rows(table) == Some(0),
-                // A tracepoint that was not recorded has no table.
-                None => name.contains('.'),
-            },
-            None => false,
-        }
+        self.needs.iter().any(|name| match catalog.table(name) {
+            Some(table) => catalog.known_rows(table) == Some(0),
+            None if name == "two recordings" => catalog.members.len() < 2,
+            // A tracepoint that was not recorded has no table.
+            None => name.contains('.'),
+        })
     }
 }

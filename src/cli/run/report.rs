@@ -34,6 +34,19 @@ pub fn write(
             std::time::Duration::from_nanos(window)
         ));
     }
+    let arguments = Vec::from_iter(
+        runner
+            .engine
+            .arguments
+            .iter()
+            .map(|(name, value)| format!("{name} = {value}")),
+    );
+    if !arguments.is_empty() {
+        warnings.push(format!(
+            "Made with {}. Sections that take no such parameter show the whole recording.",
+            arguments.join(", ")
+        ));
+    }
     let title = Subject::new(&[], &names).recording.unwrap_or_default();
     let written = page
         .write(&title, &warnings, &mut export.out)

@@ -10,22 +10,23 @@ order by recording_index;
 
 -- Health
 -- How far to trust the figures, worst first. Of unknown symbols and short stacks, shares under 1% are left out.
-select problem, subject, count, percent, advice, recording
+select problem, subject, count, percent, advice, event, recording
 from health
 where problem not in ('unknown symbols', 'short stacks') or percent >= 1
-order by count > 0 desc, percent desc, recording, problem, subject;
+order by count > 0 desc, percent desc, recording, problem, subject, event;
 
 -- What changed
 -- The 100 functions whose share changed most, from the first recording to the others.
 -- only with: two recordings
 select symbol, dso, before_percent, after_percent, delta, significant, period_change, before_samples, after_samples, event
 from diff
+where before_percent is not null and after_percent is not null
 order by abs(delta) desc, symbol
 limit 100;
 
 -- Changed stacks
 -- only with: two recordings
-select * from diff_folded;
+select * from diff_folded qualify max(before_period) over () > 0 and max(after_period) over () > 0;
 
 -- Contended cache lines
 -- The 100 worst.
@@ -50,12 +51,12 @@ order by recording, rank, line_offset, loads + stores desc, tid, symbol, source_
 -- Drag over the timeline or choose a thread to narrow the flame graph, and click a frame to zoom.
 -- only with: samples
 -- filters: all
-select recording, event, pid, tid, comm, elapsed, coalesce(stack, [coalesce(symbol, concat('[', dso, ']'))]) as stack, period
+select recording, event, pid, tid, comm, elapsed, coalesce(stack, [coalesce(symbol, '[' || trim(dso, '[]') || ']')]) as stack, period
 from samples
 where $filters;
 
 -- Hot functions
--- The 100 with the most samples of their own, for each event.
+-- The 100 with the largest share of their own, for each event.
 -- only with: samples
 select percent, samples, symbol, dso, period, event, recording
 from hotspots
@@ -95,7 +96,7 @@ select stack, period, state, recording from wall_clock;
 
 -- Waiting for a CPU
 -- only with: sched.sched_switch
-select * exclude (thread_id) from sched_latency;
+select * exclude (thread_id, max_delay_end) from sched_latency;
 
 -- Locks
 -- The locks that threads waited for, worst first.

@@ -193,12 +193,12 @@ impl Runner {
     }
 
     fn tell(&mut self) {
-        self.engine
-            .scope
-            .catalog
-            .take_warnings()
-            .iter()
-            .for_each(|warning| console::warn(warning));
+        for warning in self.engine.scope.catalog.take_warnings() {
+            console::warn(&warning);
+            self.page
+                .iter_mut()
+                .for_each(|page| page.remarks.push(warning.clone()));
+        }
         self.notes.drain(..).for_each(|note| console::note(&note));
     }
 

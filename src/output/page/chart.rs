@@ -114,11 +114,27 @@ fn lines(rows: &RecordBatch, time: usize, times: &[Option<f64>]) -> Result<Optio
     Ok((is_series && lines.values().any(|rows| rows.len() > 1)).then_some(lines))
 }
 
+/// The length of a bucket, if the times are those of buckets.
+fn common_step(times: &[Option<f64>]) -> Option<f64> {
+    let mut times = Vec::from_iter(times.iter().flatten().copied());
+    times.sort_by(f64::total_cmp);
+    times.dedup();
+    let gaps = || times.windows(2).map(|pair| pair[1] - pair[0]);
+    let step = gaps().min_by(f64::total_cmp)?;
+    let is_regular = gaps().all(|gap| (gap / step - (gap / step).round()).abs() < 1e-3);
+    // Any whole times are multiples of 1.
+    (is_regular && 2 * gaps().filter(|gap| *gap < 1.5 * step).count() >= times.len() - 1)
+        .then_some(step)
+}
+
 fn spelled(field: &Field, value: f64) -> String {
     match value {
         _ if units::is_duration(field) => readable_duration(value).trim_end().into(),
         _ if value.abs() >= 1000.0 => format!("{value:.0}"),
-        _ => format!("{}", (value * 1000.0).round() / 1000.0),
+        _ => format!("{value:.3e}")
+            .parse::<f64>()
+            .unwrap_or(value)
+            .to_string(),
     }
 }
 
@@ -191,21 +207,34 @@ fn chart(
             );
         }
     }
+    let step = common_step(times);
     for (index, (label, points)) in lines.iter().enumerate() {
-        // Of the points on one pixel, only the lowest and the highest show.
-        let extremes = points
-            .chunk_by(|a, b| x(a.1) as i64 == x(b.1) as i64)
-            .flat_map(|run| {
-                let by_value = |a: &&(usize, f64, f64), b: &&(usize, f64, f64)| a.2.total_cmp(&b.2);
-                run.iter()
-                    .min_by(by_value)
-                    .into_iter()
-                    .chain(run.iter().max_by(by_value).filter(|_| run.len() > 1))
-            });
-        let path = String::from_iter(
-            extremes.map(|point| format!("{:.1},{:.1} ", x(point.1), y(point.2))),
-        );
-        svg += &format!(r#"<g class="line line-{index}"><polyline points="{path}"/>"#);
+        // A line breaks where a bucket has no value.
+        let stretches = points.chunk_by(|a, b| {
+            step.is_none_or(|step| b.1 - a.1 < 1.5 * step || x(b.1) - x(a.1) < 1.0)
+        });
+        let path = String::from_iter(stretches.map(|stretch| {
+            // Of the points on one pixel, only the lowest and the highest show.
+            let extremes = stretch
+                .chunk_by(|a, b| x(a.1) as i64 == x(b.1) as i64)
+                .flat_map(|run| {
+                    let by_value =
+                        |a: &&(usize, f64, f64), b: &&(usize, f64, f64)| a.2.total_cmp(&b.2);
+                    run.iter()
+                        .min_by(by_value)
+                        .into_iter()
+                        .chain(run.iter().max_by(by_value).filter(|_| run.len() > 1))
+                });
+            format!(
+                "M{}h0",
+                String::from_iter(extremes.map(|point| format!(
+                    "{:.1},{:.1} ",
+                    x(point.1),
+                    y(point.2)
+                )))
+            )
+        }));
+        svg += &format!(r#"<g class="line line-{index}"><path d="{path}"/>"#);
         for &(row, time, value) in points.iter().filter(|_| points.len() <= MAX_DOTS) {
             let title = format!(
                 "{} {}: {}",

@@ -35,7 +35,7 @@ fn lane_of(threads: &[&Thread]) -> Lane {
     };
     let condition = match tids[..] {
         [tid] if threads.len() == 1 => Some(format!("tid = {tid}")),
-        [_, ..] if tids.len() == threads.len() && tids.len() <= 8 => Some(format!(
+        [_, ..] if tids.len() == threads.len() && tids.len() <= 1000 => Some(format!(
             "tid in ({})",
             Vec::from_iter(tids.iter().map(i64::to_string)).join(", ")
         )),

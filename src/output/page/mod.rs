@@ -107,6 +107,8 @@ impl Writer for &mut Section {
 #[derive(Default)]
 pub struct Page {
     sections: Vec<Section>,
+    /// What the queries have warned of, such as source that is not shown.
+    pub remarks: Vec<String>,
 }
 
 impl Page {
@@ -180,6 +182,9 @@ impl Page {
                 html(&super::cells::escape_lines(&sql.replace('\t', "    "))),
             )?;
         }
+        self.remarks
+            .iter()
+            .try_for_each(|remark| out.write_all(paragraph("remark", remark).as_bytes()))?;
         Ok(write!(
             out,
             "</main>\n<footer>Made by perf-sql {}. <code>perf-sql --show report</code> prints the usual sections, to change \

@@ -20,7 +20,7 @@ use crate::{
         samples::{Sample, Samples, UNTIMED, common_factor},
         stacks::STATES,
     },
-    units::is_clock,
+    units::{is_clock, is_duration},
 };
 
 const MAX_SOURCES: usize = 8;
@@ -30,6 +30,9 @@ const MAX_UNMERGED: usize = 1 << 22;
 
 pub struct Profile {
     samples: Samples,
+    /// The columns that a flame graph has no use for.
+    unshown: Vec<String>,
+    is_clock_in_nanoseconds: bool,
     merges_at: usize,
     /// The length of the buckets that times have been rounded to.
     width: i64,
@@ -40,6 +43,8 @@ pub struct Profile {
 #[serde(rename_all = "camelCase")]
 struct Data<'a> {
     title: String,
+    /// SQL that chooses its event and its recording.
+    conditions: Vec<String>,
     weight_name: &'a str,
     is_duration: bool,
     is_comparison: bool,
@@ -54,8 +59,10 @@ struct Data<'a> {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Timeline {
     clock: &'static str,
+    is_in_nanoseconds: bool,
     /// The first bucket starts at this many times their width.
     first: i64,
     width: i64,
@@ -109,8 +116,7 @@ impl Profile {
             DataType::List(item) => item.data_type().is_string() && name.contains("stack"),
             _ => {
                 kind.is_string()
-                    && (name.ends_with("stack")
-                        || (name.contains("fold(") && name.contains("stack")))
+                    && (name == "stack" || (name.contains("fold(") && name.contains("stack")))
             }
         };
         let column = schema
@@ -120,7 +126,20 @@ impl Profile {
         let samples = Samples::new(schema)
             .ok()
             .filter(|samples| samples.stacks.column() == column)?;
+        let is_label = |name: &str| {
+            ["recording", "event", "pid", "tid", "comm", "percent"].contains(&name)
+                || Some(name) == samples.clock
+        };
+        let fields = schema.fields().iter().enumerate();
+        let unshown = fields
+            .filter(|(place, field)| !samples.stacks.reads(*place) && !is_label(field.name()));
+        let clock = samples
+            .clock
+            .and_then(|clock| schema.field_with_name(clock).ok());
         Some(Self {
+            unshown: unshown.map(|(_, field)| field.name().clone()).collect(),
+            is_clock_in_nanoseconds: clock
+                .is_some_and(|clock| clock.name() == "time" || is_duration(clock)),
             samples,
             merges_at: MAX_UNMERGED,
             width: 1,
@@ -186,14 +205,17 @@ impl Profile {
              <noscript>The flame graph needs JavaScript.</noscript></div>\n",
             json.replace('<', "\\u003c")
         );
-        if hidden > 0 {
-            out += &paragraph(
-                "note",
-                &format!(
-                    "{hidden} more events or recordings are left out; choose one with -p event=NAME or WHERE."
-                ),
-            );
-        }
+        let tree = &self.samples.stacks.tree;
+        let may_mix = tree.weight_name == "period"
+            && !tree.has_states
+            && tree.subject.event.is_none()
+            && sources[0].event.is_none();
+        let notes = [
+            (hidden > 0).then(|| format!("Of the events and recordings, {hidden} are left out; choose one with -p event=NAME or WHERE.")),
+            (!self.unshown.is_empty()).then(|| format!("These columns are not shown: {}.", self.unshown.join(", "))),
+            may_mix.then(|| "Periods of several events may have been added up; select the column event to keep them apart.".into()),
+        ];
+        out.extend(notes.iter().flatten().map(|note| paragraph("note", note)));
         Ok(out)
     }
 
@@ -240,6 +262,7 @@ impl Profile {
         let whole = folder.fold(&untimed, if clock.is_some() { bytes / 2 } else { bytes });
         let timeline = clock.map(|clock| Timeline {
             clock,
+            is_in_nanoseconds: self.is_clock_in_nanoseconds,
             first,
             width,
             buckets: last - first + 1,
@@ -260,7 +283,18 @@ impl Profile {
             .chain(source.recording.as_ref().filter(|_| has_many));
         let is_clock_period = tree.weight_name == "period"
             && source.event.as_ref().is_some_and(|event| is_clock(event));
+        let columns = [
+            ("event", source.event.as_ref()),
+            ("recording", source.recording.as_ref().filter(|_| has_many)),
+        ];
+        let condition = |(column, value): (_, Option<&String>)| {
+            Some(format!(
+                "{column} = '{}'",
+                escape(value?).replace('\'', "''")
+            ))
+        };
         Data {
+            conditions: columns.into_iter().filter_map(condition).collect(),
             title: escape(&Vec::from_iter(names.map(String::as_str)).join(" in ")).into(),
             weight_name: &tree.weight_name,
             is_duration: tree.is_duration || is_clock_period,

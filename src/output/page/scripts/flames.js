@@ -31,6 +31,7 @@ class FlameGraph {
     /** Where the keyboard is. @type {Box | undefined} */
     this.current = undefined;
     this.rows = 0;
+    this.hasStripes = false;
     this.area = make("div", { class: "boxes" });
     const help = "Flame graph. The arrow keys move, Enter zooms, and Escape goes back.";
     this.element = make("div", { class: "flames", tabindex: "0", role: "application", "aria-label": help }, this.area);
@@ -98,7 +99,7 @@ class FlameGraph {
     this.boxes = new Map(boxes.map((box) => [box, this.drawBox(box, width)]));
     const rests = boxes.flatMap((box) => this.drawRest(box, width));
     this.area.replaceChildren(...this.boxes.values(), ...rests);
-    this.rows = boxes[boxes.length - 1].depth + 2;
+    [this.rows, this.hasStripes] = [boxes[boxes.length - 1].depth + 2, rests.length > 0];
     this.area.style.height = `${ROW_PIXELS * this.rows}px`;
     this.choose(boxes[this.path.length]);
     this.onDraw();

@@ -53,7 +53,7 @@ class ProfileView {
     const { cells } = this.stacks;
     const { rows, path } = this.graph;
     this.reset.disabled = path.length + this.choice.lanes.size === 0 && !this.choice.buckets && !this.search.value;
-    const notes = ["Stripes stand for frames that are too narrow to draw."];
+    const notes = this.graph.hasStripes ? ["Stripes stand for frames that are too narrow to draw."] : [];
     if (rows * ROW_PIXELS > 0.75 * window.innerHeight) notes.unshift(`The graph is ${rows - 1} frames deep; scroll it for the rest.`);
     if (this.data.isComparison) notes.unshift("Widths are after the change: red grew, and blue shrank.");
     if (cells.foldedShare > 0) {

@@ -3,9 +3,10 @@
 /**
  * @typedef {{runs: number[][], foldedShare: number}} Cells
  *   Each run is a bucket, a lane, and then for each stack its node, its weight, and in a comparison its weight before.
- * @typedef {{clock: string, first: number, width: number, buckets: number, cells: Cells}} TimelineData
+ * @typedef {{clock: string, isInNanoseconds: boolean, first: number, width: number, buckets: number, cells: Cells}} TimelineData
  * @typedef {object} ProfileData
  * @property {string} title
+ * @property {string[]} conditions SQL that chooses its event and its recording.
  * @property {string} weightName
  * @property {boolean} isDuration
  * @property {boolean} isComparison

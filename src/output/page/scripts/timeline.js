@@ -59,15 +59,20 @@ class Timeline {
     return BigInt(first + bucket) * BigInt(width);
   }
 
+  /** @param {number} time */
+  spelled(time) {
+    return this.data.timeline?.isInNanoseconds ? readableDuration(time) : time.toLocaleString("en");
+  }
+
   axis() {
     const ticks = [0, 1, 2, 3, 4].map((step) => {
       const time = Number(this.timeOf(0)) + (step / 4) * Number(this.timeOf(this.count) - this.timeOf(0));
-      return make("span", {}, readableDuration(time));
+      return make("span", {}, this.spelled(time));
     });
     for (const slider of this.sliders) {
       slider.oninput = () => this.chooseBuckets(this.sliders[0].valueAsNumber, this.sliders[1].valueAsNumber);
     }
-    const sliders = make("div", { class: "sliders" }, ...this.sliders);
+    const sliders = make("div", { class: "sliders" }, "from", this.sliders[0], "until", this.sliders[1]);
     return make("div", { class: "lane axis" }, sliders, make("div", { class: "ticks" }, ...ticks));
   }
 
@@ -115,7 +120,7 @@ class Timeline {
     this.buttons.forEach((button, place) => button.setAttribute("aria-pressed", `${place === 0 ? lanes.size === 0 : lanes.has(place - 1)}`));
     [first, last].forEach((bucket, side) => {
       this.sliders[side].value = `${bucket}`;
-      if (this.data.timeline) this.sliders[side].setAttribute("aria-valuetext", readableDuration(Number(this.timeOf(bucket + side))));
+      if (this.data.timeline) this.sliders[side].setAttribute("aria-valuetext", this.spelled(Number(this.timeOf(bucket + side))));
     });
   }
 
@@ -126,6 +131,6 @@ class Timeline {
     const threads = [...lanes].map((lane) => this.data.lanes[lane].condition);
     const parts = buckets ? [`${clock} >= ${this.timeOf(buckets[0])} and ${clock} < ${this.timeOf(buckets[1] + 1)}`] : [];
     if (threads.length > 0) parts.push(threads.length > 1 ? `(${threads.join(" or ")})` : `${threads[0]}`);
-    return parts.length === 0 || threads.includes(null) ? "" : `where ${parts.join(" and ")}`;
+    return parts.length === 0 || threads.includes(null) ? "" : `where ${[...this.data.conditions, ...parts].join(" and ")}`;
   }
 }
