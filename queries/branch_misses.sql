@@ -1,6 +1,6 @@
 -- The branches that the CPU mispredicts most.
 --
--- record: perf record -b
+-- record: perf record -b, or perf record -e arm_spe/branch_filter=1/
 -- param: symbol text: only branches in this function
 -- filters: all
 -- column: event: The event

@@ -1,9 +1,9 @@
 -- How far to trust a recording, and what to record differently.
 --
 -- record: perf record
--- column: problem: `lost`, `throttled`, `damage`, `trace gaps`, `map timeouts`, `unknown symbols` or `short stacks`
+-- column: problem: `lost`, `throttled`, `damage`, `trace gaps`, `corrupt trace`, `unknown core`, `undecoded trace`, `map timeouts`, `unknown symbols` or `short stacks`
 -- column: subject: The file or event that it concerns; NULL for the whole recording
--- column: count: Records lost, throttlings, bytes skipped, gaps, processes, or samples
+-- column: count: Records lost, throttlings, bytes skipped, gaps, processes, samples, or bytes of a trace
 -- column: percent: The same as a share of the event's samples, of all samples, or of all bytes
 -- column: advice: The cause and what to do; NULL if there is no such problem
 -- column: event: The event that the share is of
@@ -42,6 +42,19 @@ findings as (
                    else 'AUX samples collided; record with a larger -c' end
   from incidents where starts_with(type, 'AUX')
   union all
+  select recording, 4, problem, subject, event, sum(count),
+         case problem when 'corrupt trace' then 'records of the trace are corrupt or cut, and are left out'
+                      when 'unknown core' then 'its data sources are not known, so levels come from event bits, which may not show contention'
+                      else 'make samples of it with perf inject --itrace' end
+  from (select *, case problem when 'corrupt trace' then event when 'unknown core' then concat('MIDR ', coalesce(hex(midr), 'unknown'))
+                               else kind end as subject,
+               case when problem = 'corrupt trace' then dropped
+                    when problem = 'unknown core' and source_codes is null then records
+                    when problem = 'undecoded trace' and records is null then size end as count
+        from traces, unnest(['corrupt trace', 'unknown core', 'undecoded trace']) as problems(problem))
+  where count > 0
+  group by recording, problem, subject, event
+  union all
   select recording, 5, 'map timeouts', null, null, sum(count),
          'perf gave up listing the mappings of a process; record with a larger --proc-map-timeout'
   from incidents where type = 'MAP_TIMEOUT'
@@ -62,10 +75,11 @@ findings as (
 select problem, subject, count,
        percent(count, case when problem = 'damage' then size
                            when problem = 'lost' then coalesce(own.samples + count, whole.samples + lost)
-                           when problem not in ('trace gaps', 'map timeouts') then coalesce(own.samples, whole.samples)
+                           when problem = 'corrupt trace' then own.samples + count
+                           when problem not in ('trace gaps', 'undecoded trace', 'map timeouts') then coalesce(own.samples, whole.samples)
                       end) as percent,
        advice, findings.event, findings.recording
 from findings
 join recordings as whole on whole.recording = findings.recording
 left join events as own on own.recording = findings.recording and own.event = findings.event
-order by findings.recording, place, count desc, subject, findings.event, advice;
+order by findings.recording, place, count desc, problem, subject, findings.event, advice;

@@ -12,9 +12,22 @@ use crate::{
         states::list_states,
         syscalls::{list_syscalls, syscall_arguments, syscall_name},
     },
-    format::{data_source::DataSource, record::Kinds, sample::Field, tracing::TracingData},
+    format::{
+        data_source::DataSource,
+        record::Kinds,
+        sample::Field,
+        spe::{
+            cores::Core,
+            packets::{SpeRecord, after_padding},
+        },
+        tracing::TracingData,
+    },
     live::follower::Follower,
-    open::context::OpenContext,
+    open::{
+        chunk::TracePart,
+        context::OpenContext,
+        spe_stream::{Seam, Splitter},
+    },
     progress::Progress,
     recording::{
         Recording,
@@ -73,7 +86,10 @@ pub fn recording(bytes: &[u8]) {
 fn read_all(recording: &Recording) {
     let progress = &Progress::default();
     let mut resolver = Resolver::new(recording, "", 0);
-    let selection = Selection::of(Kinds::ALL);
+    let selection = Selection {
+        by_member: true,
+        ..Selection::of(Kinds::ALL)
+    };
     for row in in_time_order(recording, progress, &selection, Untimed::ByRole)
         .flat_map(|batch| batch.sorted())
     {
@@ -93,7 +109,8 @@ fn read_all(recording: &Recording) {
         if let Some(sample) = recording.sample(&row) {
             (0..sample.branch_count())
                 .filter_map(|depth| sample.branch(depth))
-                .for_each(|branch| _ = resolver.location_of(&row, branch.to));
+                .filter_map(|branch| branch.to)
+                .for_each(|to| _ = resolver.location_of(&row, to));
             _ = (
                 sample
                     .word(Field::DataSource)
@@ -154,6 +171,40 @@ pub fn binary(bytes: &[u8]) {
             _ = access.map(|access| binary.fields(&access.data_type));
         }
     }
+}
+
+/// Splits a stream of Arm SPE that comes in buffers of `size`, and gives the bytes of its records, sorted.
+pub fn spe_records(stream: &[u8], size: usize) -> Vec<Vec<u8>> {
+    let part = TracePart {
+        stream: 0,
+        is_run: true,
+        context: None,
+    };
+    let mut splitter = Splitter::new(0, part, None, 700);
+    for start in (0..stream.len()).step_by(size) {
+        splitter.add(
+            0,
+            stream,
+            start..stream.len().min(start + size),
+            Seam::Continues,
+        );
+    }
+    let mut records = Vec::new();
+    for mut rest in splitter
+        .chunks
+        .iter()
+        .map(|chunk| &stream[chunk.range.clone()])
+        .chain([&splitter.joined[..]])
+    {
+        while !rest.is_empty() {
+            rest = &rest[after_padding(rest, 0)..];
+            let record = SpeRecord::parse(rest).expect("a chunk has only sound records");
+            _ = record.data_source(Core::default());
+            records.extend(rest.split_off(..record.size).map(Vec::from));
+        }
+    }
+    records.sort();
+    records
 }
 
 pub fn tracing_data(bytes: &[u8]) {

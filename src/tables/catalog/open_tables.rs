@@ -160,6 +160,21 @@ impl OpenTables {
                 }
                 damage => faults.extend(damage.map(|damage| format!("{name}: {damage}"))),
             }
+            if let Source::Raw(recording) = &member.source {
+                faults.extend(
+                    recording
+                        .traces
+                        .advice(name)
+                        .map(|advice| format!("{name}: {advice}")),
+                );
+                let decoded = recording
+                    .traces
+                    .streams
+                    .iter()
+                    .filter_map(|stream| stream.decoded.as_ref());
+                let dropped: u64 = decoded.map(|decoded| decoded.dropped).sum();
+                faults.extend((dropped > 0).then(|| format!("{name}: {dropped} of its trace's records are corrupt or cut, and are left out")));
+            }
             let (kept, lost) = member.kept_and_lost();
             if lost > 0 {
                 let share = 100.0 * lost as f64 / (kept as f64 + lost as f64);

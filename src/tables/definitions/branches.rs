@@ -21,7 +21,7 @@ fn origin(r: &mut Resolver, row: &Row) -> Option<LocationId> {
 }
 
 fn target(r: &mut Resolver, row: &Row) -> Option<LocationId> {
-    Some(r.location_of(row, branch(r, row)?.to))
+    Some(r.location_of(row, branch(r, row)?.to?))
 }
 
 fn counter_word(r: &Resolver, row: &Row) -> Option<u64> {
@@ -47,13 +47,13 @@ fn run_size(r: &mut Resolver, row: &Row) -> Option<u64> {
     let sample = r.recording.sample(row)?;
     let has_earlier =
         sample.layout.attr.has_every_branch() && row.branch() + 1 < sample.branch_count();
-    let earlier = sample.branch(row.branch() + 1).filter(|_| has_earlier)?;
+    let entry = sample
+        .branch(row.branch() + 1)
+        .filter(|_| has_earlier)?
+        .to?;
     let own = branch(r, row).filter(|own| !own.is_abort())?;
-    let size = own
-        .from
-        .checked_sub(earlier.to)
-        .filter(|_| earlier.to != 0)?;
-    let [start, end] = [earlier.to, own.from].map(|address| r.location_of(row, address));
+    let size = own.from.checked_sub(entry).filter(|_| entry != 0)?;
+    let [start, end] = [entry, own.from].map(|address| r.location_of(row, address));
     let function = r.function_id(end);
     (r.function_id(start) == function && (function.is_some() || size < LONGEST)).then_some(size)
 }
@@ -133,7 +133,7 @@ pub fn table() -> Table {
         C::unsigned("from_ip", "The branch instruction", |r, row| {
             Some(branch(r, row)?.from)
         }),
-        C::unsigned("to_ip", "Its target", |r, row| Some(branch(r, row)?.to)),
+        C::unsigned("to_ip", "Its target", |r, row| branch(r, row)?.to),
         C::text("from_symbol", "The function of the branch", |r, row| {
             origin(r, row).and_then(|at| r.symbol(at))
         }),
@@ -172,7 +172,7 @@ pub fn table() -> Table {
     columns.extend(block_columns().map(C::per_item));
     Table::scanned(
         "branches",
-        "An entry of a sample's branch stack",
+        "An entry of a sample's branch stack, or a branch that Arm SPE sampled",
         rows,
         columns,
     )

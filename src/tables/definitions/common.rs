@@ -55,7 +55,7 @@ pub fn period() -> C {
 
 pub fn pid() -> C {
     C::int("pid", "The process", |r, row| {
-        Some(r.recording.task(row)?.0)
+        Some(r.recording.task(row)?.0).filter(|&pid| pid != -1 || !r.recording.is_traced(row))
     })
 }
 

@@ -1,6 +1,6 @@
 use perf_recording::{
     format::{data_source::DataSource, sample::Field},
-    recording::row::Row,
+    recording::row::{Row, Selection},
     resolve::resolver::Resolver,
 };
 
@@ -11,6 +11,9 @@ use crate::tables::{
 };
 
 type C = Column<Row>;
+
+const UNKNOWN_CORE: &str = "the data sources of its cores are not known, so levels come from event bits, which may not show \
+    contention; the table traces has their MIDR, and spe.data_source their codes";
 
 #[inline]
 fn source(r: &Resolver, row: &Row) -> Option<DataSource> {
@@ -23,8 +26,20 @@ fn line_size(r: &Resolver) -> u64 {
 }
 
 pub fn table() -> Table {
-    let rows = RowSource::samples(|recording, event| {
-        recording.metadata.layouts.all()[event].has(Field::DataSource)
+    let rows = RowSource::selected(|recording| {
+        if recording.traces.has_unknown_core() {
+            recording.warn(UNKNOWN_CORE.into());
+        }
+        let layouts = recording.metadata.layouts.all().iter();
+        Selection {
+            events: Some(
+                layouts
+                    .map(|layout| layout.has(Field::DataSource))
+                    .collect(),
+            ),
+            only_accesses: true,
+            ..Selection::samples()
+        }
     });
     let flag = |name, doc, test: fn(DataSource) -> bool| {
         C::flag(name, doc, move |r, row| source(r, row).map(test)).by(Key::DataSource)
@@ -72,6 +87,11 @@ pub fn table() -> Table {
         C::flag("near_contention", "Whether any load was contended in the same 256 aligned bytes: a quick first filter for contended lines", |r, row| r.is_near_contention(row)),
     ]);
     columns.extend(samples::closing_columns());
-    Table::scanned("mem_samples", "A sample with a data source", rows, columns)
-        .recorded_by("perf mem record, or perf c2c record")
+    Table::scanned(
+        "mem_samples",
+        "A sample with a data source; of Arm SPE, a load or a store",
+        rows,
+        columns,
+    )
+    .recorded_by("perf mem record, or perf c2c record")
 }

@@ -27,12 +27,14 @@ mod sched_slices;
 mod sched_stats;
 mod source_lines;
 mod spans;
+mod spe;
 mod switches;
 mod syscall_spans;
 mod thread_states;
 mod threads;
 mod trace_records;
 mod tracepoints;
+mod traces;
 mod type_members;
 mod vm_exits;
 
@@ -54,6 +56,8 @@ fn fixed() -> Vec<Table> {
         type_members::table(),
         ibs::op_table(),
         ibs::fetch_table(),
+        spe::table(),
+        traces::table(),
         threads::table(),
         comms::table(),
         namespaces::table(),

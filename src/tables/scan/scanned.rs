@@ -10,7 +10,7 @@
 
 use perf_recording::{
     format::record::{Kinds, kind_name},
-    open::walk::Chunk,
+    open::chunk::Chunk,
     recording::{
         Recording,
         order::{RowBatch, in_time_order},
@@ -158,6 +158,7 @@ impl TableReader for Scanned {
             recording
                 .chunks
                 .iter()
+                .filter(|chunk| selection.by_member || !chunk.is_of_trace())
                 .map(|chunk| u64::from(chunk.record_count))
                 .sum()
         };
@@ -172,6 +173,11 @@ impl TableReader for Scanned {
                 .sum()
         };
         match (&selection.events, self.rows.items) {
+            (Some(wanted), None)
+                if selection.only_accesses && recording.chunks.iter().any(Chunk::is_of_trace) =>
+            {
+                RowCount::About(samples(wanted))
+            }
             (Some(wanted), None) => RowCount::Exact(samples(wanted)),
             (Some(wanted), Some(_)) if samples(wanted) == 0 => RowCount::Exact(0),
             (Some(wanted), Some(_)) => RowCount::About(samples(wanted) * USUAL_ITEMS),

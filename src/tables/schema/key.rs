@@ -1,7 +1,7 @@
 //! What decides a column's value. Rows are compared by these small numbers, and named afterwards.
 
 use perf_recording::{
-    format::sample::Field,
+    format::{sample::Field, uapi::PERF_RECORD_SAMPLE},
     recording::row::{Part, Row},
     resolve::resolver::Resolver,
 };
@@ -68,10 +68,15 @@ impl Key {
             Self::Constant => each!(|_| None),
             Self::Event => each!(|row| row.event_index().map(|event| event as u64)),
             Self::Kind => {
-                each!(|row| recording
-                    .record(row)
-                    .map(|record| u64::from(record.kind) << 32
-                        | optional(row.event_index().map(|event| event as u32))))
+                each!(|row| {
+                    let kind = recording
+                        .record(row)
+                        .map_or(PERF_RECORD_SAMPLE, |record| record.kind);
+                    Some(
+                        u64::from(kind) << 32
+                            | optional(row.event_index().map(|event| event as u32)),
+                    )
+                })
             }
             Self::Mode => each!(|row| recording.mode(row).map(|mode| mode as u64)),
             Self::Names => {

@@ -68,6 +68,7 @@ impl<'a> Hidden<'a> {
         let mut spans = Vec::new();
         for row in recording
             .rows_of(Kinds::ALL)
+            .filter(|row| !recording.is_traced(row))
             .take_while(|row| row.position <= last.position)
         {
             let cpu = recording.cpu(&row);

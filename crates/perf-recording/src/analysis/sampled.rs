@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use super::listing::{Listing, SourceCache};
 use crate::{
     error::Result,
-    open::walk::Chunk,
+    open::chunk::Chunk,
     progress::Progress,
     recording::{Recording, row::Selection},
     resolve::{

@@ -43,6 +43,7 @@ pub enum Flag {
     ExcludeHost = 19,
     ExcludeUserCallchain = 22,
     UseClockId = 25,
+    ContextSwitch = 26,
     DeferCallchain = 38,
 }
 

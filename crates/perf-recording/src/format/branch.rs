@@ -5,7 +5,8 @@ use super::bytes::Endian;
 #[derive(Clone, Copy)]
 pub struct Branch {
     pub from: u64,
-    pub to: u64,
+    /// A trace may leave it out.
+    pub to: Option<u64>,
     flags: u64,
     endian: Endian,
 }
@@ -14,9 +15,18 @@ impl Branch {
     pub(crate) fn new(from: u64, to: u64, flags: u64, endian: Endian) -> Self {
         Self {
             from,
-            to,
+            to: Some(to),
             flags,
             endian,
+        }
+    }
+
+    pub(super) fn traced(from: u64, to: Option<u64>, flags: u64) -> Self {
+        Self {
+            from,
+            to,
+            flags,
+            endian: Endian::Little,
         }
     }
 
@@ -94,7 +104,7 @@ impl Branch {
             .copied()
     }
 
-    /// perf sets this in the branches that it makes from a hardware trace.
+    /// Only a hardware trace has such branches.
     pub fn is_not_taken(self) -> bool {
         self.bits(33, 1) == 1
     }

@@ -7,6 +7,7 @@ use super::{
     bytes::Reader,
     record::{FIRST_USER_KIND, HEADER_SIZE, Record},
     sample::{Field, Layout, Sample},
+    traced::Traced,
     usual::{Head, UsualLayout, UsualSample},
 };
 
@@ -23,6 +24,7 @@ const LOW_IDS: usize = 1024;
 
 #[derive(Default)]
 pub struct EventLayouts {
+    /// Those of the events, and after them those of the streams of a trace.
     layouts: Vec<Layout>,
     usual: Vec<Option<UsualLayout>>,
     /// Where a sample tells its event, if there are several.
@@ -82,7 +84,27 @@ impl EventLayouts {
 
     #[inline]
     pub fn all(&self) -> &[Layout] {
-        &self.layouts
+        &self.layouts[..self.usual.len()]
+    }
+
+    /// That of an event or of a stream.
+    #[inline(always)]
+    pub(crate) fn of(&self, owner: u16) -> &Layout {
+        &self.layouts[usize::from(owner)]
+    }
+
+    /// Adds the layout of a stream of `event`, once all events are known. `None` if there are too many.
+    pub(crate) fn add_stream(&mut self, event: usize, traced: Traced) -> Option<u16> {
+        let owner = u16::try_from(self.layouts.len())
+            .ok()
+            .filter(|&owner| owner < u16::MAX)?;
+        let attr = &self.layouts[event].attr;
+        let period = attr
+            .fixed_period()
+            .and_then(|period| traced.core.interval(period));
+        self.layouts.push(Layout::of_stream(attr, period, traced));
+        self.layouts[event].claim_traced_fields();
+        Some(owner)
     }
 
     #[inline(always)]
@@ -95,7 +117,7 @@ impl EventLayouts {
 
     #[cold]
     fn with_rare_id(&self, id: u64) -> Option<u32> {
-        let is_first = id == 0 || self.layouts.len() == 1;
+        let is_first = id == 0 || self.all().len() == 1;
         self.by_id
             .get(&id)
             .copied()
@@ -147,7 +169,7 @@ impl EventLayouts {
                 let event = reading.id.map_or(Some(member), |id| self.with_id(id));
                 let counter = Counter {
                     id: reading.id,
-                    event: event.filter(|&event| (event as usize) < self.layouts.len()),
+                    event: event.filter(|&event| (event as usize) < self.all().len()),
                     tid: task.map(|task| task.1),
                 };
                 (counter, reading.value)
@@ -190,7 +212,7 @@ impl EventLayouts {
         if bytes.iter().all(|&byte| byte == 0) {
             return None;
         }
-        let only_event = (self.layouts.len() == 1).then_some(0);
+        let only_event = (self.all().len() == 1).then_some(0);
         let mut trailer = Trailer {
             event: event.filter(|_| id != Some(0)).or(only_event),
             ..Trailer::default()

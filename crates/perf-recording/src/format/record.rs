@@ -218,6 +218,7 @@ pub enum Body<'a> {
         links: &'a [u8],
     },
     Aux {
+        offset: u64,
         size: u64,
         flags: u64,
     },
@@ -351,8 +352,12 @@ impl<'a> Record<'a> {
                 }
             }
             PERF_RECORD_AUX => {
-                let (_offset, size, flags) = (r.u64()?, r.u64()?, r.u64()?);
-                Body::Aux { size, flags }
+                let (offset, size, flags) = (r.u64()?, r.u64()?, r.u64()?);
+                Body::Aux {
+                    offset,
+                    size,
+                    flags,
+                }
             }
             _ => Body::Other,
         };

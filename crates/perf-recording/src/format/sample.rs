@@ -1,138 +1,16 @@
-//! SAMPLE records. A layout is worked out once per event, so most fields are one read at a known offset.
+//! SAMPLE records, and the samples of a hardware trace, which read alike.
 
+pub use super::layout::{Field, Layout};
 use super::{
-    attr::{Attr, Flag},
+    attr::Attr,
     branch::Branch,
     bytes::{Endian, Reader, prefetch},
-    record::{CpuMode, HEADER_SIZE},
+    layout::{ABSENT, MOVING},
+    record::CpuMode,
+    spe::packets::{Packet, SpeRecord},
+    traced::branch_of,
     uapi::*,
 };
-
-macro_rules! fields {
-    ($($field:ident = $bits:expr, $name:literal;)*) => {
-        /// The fields of a sample, in the order in which they are written.
-        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-        pub enum Field { $($field,)* End }
-
-        const FIELDS: &[(Field, u64, &str)] = &[$((Field::$field, $bits, $name),)*];
-    };
-}
-
-fields! {
-    Identifier = PERF_SAMPLE_IDENTIFIER, "identifier";
-    Ip = PERF_SAMPLE_IP, "ip";
-    Tid = PERF_SAMPLE_TID, "tid";
-    Time = PERF_SAMPLE_TIME, "time";
-    Addr = PERF_SAMPLE_ADDR, "addr";
-    Id = PERF_SAMPLE_ID, "id";
-    StreamId = PERF_SAMPLE_STREAM_ID, "stream_id";
-    Cpu = PERF_SAMPLE_CPU, "cpu";
-    Period = PERF_SAMPLE_PERIOD, "period";
-    Read = PERF_SAMPLE_READ, "read";
-    Callchain = PERF_SAMPLE_CALLCHAIN, "callchain";
-    Raw = PERF_SAMPLE_RAW, "raw";
-    Branches = PERF_SAMPLE_BRANCH_STACK, "branch_stack";
-    UserRegisters = PERF_SAMPLE_REGS_USER, "regs_user";
-    UserStack = PERF_SAMPLE_STACK_USER, "stack_user";
-    Weight = PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT, "weight";
-    DataSource = PERF_SAMPLE_DATA_SRC, "data_src";
-    Transaction = PERF_SAMPLE_TRANSACTION, "transaction";
-    InterruptRegisters = PERF_SAMPLE_REGS_INTR, "regs_intr";
-    PhysicalAddress = PERF_SAMPLE_PHYS_ADDR, "phys_addr";
-    Cgroup = PERF_SAMPLE_CGROUP, "cgroup";
-    DataPageSize = PERF_SAMPLE_DATA_PAGE_SIZE, "data_page_size";
-    CodePageSize = PERF_SAMPLE_CODE_PAGE_SIZE, "code_page_size";
-    Aux = PERF_SAMPLE_AUX, "aux";
-}
-
-const ABSENT: u32 = 0;
-/// The field follows one whose length differs from sample to sample.
-const MOVING: u32 = u32::MAX;
-
-#[derive(Debug, Clone)]
-pub struct Layout {
-    pub attr: Attr,
-    /// Whether any event of the recording logs counters with branches. The samples of its whole group then
-    /// hold them, and a killed recording does not say what the groups are.
-    pub(crate) may_have_branch_counters: bool,
-    offsets: [u32; Field::End as usize + 1],
-    /// The fields from the first of varying length on, and where that one starts.
-    tail: Vec<Field>,
-    tail_offset: usize,
-}
-
-impl Layout {
-    pub fn new(attr: Attr) -> Self {
-        use Field::*;
-        let (mut offsets, mut tail, mut tail_offset) =
-            ([ABSENT; End as usize + 1], Vec::new(), HEADER_SIZE);
-        let present = FIELDS
-            .iter()
-            .filter(|(_, bits, _)| attr.sample_type & bits != 0);
-        for field in present.map(|field| field.0).chain([End]) {
-            offsets[field as usize] = if tail.is_empty() {
-                tail_offset as u32
-            } else {
-                MOVING
-            };
-            let varies = matches!(
-                field,
-                Read | Callchain
-                    | Raw
-                    | Branches
-                    | UserRegisters
-                    | UserStack
-                    | InterruptRegisters
-                    | Aux
-            );
-            if varies || !tail.is_empty() {
-                tail.push(field);
-            } else {
-                tail_offset += 8;
-            }
-        }
-        Self {
-            attr,
-            may_have_branch_counters: false,
-            offsets,
-            tail,
-            tail_offset,
-        }
-    }
-
-    #[inline]
-    pub fn has(&self, field: Field) -> bool {
-        self.offsets[field as usize] != ABSENT
-    }
-
-    /// Whether records other than samples have times, so that all can be put in time order.
-    pub fn times_all_records(&self) -> bool {
-        self.attr.has(Flag::SampleIdAll) && self.has(Field::Time)
-    }
-
-    pub fn has_stack_dump(&self) -> bool {
-        self.has(Field::UserStack) && self.has(Field::UserRegisters)
-    }
-
-    #[inline]
-    pub fn has_weight_parts(&self) -> bool {
-        self.attr.sample_type & PERF_SAMPLE_WEIGHT_STRUCT != 0
-    }
-
-    /// Where a field lies in every sample of the event, if that is one place.
-    pub fn fixed_offset(&self, field: Field) -> Option<usize> {
-        Some(self.offsets[field as usize])
-            .filter(|&at| at != ABSENT && at != MOVING)
-            .map(|at| at as usize)
-    }
-
-    pub fn field_names(&self) -> impl Iterator<Item = &'static str> {
-        FIELDS
-            .iter()
-            .filter(|field| self.has(field.0))
-            .map(|field| field.2)
-    }
-}
 
 /// One counter of a READ record or of a sample's READ field.
 #[derive(Debug, Clone, Copy)]
@@ -220,6 +98,10 @@ impl<'a> Sample<'a> {
     }
 
     fn moving_offset(&self, wanted: Field) -> Option<usize> {
+        // An event that only claims the fields of a trace has no place for them.
+        if !self.layout.tail.contains(&wanted) {
+            return None;
+        }
         let mut at = self.layout.tail_offset;
         for &field in self
             .layout
@@ -306,7 +188,48 @@ impl<'a> Sample<'a> {
 
     #[inline(always)]
     pub fn word(&self, field: Field) -> Option<u64> {
-        self.endian().u64(self.bytes, self.offset(field)?)
+        match self.layout.offsets[field as usize] {
+            ABSENT => None,
+            MOVING => self.moving_word(field),
+            at => self.endian().u64(self.bytes, at as usize),
+        }
+    }
+
+    #[inline(never)]
+    fn moving_word(&self, field: Field) -> Option<u64> {
+        let Some(traced) = self.layout.traced else {
+            return self.endian().u64(self.bytes, self.moving_offset(field)?);
+        };
+        let record = self.spe()?;
+        match field {
+            Field::Ip => record.code_address(Packet::Pc),
+            Field::Addr => record.data_address(),
+            Field::Branches => Some(branch_of(&record).is_some().into()),
+            Field::Weight => record.get(Packet::TotalLatency),
+            Field::DataSource => record.data_source(traced.core),
+            Field::PhysicalAddress => record.physical_address(),
+            _ => None,
+        }
+    }
+
+    pub fn mode(&self) -> Option<CpuMode> {
+        match self.is_traced() {
+            true => self.spe()?.mode(),
+            false => CpuMode::from_misc(self.misc()),
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_traced(&self) -> bool {
+        self.layout.traced.is_some()
+    }
+
+    /// Its packets, if it is a record of Arm SPE.
+    #[inline]
+    pub fn spe(&self) -> Option<SpeRecord> {
+        self.layout
+            .traced
+            .and_then(|_| SpeRecord::parse(self.bytes).ok())
     }
 
     #[inline(always)]
@@ -318,13 +241,8 @@ impl<'a> Sample<'a> {
     }
 
     #[inline]
-    pub fn misc(&self) -> u16 {
+    fn misc(&self) -> u16 {
         self.endian().u16(self.bytes, 4).unwrap_or(0)
-    }
-
-    #[inline]
-    pub fn mode(&self) -> Option<CpuMode> {
-        CpuMode::from_misc(self.misc())
     }
 
     /// Pid and tid.
@@ -336,6 +254,9 @@ impl<'a> Sample<'a> {
 
     #[inline(always)]
     pub fn cpu(&self) -> Option<u32> {
+        if let Some(traced) = &self.layout.traced {
+            return traced.cpu;
+        }
         self.reader(Field::Cpu)?
             .u32()
             .filter(|&cpu| cpu != u32::MAX)
@@ -349,7 +270,7 @@ impl<'a> Sample<'a> {
 
     #[inline]
     pub fn has_exact_ip(&self) -> bool {
-        self.misc() >> 14 & 1 == 1
+        self.is_traced() || self.misc() >> 14 & 1 == 1
     }
 
     /// A CPU leaves the weight at 0 for an operation that it does not time.
@@ -407,6 +328,9 @@ impl<'a> Sample<'a> {
 
     /// The branch at `depth`, where 0 is the latest.
     pub fn branch(&self, depth: usize) -> Option<Branch> {
+        if self.is_traced() {
+            return branch_of(&self.spe()?).filter(|_| depth == 0);
+        }
         let mut reader = self.reader(Field::Branches)?;
         reader.word_bytes(1 + u64::from(self.layout.attr.has_branch_index()) + 3 * depth as u64)?;
         Some(Branch::new(

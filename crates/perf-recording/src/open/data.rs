@@ -14,7 +14,7 @@ use std::{
 
 use rayon::prelude::*;
 
-use super::{damage::Damage, stamp::Stamp, walk::Chunk};
+use super::{chunk::Chunk, damage::Damage, stamp::Stamp};
 use crate::{
     error::{Error, ErrorKind, Result, fail},
     format::{
@@ -184,6 +184,47 @@ impl Data {
             records: 0..length,
             bytes: bytes.into(),
         });
+    }
+
+    /// Adds bytes that are no part of the files, and gives their segment.
+    pub(super) fn add_made(&mut self, bytes: &[u8]) -> Result<u16> {
+        let index = self
+            .segments
+            .len()
+            .try_into()
+            .map_err(|_| Error::new("it has too many files"))?;
+        let mut file = File::from(
+            rustix::fs::memfd_create("perf-sql", rustix::fs::MemfdFlags::CLOEXEC)
+                .map_err(io::Error::from)?,
+        );
+        file.write_all(bytes)?;
+        let base = self
+            .segments
+            .last()
+            .map_or(0, |last| last.base + last.bytes.len() as u64);
+        // Ids count in words.
+        self.segments.push(Segment {
+            base: base.next_multiple_of(8),
+            records: 0..bytes.len(),
+            bytes: Mapping::new(&file)?.into(),
+        });
+        Ok(index)
+    }
+
+    pub(crate) fn position_of(&self, chunk: &Chunk) -> u64 {
+        self.segments[usize::from(chunk.segment)].base + chunk.range.start as u64
+    }
+
+    /// The segment that holds a position, and the offset into it.
+    pub(super) fn place_of(&self, position: u64) -> Option<(u16, usize)> {
+        let index = self
+            .segments
+            .partition_point(|segment| segment.base <= position)
+            .checked_sub(1)?;
+        Some((
+            index as u16,
+            (position - self.segments[index].base) as usize,
+        ))
     }
 
     pub fn first_file(&self) -> &[u8] {

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::{
+    chunk::{Chunk, MAX_CHUNK_RECORDS, widest},
     context::OpenContext,
     damage::Damage,
     data::Data,
@@ -20,13 +21,12 @@ use crate::{
     format::{
         bytes::{Endian, prefetch_after},
         events::Counter,
-        record::{Kinds, Record, real_time},
+        record::{Body, Kinds, Record, real_time},
         sample::{Field, Sample},
         uapi::*,
     },
 };
 
-const MAX_CHUNK_RECORDS: u32 = 8192;
 const CHUNKS_PER_STRETCH: usize = 8;
 const RECENT_TASKS: usize = 64;
 const KEPT: Kinds = {
@@ -46,62 +46,11 @@ const KEPT: Kinds = {
         PERF_RECORD_HEADER_BUILD_ID,
         PERF_RECORD_EVENT_UPDATE,
         PERF_RECORD_HEADER_FEATURE,
+        PERF_RECORD_AUXTRACE_INFO,
+        PERF_RECORD_AUXTRACE,
+        PERF_RECORD_TIME_CONV,
     ])
 };
-
-/// A run of whole, sound records.
-#[derive(Debug, Clone, Default)]
-pub struct Chunk {
-    pub(crate) segment: u16,
-    pub(crate) range: Range<usize>,
-    span: Option<(u64, u64)>,
-    pub(crate) kinds: Kinds,
-    /// The kinds of its records that have no time.
-    pub(crate) untimed: Kinds,
-    /// Rows of `samples`, by event.
-    pub(crate) samples: Vec<(u16, u32)>,
-    pub record_count: u32,
-}
-
-impl Chunk {
-    /// This many records and their rows stay in a core's own cache from one pass over them to the next.
-    pub const RECORDS_IN_CACHE: usize = 768;
-
-    /// The least and greatest time.
-    pub fn span(&self) -> Option<(u64, u64)> {
-        self.span
-    }
-
-    /// Whether each of its records has a time, and none one before `start`.
-    pub(crate) fn lies_after(&self, start: u64) -> bool {
-        self.untimed == Kinds::default() && self.span.is_some_and(|(first, _)| first >= start)
-    }
-
-    pub fn byte_count(&self) -> u64 {
-        self.range.len() as u64
-    }
-
-    /// Each record with its offset in `segment`.
-    #[inline]
-    pub(crate) fn records<'a>(
-        &self,
-        segment: &'a [u8],
-        endian: Endian,
-    ) -> impl Iterator<Item = (usize, Record<'a>)> + use<'a> {
-        let (bytes, mut next) = (&segment[..self.range.end], self.range.start);
-        std::iter::from_fn(move || {
-            let (at, record) = (next, Record::at(bytes, next, endian)?);
-            prefetch_after(bytes, at, record.bytes.len());
-            next = at.saturating_add(record.stride());
-            Some((at, record))
-        })
-    }
-}
-
-#[inline]
-pub fn widest(a: (u64, u64), b: (u64, u64)) -> (u64, u64) {
-    (a.0.min(b.0), a.1.max(b.1))
-}
 
 /// A copy of a record that changes state, so that replaying it touches no page of the file.
 #[derive(Clone)]
@@ -139,7 +88,7 @@ impl Survey {
     }
 
     #[inline(never)]
-    fn mention(&mut self, task: (i32, i32), at: Moment) {
+    pub(super) fn mention(&mut self, task: (i32, i32), at: Moment) {
         self.mentions
             .entry(task)
             .and_modify(|first| *first = at.min(*first))
@@ -345,6 +294,10 @@ impl<'a> Walker<'a> {
                     None => self.add_other(at, record),
                 }
                 at += record.stride();
+                // The chunks of a trace go between those of records, in file order.
+                if record.kind == PERF_RECORD_AUXTRACE {
+                    self.close_chunk(at, at)?;
+                }
             } else {
                 let resumed = self.inspector.resume(at + 1, range.end);
                 self.close_chunk(at, resumed.unwrap_or(range.end))?;
@@ -418,19 +371,6 @@ impl<'a> Walker<'a> {
     }
 
     #[inline(always)]
-    fn count(&mut self, kind: u32, stamp: u64) {
-        let chunk = &mut self.chunk;
-        chunk.record_count += 1;
-        chunk.kinds = chunk.kinds.with(kind);
-        match real_time(stamp) {
-            Some(time) => {
-                chunk.span = Some(widest(chunk.span.unwrap_or((time, time)), (time, time)))
-            }
-            None => chunk.untimed = chunk.untimed.with(kind),
-        }
-    }
-
-    #[inline(always)]
     fn mention(&mut self, task: Option<(i32, i32)>, stamp: u64, at: usize) {
         let Some(task) = task else { return };
         let recent = &mut self.mentioned[task.1 as usize % RECENT_TASKS];
@@ -444,7 +384,7 @@ impl<'a> Walker<'a> {
     #[inline(always)]
     fn add_sample(&mut self, at: usize, event: u32, sample: Sample) {
         let stamp = sample.word(Field::Time).unwrap_or(0);
-        self.count(PERF_RECORD_SAMPLE, stamp);
+        self.chunk.count(PERF_RECORD_SAMPLE, stamp);
         self.counts[event as usize] += 1;
         self.mention(sample.task(), stamp, at);
         if let Some(time) = real_time(stamp) {
@@ -456,9 +396,18 @@ impl<'a> Walker<'a> {
     fn add_other(&mut self, at: usize, record: Record) {
         let trailer = self.inspector.events.trailer(record);
         let stamp = stamp_of(record, &trailer);
-        self.count(record.kind, stamp);
-        if KEPT.contains(record.kind) {
-            let bytes = self.inspector.bytes[at..at + record.stride()].into();
+        self.chunk.count(record.kind, stamp);
+        let ends_in_partial_record = || matches!(record.parse(), Some((Body::Aux { flags, .. }, _)) if flags & PERF_AUX_FLAG_PARTIAL != 0);
+        if KEPT.contains(record.kind)
+            || (record.kind == PERF_RECORD_AUX && ends_in_partial_record())
+        {
+            // A trace is read where it lies.
+            let size = if record.kind == PERF_RECORD_AUXTRACE {
+                record.bytes.len()
+            } else {
+                record.stride()
+            };
+            let bytes = self.inspector.bytes[at..at + size].into();
             self.survey.kept.push(StateRecord {
                 stamp,
                 position: self.base + at as u64,

@@ -1,14 +1,15 @@
 //! Keeping only the end of a recording: the chunks of its last seconds, and the state that those need.
 
 use super::{
+    chunk::{Chunk, widest},
     data::Data,
     forget::forget_state,
     metadata::Metadata,
-    walk::{Chunk, Survey, widest},
+    walk::Survey,
 };
 use crate::{
     error::{Result, fail},
-    format::{sample::Field, uapi::PERF_RECORD_SAMPLE},
+    format::{record::Record, sample::Field, uapi::*},
 };
 
 impl Survey {
@@ -45,7 +46,7 @@ impl Survey {
             .drain(..self.chunks.iter().take_while(is_old).count());
         let layouts = &metadata.layouts;
         let reads_counters = layouts.all().iter().any(|layout| layout.has(Field::Read));
-        for chunk in dropped.filter(|_| reads_counters) {
+        for chunk in dropped.filter(|chunk| reads_counters && !chunk.is_of_trace()) {
             let records = chunk.records(
                 &data.segments[usize::from(chunk.segment)].bytes,
                 metadata.endian,
@@ -61,6 +62,15 @@ impl Survey {
     /// Drops all that no row from `start` on needs.
     pub(crate) fn forget_before(&mut self, start: u64, data: &Data, metadata: &Metadata) {
         self.drop_chunks_before(start, data, metadata);
+        let first = self
+            .chunks
+            .first()
+            .map_or(u64::MAX, |chunk| data.position_of(chunk));
+        let is_of_trace =
+            |record: Record| [PERF_RECORD_AUX, PERF_RECORD_AUXTRACE].contains(&record.kind);
+        self.kept.retain(|kept| {
+            kept.position >= first || !kept.record(metadata.endian).is_some_and(is_of_trace)
+        });
         // Without their times, nothing tells which records are past.
         if metadata.is_timed {
             forget_state(self, metadata, start);

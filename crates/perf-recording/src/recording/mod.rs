@@ -3,10 +3,12 @@
 pub mod deferred;
 mod leader;
 mod narrow;
+mod on_cpu;
 pub mod order;
 pub mod retire_latency;
 pub mod row;
 mod select;
+mod traced;
 
 use std::{
     collections::BTreeMap,
@@ -20,6 +22,7 @@ use foldhash::{HashMap, HashSet};
 use self::{
     deferred::Deferred,
     leader::Deltas,
+    on_cpu::OnCpu,
     row::{Row, Selection},
 };
 use crate::{
@@ -33,15 +36,17 @@ use crate::{
     },
     locks::locked,
     open::{
+        chunk::{Chunk, widest},
         context::OpenContext,
         damage::Damage,
         data::Data,
         metadata::{Event, Metadata},
         moment::{Moment, moment},
         stamp::Stamp,
+        traces::Traces,
         untimed::FileClock,
         walk,
-        walk::{Chunk, Survey},
+        walk::Survey,
     },
     state::{history, losses::LossTotals, maps::Maps, tasks::Tasks},
 };
@@ -58,6 +63,7 @@ pub struct Recording {
     pub cgroups: HashMap<u64, String>,
     pub losses: LossTotals,
     pub damage: Damage,
+    pub traces: Traces,
     pub is_compressed: bool,
     /// The times of the first and last sample.
     pub sample_span: Option<(u64, u64)>,
@@ -70,6 +76,7 @@ pub struct Recording {
     file_clock: FileClock,
     deltas: Deltas,
     deferred: OnceLock<Deferred>,
+    on_cpu: OnceLock<OnCpu>,
     pub(crate) contention: OnceLock<Contention>,
     /// The spans of time in which records may be missing.
     pub(crate) hidden: OnceLock<Vec<Range<u64>>>,
@@ -137,22 +144,19 @@ impl Recording {
 
     pub(crate) fn assemble(path: &Path, parts: Parts, environment: &OpenContext) -> Result<Self> {
         let Parts {
-            data,
+            mut data,
             mut metadata,
             mut survey,
             is_compressed,
         } = parts;
         metadata.finish(survey.kept_records(metadata.endian))?;
+        let traces = Traces::find(&mut data, &mut metadata, &mut survey, environment)?;
         let window_start = environment.window.map(|window| survey.window_start(window));
         let window_start = window_start.transpose()?.flatten();
         if let Some(start) = window_start {
             survey.forget_before(start, &data, &metadata);
         }
-        let record_span = survey
-            .chunks
-            .iter()
-            .filter_map(Chunk::span)
-            .reduce(walk::widest);
+        let record_span = survey.chunks.iter().filter_map(Chunk::span).reduce(widest);
         let history = history::replay(
             path,
             &survey,
@@ -174,6 +178,8 @@ impl Recording {
             environment: environment.clone(),
             deltas: Deltas::default(),
             deferred: OnceLock::new(),
+            on_cpu: OnceLock::new(),
+            traces,
             contention: OnceLock::new(),
             hidden: OnceLock::new(),
             parallelism: OnceLock::new(),
@@ -310,7 +316,13 @@ impl Recording {
 
     #[inline(always)]
     pub fn record(&self, row: &Row) -> Option<Record<'_>> {
-        Record::at(self.bytes(row), 0, self.metadata.endian)
+        Record::at(self.bytes(row), 0, self.metadata.endian).filter(|_| !self.is_traced(row))
+    }
+
+    /// Whether the row is a sample of a hardware trace, and so no record of the file.
+    #[inline(always)]
+    pub fn is_traced(&self, row: &Row) -> bool {
+        row.is_sample && usize::from(row.owner) >= self.metadata.events.len()
     }
 
     /// The records that follow a row's in the file, none of which need be sound.
@@ -345,7 +357,7 @@ impl Recording {
         }
         Some(Sample {
             bytes: self.bytes(row),
-            layout: &self.metadata.layouts.all()[usize::from(row.owner)],
+            layout: self.metadata.layouts.of(row.owner),
         })
     }
 

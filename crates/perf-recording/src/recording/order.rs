@@ -8,7 +8,7 @@ use super::{
     row::{Row, Selection},
 };
 use crate::{
-    error::Result, format::uapi::PERF_RECORD_LOST_SAMPLES, open::walk::Chunk, progress::Progress,
+    error::Result, format::uapi::PERF_RECORD_LOST_SAMPLES, open::chunk::Chunk, progress::Progress,
 };
 
 const BATCH_ROWS: usize = 8192;
@@ -100,11 +100,8 @@ fn merged<'a>(
     progress: &'a Progress,
     selection: &'a Selection,
 ) -> impl Iterator<Item = RowBatch> + Send + 'a {
-    let least = |chunk: &'a Chunk| {
-        let start =
-            recording.data.segments[usize::from(chunk.segment)].base + chunk.range.start as u64;
-        Some(((chunk.span()?.0, start), chunk))
-    };
+    let least =
+        |chunk: &'a Chunk| Some(((chunk.span()?.0, recording.data.position_of(chunk)), chunk));
     let mut chunks: Vec<_> = recording
         .chunks
         .iter()

@@ -8,7 +8,7 @@ use crate::{
         uapi::PERF_RECORD_SAMPLE,
         usual::UsualSample,
     },
-    open::walk::Chunk,
+    open::{chunk::Chunk, traces::Decoded},
 };
 
 pub(super) const NO_EVENT: u16 = u16::MAX;
@@ -44,7 +44,7 @@ pub struct Row {
     part_kind: PartKind,
     part_number: u32,
     pub(crate) event: u16,
-    /// The event whose layout the record has. Under leader sampling it is the leader.
+    /// The event whose layout the record has. Under leader sampling it is the leader. In a trace it is its stream's layout.
     pub(crate) owner: u16,
     pub(crate) size: u16,
     pub(super) segment: u16,
@@ -93,6 +93,31 @@ impl Row {
             is_off_cpu: false,
             task: Some(sample.task),
             mode: CpuMode::from_misc(sample.misc),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn of_trace(
+        position: u64,
+        segment: u16,
+        size: usize,
+        stamp: u64,
+        stream: &Decoded,
+    ) -> Self {
+        Self {
+            position,
+            stamp,
+            part_kind: PartKind::Whole,
+            part_number: 0,
+            event: stream.event,
+            owner: stream.owner,
+            size: size as u16,
+            segment,
+            member: 0,
+            is_sample: true,
+            is_off_cpu: false,
+            task: None,
+            mode: None,
         }
     }
 
@@ -175,8 +200,10 @@ pub struct Selection {
     pub kinds: Kinds,
     /// By event, whether its samples are wanted.
     pub events: Option<Vec<bool>>,
-    /// Whether a leader's sample gives one row per counter that moved.
+    /// Whether rows are samples rather than records: one for each counter that moved, and those of a trace.
     pub by_member: bool,
+    /// Of a trace, only the loads and stores.
+    pub only_accesses: bool,
     /// Chunks outside this range are skipped. Rows outside it may still come.
     pub times: RangeInclusive<u64>,
 }
@@ -187,6 +214,7 @@ impl Selection {
             kinds,
             events: None,
             by_member: true,
+            only_accesses: false,
             times: 0..=u64::MAX,
         }
     }
@@ -202,7 +230,14 @@ impl Selection {
             .is_none_or(|wanted| wanted[usize::from(event)])
     }
 
+    pub(super) fn takes_traces(&self) -> bool {
+        self.by_member && self.kinds.contains(PERF_RECORD_SAMPLE)
+    }
+
     pub fn may_match(&self, chunk: &Chunk) -> bool {
+        if chunk.is_of_trace() && !self.takes_traces() {
+            return false;
+        }
         let in_range = chunk
             .span()
             .is_some_and(|(first, last)| first <= *self.times.end() && *self.times.start() <= last);

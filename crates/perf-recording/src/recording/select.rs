@@ -11,7 +11,10 @@ use crate::{
         sample::Field,
         uapi::PERF_RECORD_SAMPLE,
     },
-    open::{moment::stamp_of, walk::Chunk},
+    open::{
+        chunk::{Chunk, Content},
+        moment::stamp_of,
+    },
 };
 
 impl Recording {
@@ -33,9 +36,18 @@ impl Recording {
             chunk.range.start,
             size.min(chunk.record_count as usize).max(1),
         );
+        let mut content = chunk.content;
         self.data.touch(chunk.range.len());
-        (0..(chunk.record_count as usize).div_ceil(size))
-            .map(move |_| self.selected(chunk, &mut next, size, selection))
+        (0..(chunk.record_count as usize).div_ceil(size)).map(move |_| {
+            let mut rows = match &mut content {
+                Content::Records => self.selected(chunk, &mut next, size, selection),
+                Content::Trace(part) => self.traced(chunk, part, &mut next, size, selection),
+            };
+            if let Some(start) = self.window_start.filter(|&start| !chunk.lies_after(start)) {
+                rows.retain(|row| row.time().is_some_and(|time| time >= start));
+            }
+            rows
+        })
     }
 
     /// The rows of `count` records from the offset `next` on, which it moves past them.
@@ -71,9 +83,6 @@ impl Recording {
             }
         }
         *next = at;
-        if let Some(start) = self.window_start.filter(|&start| !chunk.lies_after(start)) {
-            rows.retain(|row| row.time().is_some_and(|time| time >= start));
-        }
         rows
     }
 

@@ -168,7 +168,7 @@ fn add_branch_calls(sample: Sample, words: &mut Vec<u64>, start: usize) {
         .filter(|_| sample.mode() == Some(CpuMode::User));
     let leaf = own_ip
         .or(words.get(user_start + 1).copied())
-        .or(sample.branch(0).map(|branch| branch.to));
+        .or(sample.branch(0).and_then(|branch| branch.to));
     words.truncate(user_start);
     // Each entry is the call instruction itself, so it gets a marker too.
     let calls = (0..sample.branch_count())

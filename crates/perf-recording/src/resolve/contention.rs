@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::{locations::Locations, memory::memory_id};
 use crate::{
     format::{data_source::DataSource, sample::Field},
-    open::walk::Chunk,
+    open::chunk::Chunk,
     recording::{
         Contention, Recording,
         row::{Row, Selection},

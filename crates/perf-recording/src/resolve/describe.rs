@@ -99,7 +99,7 @@ pub fn describe(locations: &mut Locations, row: &Row) -> Option<String> {
             format!("cookie {cookie:#x}, {} frames", addresses.len() / 8)
         }
         Body::Namespaces { links, .. } => format!("{} namespaces", links.len() / 16),
-        Body::Aux { size, flags } => format!("{size} bytes of trace, flags {flags:#x}"),
+        Body::Aux { size, flags, .. } => format!("{size} bytes of trace, flags {flags:#x}"),
         Body::Other => match StatRecord::parse(record) {
             Some(StatRecord::Reading { reading, .. }) => format!("total {}", reading.value),
             Some(StatRecord::Round { since_start }) => format!("{since_start} ns after the start"),
