@@ -9,6 +9,8 @@ mod process;
 mod python;
 mod recordings;
 mod rivals;
+#[path = "../../tests/integration/support/spe.rs"]
+mod spe;
 mod sweep;
 #[path = "../../tests/integration/support/traces.rs"]
 mod traces;
@@ -91,6 +93,12 @@ fn jobs() -> Vec<(&'static str, &'static str, &'static str, Option<String>)> {
             "`c2c_summary`, `c2c` and `c2c_detail`",
             "memory.data",
             "-q c2c_summary -q c2c -q c2c_detail",
+            perf("$PERF c2c report --stdio -i $FILE"),
+        ),
+        (
+            "`c2c` of Arm SPE",
+            "spe.data",
+            "-q c2c",
             perf("$PERF c2c report --stdio -i $FILE"),
         ),
         ("`annotate`", "flat.data", "-q annotate", perf(ANNOTATE)),

@@ -2,7 +2,7 @@
 
 use std::{env, fs, path::Path};
 
-use crate::{process::shell, traces, writer};
+use crate::{process::shell, spe, traces, writer};
 
 /// Makes this program call [`write`].
 pub const WRITE_FLAG: &str = "--write";
@@ -14,6 +14,7 @@ const TREE: &str =
 pub fn write(kind: &str, count: usize) {
     let writer = match kind {
         "memory" => writer::contention(count as u64),
+        "spe" => spe::contention(count as u64, 1 << 16),
         "locks" => traces::kernel_locks(count),
         "kwork" => traces::kernel_work(count),
         _ => traces::guest(true, count),
@@ -92,6 +93,8 @@ fn recipe(name: &str) -> String {
         "calls-10x.data" => calls(20_000_000),
         "sched.data" => switches(100_000),
         "sched-10x.data" => switches(1_000_000),
+        "spe.data" => written("spe", 1_000_000),
+        "spe-10x.data" => written("spe", 10_000_000),
         "memory.data" => written("memory", 2_000_000),
         "memory-10x.data" => written("memory", 20_000_000),
         "fleet.archive" => {

@@ -5,9 +5,10 @@ use crate::{
     recordings::make,
 };
 
-const RECORDINGS: [[&str; 2]; 10] = [
+const RECORDINGS: [[&str; 2]; 11] = [
     ["2m.data", "20m.data"],
     ["memory.data", "memory-10x.data"],
+    ["spe.data", "spe-10x.data"],
     ["dwarf.data", "dwarf-10x.data"],
     ["calls.data", "calls-10x.data"],
     ["sched.data", "sched-10x.data"],

@@ -38,6 +38,7 @@ mod safety;
 mod saved;
 mod shared;
 mod shell;
+mod spe;
 mod sql;
 mod stacks;
 mod structure;

@@ -7,6 +7,7 @@ mod hosts;
 mod live;
 mod runtimes;
 mod samples;
+mod spe;
 mod stacks;
 mod tasks;
 mod tracepoints;

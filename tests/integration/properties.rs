@@ -83,6 +83,20 @@ proptest! {
     }
 
     #[test]
+    fn a_mutated_trace_causes_no_panic(changes in mutations()) {
+        targets::recording(&mutated(spe::contention(30, 200).file(), &changes));
+    }
+
+    #[test]
+    fn a_mutated_stream_of_spe_gives_the_same_records_wherever_it_is_cut(changes in mutations(), cut in 1..200usize) {
+        let stream = mutated(spe::bytes_of(spe::operations(30).map(|(_, operation)| operation)), &changes);
+        let (whole, in_pieces) = (targets::spe_records(&stream, stream.len()), targets::spe_records(&stream, cut));
+        // A change spoils no more than two records, and the one after them.
+        prop_assert!(whole.len() + 3 * changes.len() >= 30);
+        prop_assert_eq!(whole, in_pieces);
+    }
+
+    #[test]
     fn mutated_side_files_cause_no_panic(changes in mutations()) {
         let writer = everything(1);
         let file = writer.file();

@@ -1,6 +1,7 @@
 //! A folder to work in, and the binary run inside it.
 
 mod compiled;
+pub mod spe;
 pub mod traces;
 pub mod writer;
 
