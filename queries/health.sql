@@ -45,7 +45,7 @@ findings as (
   select recording, 4, problem, subject, event, sum(count),
          case problem when 'corrupt trace' then 'records of the trace are corrupt or cut, and are left out'
                       when 'unknown core' then 'its data sources are not known, so levels come from event bits, which may not show contention'
-                      else 'make samples of it with perf inject --itrace' end
+                      else 'make samples of it with the perf inject line that opening it prints' end
   from (select *, case problem when 'corrupt trace' then event when 'unknown core' then concat('MIDR ', coalesce(hex(midr), 'unknown'))
                                else kind end as subject,
                case when problem = 'corrupt trace' then dropped

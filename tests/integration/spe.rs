@@ -213,8 +213,9 @@ fn each_cpu_has_its_own_source_codes() {
         );
     }
     let place = Place::with(&trace.writer);
+    place.run(&["--archive", "kept"]).ok();
     let outcome = place
-        .run(&["--format", "csv", "-c", SOURCES])
+        .run(&["kept", "--format", "csv", "-c", SOURCES])
         .says("data sources of its cores are not known");
     let hit = |cpu| format!("{cpu},L1,true,false");
     let expected = [
@@ -294,6 +295,9 @@ fn the_stream_of_a_thread_is_that_threads() {
 
 fn assert_keeps(trace: Trace, times: &[&str], dropped: &str) {
     let place = Place::with(&trace.writer);
+    place
+        .run(&["--strict", "-c", "select 1"])
+        .fails(1, "corrupt or cut");
     let outcome = place.run(&[
         "--format",
         "csv",
@@ -318,7 +322,14 @@ fn a_corrupt_record_is_dropped_and_counted() {
     let mut with_bad_header = second.clone();
     with_bad_header[14] = 0x4b;
     let without_end = &second[..second.len() - 9];
-    for middle in [&with_bad_header[..], without_end] {
+    let with_false_end = [&second[..14], &[1], &second[15..]].concat();
+    let with_late_false_end = [&second[..27], &[1], &second[28..]].concat();
+    for middle in [
+        &with_bad_header[..],
+        without_end,
+        &with_false_end,
+        &with_late_false_end,
+    ] {
         let mut trace = on_n1();
         trace.add(0, &[&first, middle, &third, &fourth[..20]].concat());
         assert_keeps(trace, &["10", "12"], "2");
@@ -373,6 +384,11 @@ fn a_window_keeps_the_last_of_a_trace() {
         place.feed(&arguments, &writer.pipe()).rows(),
         planted(3000).split_off(2899),
         "rows",
+    );
+    place.put("perf.data", writer.file());
+    assert_eq!(
+        place.rows_of(&["--window", "1005ns"], "select sum(records) from traces"),
+        ["101"]
     );
 }
 

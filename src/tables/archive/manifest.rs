@@ -31,6 +31,8 @@ pub struct Entry {
     pub machine: Option<String>,
     pub start_time: Option<u64>,
     pub damage: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace_warning: Option<String>,
     pub lost: u64,
     pub events: Vec<(String, u64)>,
     pub rows: BTreeMap<String, u64>,

@@ -162,6 +162,7 @@ fn describe(member: &Member, digest: String) -> Entry {
         machine: member.machine().map(str::to_owned),
         start_time: member.start_time(),
         damage: member.damage(),
+        trace_warning: member.trace_warning(),
         lost: member.kept_and_lost().1,
         events: member.events(),
         rows: BTreeMap::new(),

@@ -144,8 +144,24 @@ impl Member {
 
     pub fn damage(&self) -> Option<String> {
         match &self.source {
-            Source::Raw(recording) => recording.damage.describe(recording.size()),
+            Source::Raw(recording) => {
+                let parts = [
+                    recording.damage.describe(recording.size()),
+                    recording.traces.damage(),
+                ];
+                parts
+                    .into_iter()
+                    .flatten()
+                    .reduce(|first, second| format!("{first}; {second}"))
+            }
             Source::Archived(archived) => archived.entry.damage.clone(),
+        }
+    }
+
+    pub fn trace_warning(&self) -> Option<String> {
+        match &self.source {
+            Source::Raw(recording) => recording.traces.warning(&self.name),
+            Source::Archived(archived) => archived.entry.trace_warning.clone(),
         }
     }
 

@@ -149,7 +149,7 @@ impl OpenTables {
         self.members.iter().map(exact).sum()
     }
 
-    /// Warnings of damage and of lost samples. With `is_strict`, damage is an error.
+    /// Warnings of damage, of traces that cannot be read and of lost samples. With `is_strict`, damage is an error.
     pub fn faults(&self, is_strict: bool) -> Result<Vec<String>> {
         let mut faults = Vec::new();
         for member in self.members.iter() {
@@ -160,21 +160,11 @@ impl OpenTables {
                 }
                 damage => faults.extend(damage.map(|damage| format!("{name}: {damage}"))),
             }
-            if let Source::Raw(recording) = &member.source {
-                faults.extend(
-                    recording
-                        .traces
-                        .advice(name)
-                        .map(|advice| format!("{name}: {advice}")),
-                );
-                let decoded = recording
-                    .traces
-                    .streams
-                    .iter()
-                    .filter_map(|stream| stream.decoded.as_ref());
-                let dropped: u64 = decoded.map(|decoded| decoded.dropped).sum();
-                faults.extend((dropped > 0).then(|| format!("{name}: {dropped} of its trace's records are corrupt or cut, and are left out")));
-            }
+            faults.extend(
+                member
+                    .trace_warning()
+                    .map(|warning| format!("{name}: {warning}")),
+            );
             let (kept, lost) = member.kept_and_lost();
             if lost > 0 {
                 let share = 100.0 * lost as f64 / (kept as f64 + lost as f64);

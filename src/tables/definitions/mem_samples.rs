@@ -12,9 +12,6 @@ use crate::tables::{
 
 type C = Column<Row>;
 
-const UNKNOWN_CORE: &str = "the data sources of its cores are not known, so levels come from event bits, which may not show \
-    contention; the table traces has their MIDR, and spe.data_source their codes";
-
 #[inline]
 fn source(r: &Resolver, row: &Row) -> Option<DataSource> {
     r.recording.field(row, Field::DataSource).map(DataSource)
@@ -27,9 +24,6 @@ fn line_size(r: &Resolver) -> u64 {
 
 pub fn table() -> Table {
     let rows = RowSource::selected(|recording| {
-        if recording.traces.has_unknown_core() {
-            recording.warn(UNKNOWN_CORE.into());
-        }
         let layouts = recording.metadata.layouts.all().iter();
         Selection {
             events: Some(

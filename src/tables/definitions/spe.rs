@@ -256,5 +256,5 @@ pub fn table() -> Table {
         rows,
         columns,
     )
-    .recorded_by("perf record -e arm_spe//, or on Arm perf c2c record")
+    .recorded_by("perf record -e arm_spe//")
 }

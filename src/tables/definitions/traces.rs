@@ -31,7 +31,11 @@ pub fn table() -> Table {
             "Under `--per-thread`, the thread that it is of",
             |r, row| stream(r, row).tid.filter(|_| stream(r, row).cpu.is_none()),
         ),
-        C::int("size", "Its bytes", |r, row| Some(stream(r, row).bytes)),
+        C::int(
+            "size",
+            "Its bytes; under `--window`, those of all buffers that are still held",
+            |r, row| Some(stream(r, row).bytes),
+        ),
         C::int(
             "records",
             "Its whole records; NULL if it is not decoded",
@@ -39,7 +43,7 @@ pub fn table() -> Table {
         ),
         C::int(
             "dropped",
-            "Its records that were corrupt or never ended",
+            "Its records that were corrupt or never ended, in those bytes",
             |r, row| Some(decoded(r, row)?.dropped),
         ),
         C::unsigned(

@@ -16,7 +16,11 @@ use crate::format::{
 
 /// The packets by which a whole record is told from the rest of one.
 const TELLING: u16 =
-    1 << Packet::Pc as u32 | 1 << Packet::Operation as u32 | 1 << Packet::Events as u32;
+    bit(Packet::Pc) | bit(Packet::Operation) | bit(Packet::Events) | bit(Packet::Timestamp);
+
+const fn bit(packet: Packet) -> u16 {
+    1 << packet as u32
+}
 
 /// How bytes relate to those before them in their stream.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,7 +65,7 @@ impl Splitter {
             unfinished: Vec::new(),
             is_lost: false,
             is_counted: false,
-            looks: (PC, 1 << Packet::Pc as u32),
+            looks: (PC, bit(Packet::Pc)),
             chunks: Vec::new(),
             joined: Vec::new(),
             dropped: 0,
@@ -112,7 +116,7 @@ impl Splitter {
                 return None;
             }
             match SpeRecord::parse(&bytes[*at..]) {
-                Ok(record) if !self.is_lost || record.packets & self.looks.1 == self.looks.1 => {
+                Ok(record) if self.is_whole(&record, &bytes[*at + record.size..]) => {
                     (self.is_lost, self.is_counted) = (false, false);
                     self.looks = (bytes[*at], record.packets & TELLING);
                     return Some(record);
@@ -130,6 +134,20 @@ impl Splitter {
                 }
             }
         }
+    }
+
+    /// A byte that became an end makes two parts of a record. Any packet may be missing, so only what else is odd tells them.
+    #[inline(always)]
+    fn is_whole(&self, record: &SpeRecord, after: &[u8]) -> bool {
+        let missing = self.looks.1 & !record.packets;
+        let is_last_part = || missing & bit(Packet::Pc) != 0 && missing.count_ones() > 1;
+        let goes_on = || {
+            after
+                .get(after_padding(after, 0))
+                .is_some_and(|&next| next != self.looks.0)
+        };
+        let is_first_part = || record.get(Packet::Timestamp).is_none() && goes_on();
+        missing == 0 || !(self.is_lost || is_last_part() || is_first_part())
     }
 
     /// Ends the unfinished record with the start of `bytes`, and tells how many of those it takes. `None` if it needs more.

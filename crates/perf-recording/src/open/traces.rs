@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::{
-    chunk::{TracePart, widest},
+    chunk::{Chunk, Content, TracePart, widest},
     context::OpenContext,
     data::Data,
     metadata::Metadata,
@@ -94,6 +94,11 @@ impl Traces {
         if let Some(cores) =
             of_spe.and_then(|info| Cores::parse(&info.words, metadata.features.cpu_id.as_deref()))
         {
+            // A file that is cut has lost its features.
+            metadata
+                .features
+                .arch
+                .get_or_insert_with(|| "aarch64".into());
             traces.add_layouts(&cores, metadata)?;
             traces.add_chunks(&pieces, data, metadata, survey, environment)?;
         }
@@ -191,11 +196,6 @@ impl Traces {
         }
         for (stream, done) in all {
             if let Some(decoded) = &mut self.streams[stream].decoded {
-                decoded.records += done
-                    .chunks
-                    .iter()
-                    .map(|chunk| u64::from(chunk.record_count))
-                    .sum::<u64>();
                 decoded.dropped += done.dropped;
             }
             for (tid, (stamp, segment, at)) in done.tids {
@@ -220,30 +220,58 @@ impl Traces {
         Ok(())
     }
 
-    /// For a trace that is not decoded: that it is not, and how to make samples of it.
-    pub fn advice(&self, name: &str) -> Option<String> {
+    fn decoded(&self) -> impl Iterator<Item = &Decoded> {
         self.streams
             .iter()
-            .find(|stream| stream.decoded.is_none() && stream.bytes > 0)?;
-        let options = match self.kind {
-            Some(TraceKind::IntelPt) => "=i100usg",
-            Some(TraceKind::CoreSight) => "=i100000il",
-            Some(TraceKind::IntelBts) => "=b",
-            _ => "",
-        };
-        let kind = self.kind.and_then(TraceKind::name).unwrap_or("hardware");
-        Some(format!(
-            "its {kind} trace is not decoded; make samples of it with perf inject --itrace{options} -i {name} -o decoded.data"
-        ))
+            .filter_map(|stream| stream.decoded.as_ref())
     }
 
-    /// Whether some loads and stores have only their event bits to tell where they were served.
-    pub fn has_unknown_core(&self) -> bool {
-        let mut decoded = self
+    pub fn damage(&self) -> Option<String> {
+        let dropped: u64 = self.decoded().map(|decoded| decoded.dropped).sum();
+        (dropped > 0).then(|| {
+            format!("{dropped} of its trace's records are corrupt or cut, and are left out")
+        })
+    }
+
+    /// What of the trace cannot be read, and what to do. `name` is the recording's.
+    pub fn warning(&self, name: &str) -> Option<String> {
+        if self
             .streams
             .iter()
-            .filter_map(|stream| stream.decoded.as_ref());
-        decoded.any(|decoded| decoded.core.source_codes().is_none())
+            .any(|stream| stream.decoded.is_none() && stream.bytes > 0)
+        {
+            let options = match self.kind {
+                Some(TraceKind::IntelPt) => "=i100usg",
+                Some(TraceKind::CoreSight) => "=i100000il",
+                Some(TraceKind::IntelBts) => "=b",
+                Some(TraceKind::ArmSpe) => "=M",
+                _ => "",
+            };
+            let kind = self.kind.and_then(TraceKind::name).unwrap_or("hardware");
+            return Some(format!(
+                "its {kind} trace is not decoded; make samples of it with perf inject --itrace{options} -i {name} -o decoded.data"
+            ));
+        }
+        let advice = "the data sources of its cores are not known, so levels come from event bits, which may not show \
+            contention; the table traces has their MIDR, and spe.data_source their codes";
+        self.decoded()
+            .any(|decoded| decoded.core.source_codes().is_none())
+            .then(|| advice.into())
+    }
+
+    /// Counts the records that are left in `chunks`.
+    pub(crate) fn count_records(&mut self, chunks: &[Chunk]) {
+        for chunk in chunks {
+            if let Content::Trace(part) = chunk.content
+                && let Some(decoded) = &mut self.streams[part.stream as usize].decoded
+            {
+                decoded.records += chunk
+                    .samples
+                    .iter()
+                    .map(|&(_, count)| u64::from(count))
+                    .sum::<u64>();
+            }
+        }
     }
 }
 

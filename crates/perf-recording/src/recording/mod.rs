@@ -196,6 +196,7 @@ impl Recording {
         if let Some(start) = window_start {
             recording.begin_at(start);
         }
+        recording.traces.count_records(&recording.chunks);
         for &(event, count) in recording.chunks.iter().flat_map(|chunk| &chunk.samples) {
             recording.metadata.events[usize::from(event)].samples += u64::from(count);
         }
