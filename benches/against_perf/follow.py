@@ -11,7 +11,8 @@ import time
 from pathlib import Path
 
 ours, perf, program, seconds = sys.argv[1:]
-RECORD = "record -q -g -e cpu-clock -c 20000 -m 4096 -o -"
+# Two threads get less than two cores, since perf and perf-sql run too.
+RECORD = "record -q -g -e cpu-clock -c 17000 -m 4096 -o -"
 FIGURES = "select samples, lost from recordings"
 
 
@@ -72,5 +73,9 @@ print(
     f"| {len(counts)} | {rate:.0f} | {lost} | {share:.1%} | {early[1]:.0f}, {late[1]:.0f} | {early[2]:.0f}, {late[2]:.0f} |"
 )
 sys.exit(
-    lost > 0 or share > 0.2 or late[1] > 1.2 * early[1] or late[2] > 1.2 * early[2]
+    rate < 100_000
+    or lost > 0
+    or share > 0.2
+    or late[1] > 1.2 * early[1]
+    or late[2] > 1.2 * early[2]
 )
