@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from itertools import pairwise
 from pathlib import Path
 
 ours, perf, program, seconds = sys.argv[1:]
@@ -55,7 +56,7 @@ with open("rounds.csv", "w") as rounds:
 lines = Path("rounds.csv").read_text().splitlines()
 counts = [
     tuple(map(int, line.split(",")))
-    for above, line in zip(lines, lines[1:])
+    for above, line in pairwise(lines)
     if above == "samples,lost"
 ]
 rate = sorted(samples for samples, _ in counts)[len(counts) // 2] / 10
