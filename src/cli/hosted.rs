@@ -26,9 +26,10 @@ impl Drop for Opening {
 
 impl Session {
     /// Opens the recordings that the command would open with these arguments, and takes its flags for symbols, code,
-    /// resources and workers. It also returns warnings of damage and of lost samples. To cancel, drop the future.
+    /// resources and workers. What follows `--` names recordings too. It also returns warnings of damage and of lost samples.
+    /// To cancel, drop the future.
     pub async fn with_flags(arguments: Vec<OsString>) -> Result<(Self, Vec<String>)> {
-        let args =
+        let mut args =
             Args::read(["perf-sql".into()].into_iter().chain(arguments)).map_err(|error| {
                 let text = error.to_string();
                 Error::usage(
@@ -38,6 +39,7 @@ impl Session {
                         .trim_start_matches("error: "),
                 )
             })?;
+        args.take_workload_as_recordings();
         let (settings, paths) = (args.settings()?, args.recordings());
         let (environment, named) = (settings.environment.clone(), paths.clone());
         let threads = settings.limits.threads();

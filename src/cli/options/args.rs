@@ -267,6 +267,12 @@ impl Args {
         }
     }
 
+    /// For a caller that records nothing, `--` only ends the flags.
+    pub fn take_workload_as_recordings(&mut self) {
+        self.recordings
+            .extend(self.workload.drain(..).map(PathBuf::from));
+    }
+
     /// The file to record a command into, if one is named.
     pub fn named_recording(&self) -> Result<Option<&Path>> {
         match &self.recordings[..] {
