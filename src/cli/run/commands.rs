@@ -226,10 +226,7 @@ pub const COMMANDS: &[Command] = &[
         Takes::File,
         "Write the last query's rows to a file",
         |runner, words, _| {
-            let last = runner
-                .last
-                .clone()
-                .ok_or_else(|| Error::new("there is no query to export yet; run one first"))?;
+            let last = last_query(runner, "export")?;
             run_task(runner, &last, Some(&expand_home(&words[0])))
         },
     ),
@@ -239,10 +236,7 @@ pub const COMMANDS: &[Command] = &[
         Takes::Nothing,
         "Run the last query as the recording grows",
         |runner, words, output| {
-            let last = runner
-                .last
-                .clone()
-                .ok_or_else(|| Error::new("there is no query to watch yet; run one first"))?;
+            let last = last_query(runner, "watch")?;
             let [every, window] =
                 [0, 1].map(|place| words.get(place).map(|word| interval(word)).transpose());
             follow::watch(runner, every?, window?, |runner| {
@@ -434,6 +428,11 @@ fn run_text(
     );
     runner.nesting -= 1;
     outcome
+}
+
+fn last_query(runner: &Runner, purpose: &str) -> Result<Task> {
+    let missing = || Error::new(format!("there is no query to {purpose} yet; run one first"));
+    runner.last.clone().ok_or_else(missing)
 }
 
 fn run_in_shell(line: &str) -> Result<()> {
