@@ -21,6 +21,7 @@ use crate::{
         record::Body,
         spe::cores::{Core, Cores},
         traced::Traced,
+        uapi::PERF_RECORD_AUX,
     },
 };
 
@@ -299,7 +300,9 @@ fn streams_of(data: &Data, metadata: &Metadata, survey: &Survey) -> (Vec<Stream>
                 range: at + record.bytes.len()..at + record.stride(),
                 offset: buffer.offset,
             });
-        } else if let Some((Body::Aux { offset, size, .. }, _)) = record.parse() {
+        } else if record.kind == PERF_RECORD_AUX
+            && let Some((Body::Aux { offset, size, .. }, _)) = record.parse()
+        {
             let trailer = metadata.layouts.trailer(record);
             for owner in [(trailer.cpu, None), (None, trailer.task.map(|task| task.1))] {
                 breaks
