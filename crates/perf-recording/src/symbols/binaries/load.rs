@@ -227,6 +227,12 @@ impl Loaded {
             .as_ref()
             .filter(|_| files.symbols.is_none())
             .and_then(GoTable::find);
+        /// Room for the stubs and exported symbols of all but the largest files.
+        const OTHERS: usize = 1 << 16;
+        table.reserve(
+            full.as_ref()
+                .map_or(0, |elf| elf.symbol_count + OTHERS.min(elf.symbol_count)),
+        );
         full.iter()
             .for_each(|elf| _ = elf.add_symbols(false, &mut table));
         go.iter().for_each(|go| go.add_symbols(&mut table));
@@ -234,15 +240,14 @@ impl Loaded {
             .runtime
             .iter()
             .for_each(|elf| _ = elf.add_symbols(true, &mut table));
-        table.finish();
-        if files
+        files
             .runtime
-            .as_ref()
-            .and_then(|elf| plt::add_stubs(elf, &mut table))
-            .is_some()
-        {
-            table.finish();
-        }
+            .iter()
+            .for_each(|elf| _ = plt::add_stubs(elf, &mut table));
+        table.finish();
+        full.iter()
+            .chain(&files.runtime)
+            .for_each(|elf| elf.bytes.release());
         let download = match &files.download_failure {
             Some(cause) => format!("; debuginfod: {cause}"),
             None => ", or use --debuginfod".into(),

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, Encoding, Expression,
+    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, Encoding, Expression,
     FrameDescriptionEntry, RegisterRule, RunTimeEndian, UnwindContext, UnwindSection, Vendor,
 };
 use object::Architecture;
@@ -84,20 +84,20 @@ struct Index<S> {
 }
 
 impl<S: UnwindSection<Section>> Index<S> {
-    fn new(section: S, bases: BaseAddresses) -> Self {
-        let (mut entries, mut all) = (Vec::new(), section.entries(&bases));
-        while let Ok(Some(entry)) = all.next() {
-            let function = if let CieOrFde::Fde(partial) = entry {
-                partial.parse(S::cie_from_offset).ok()
-            } else {
-                None
+    /// Without a `listed` index, it reads the whole section.
+    fn new(section: S, bases: BaseAddresses, listed: Option<Vec<(u64, usize)>>) -> Self {
+        let mut entries = listed.unwrap_or_else(|| {
+            let mut all = section.entries(&bases);
+            let function = |entry| match entry {
+                CieOrFde::Fde(partial) => partial.parse(S::cie_from_offset).ok(),
+                CieOrFde::Cie(_) => None,
             };
-            entries.extend(
-                function
-                    .filter(|function| function.len() > 0)
-                    .map(|function| (function.initial_address(), function.offset())),
-            );
-        }
+            std::iter::from_fn(|| all.next().ok()?)
+                .filter_map(function)
+                .filter(|function| function.len() > 0)
+                .map(|function| (function.initial_address(), function.offset()))
+                .collect()
+        });
         entries.sort_unstable();
         Self {
             section,
@@ -107,11 +107,17 @@ impl<S: UnwindSection<Section>> Index<S> {
     }
 
     fn function_at(&self, address: u64) -> Option<FrameDescriptionEntry<Section>> {
-        let (_, offset) =
-            *self.entries[..self.entries.partition_point(|entry| entry.0 <= address)].last()?;
-        self.section
-            .fde_from_offset(&self.bases, offset.into(), S::cie_from_offset)
-            .ok()
+        /// A linker's index also lists empty functions, which may start where another does.
+        const MAX_EMPTY: usize = 16;
+        let before = &self.entries[..self.entries.partition_point(|entry| entry.0 <= address)];
+        let read = |&(_, offset): &(u64, usize)| {
+            self.section
+                .fde_from_offset(&self.bases, offset.into(), S::cie_from_offset)
+                .ok()
+        };
+        let mut nearest = before.iter().rev().take(MAX_EMPTY).filter_map(read);
+        nearest
+            .find(|function| function.len() > 0)
             .filter(|function| function.contains(address))
     }
 
@@ -158,11 +164,42 @@ impl<S: UnwindSection<Section>> Index<S> {
     }
 }
 
-fn eh_frame(bytes: Blob, address: u64, dialect: Dialect) -> Index<EhFrame<Section>> {
+/// The linker's index of the `.eh_frame` that lies at `addresses`, if there is one and it points only there.
+fn listed_functions(
+    elf: &Elf,
+    addresses: Range<u64>,
+    dialect: Dialect,
+) -> Option<Vec<(u64, usize)>> {
+    let start = sectionless::segment(elf, object::elf::PT_GNU_EH_FRAME)?.start;
+    let bases = BaseAddresses::default().set_eh_frame_hdr(start);
+    let header = EhFrameHdr::new(elf.bytes_at(start)?, dialect.endian);
+    let header = header.parse(&bases, dialect.address_size).ok()?;
+    let (table, mut functions) = (header.table()?, Vec::new());
+    let mut listed = table.iter(&bases);
+    while let Some((function, entry)) = listed.next().ok()? {
+        let entry = entry
+            .direct()
+            .ok()
+            .filter(|entry| addresses.contains(entry))?;
+        functions.push((function.direct().ok()?, (entry - addresses.start) as usize));
+    }
+    Some(functions)
+}
+
+fn eh_frame(
+    bytes: Blob,
+    address: u64,
+    dialect: Dialect,
+    listed: Option<Vec<(u64, usize)>>,
+) -> Index<EhFrame<Section>> {
     let mut section = EhFrame::from(Section::new(bytes, dialect.endian));
     section.set_vendor(dialect.vendor);
     section.set_address_size(dialect.address_size);
-    Index::new(section, BaseAddresses::default().set_eh_frame(address))
+    Index::new(
+        section,
+        BaseAddresses::default().set_eh_frame(address),
+        listed,
+    )
 }
 
 #[derive(Clone, Copy)]
@@ -211,10 +248,18 @@ impl UnwindTables {
                 let mut section = DebugFrame::from(Section::new(bytes, dialect.endian));
                 section.set_vendor(dialect.vendor);
                 section.set_address_size(dialect.address_size);
-                Index::new(section, BaseAddresses::default())
+                Index::new(section, BaseAddresses::default(), None)
             });
         Self {
-            eh_frame: found.map(|(address, bytes)| eh_frame(bytes, address, dialect)),
+            eh_frame: found.map(|(address, bytes)| {
+                let addresses = address..address.saturating_add(bytes.len() as u64);
+                eh_frame(
+                    bytes,
+                    address,
+                    dialect,
+                    listed_functions(runtime, addresses, dialect),
+                )
+            }),
             debug_frame,
         }
     }
@@ -259,6 +304,6 @@ impl FrameTable {
         let place = code
             .start
             .checked_add((code.end - code.start).checked_next_multiple_of(8)?)?;
-        eh_frame(self.bytes.clone(), place, self.dialect).rule_at(address)
+        eh_frame(self.bytes.clone(), place, self.dialect, None).rule_at(address)
     }
 }

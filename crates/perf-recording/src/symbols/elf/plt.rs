@@ -2,13 +2,15 @@
 
 use foldhash::HashMap;
 use object::{
-    Architecture, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget,
+    Architecture, Endianness, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, SymbolIndex,
+    elf,
+    read::elf::{ElfFile, FileHeader, Rel, Rela, SectionHeader},
 };
 
 use super::file::Elf;
 use crate::symbols::names::table::{Binding, SymbolEntry, SymbolTable};
 
-/// Adds the stubs of `elf` to `table`, which must be finished before and again after.
+/// Adds the stubs of `elf` to `table`, which has all other symbols and must be finished after this.
 pub fn add_stubs(elf: &Elf, table: &mut SymbolTable) -> Option<()> {
     let file = elf.object()?;
     let symbols = file.dynamic_symbol_table();
@@ -16,46 +18,27 @@ pub fn add_stubs(elf: &Elf, table: &mut SymbolTable) -> Option<()> {
         Architecture::X86_64 => decoded_stubs(&file),
         _ => counted_stubs(&file)?,
     };
-    let wanted: HashMap<u64, usize> = stubs
+    let targets = match &file {
+        object::File::Elf32(file) => targets(file, &stubs),
+        object::File::Elf64(file) => targets(file, &stubs),
+        _ => return None,
+    };
+    if targets
         .iter()
-        .enumerate()
-        .map(|(index, stub)| (stub.slot, index))
-        .collect();
+        .any(|(_, target)| matches!(target, Target::Resolver(_)))
+    {
+        table.finish();
+    }
     let (mut names, mut named) = (Vec::new(), Vec::new());
-    let dynamic = file
-        .dynamic_relocations()
-        .into_iter()
-        .flatten()
-        .map(|(slot, it)| (slot, it.target(), it.addend() as u64));
-    // A static program has only the relocations of its ifuncs: a slot, a type and an addend each.
-    let ifuncs = file
-        .section_by_name(".rela.plt")
-        .filter(|_| symbols.is_none() && file.is_64() && file.is_little_endian());
-    let words = ifuncs
-        .and_then(|section| section.data().ok())
-        .unwrap_or_default()
-        .as_chunks()
-        .0;
-    let ifuncs = words.as_chunks().0.iter().map(|&[slot, _, addend]| {
-        (
-            u64::from_le_bytes(slot),
-            RelocationTarget::Absolute,
-            u64::from_le_bytes(addend),
-        )
-    });
-    for (slot, target, addend) in dynamic.chain(ifuncs) {
-        let Some(&index) = wanted.get(&slot) else {
-            continue;
-        };
+    for (stub, target) in targets {
         let name = match target {
-            RelocationTarget::Symbol(index) => symbols
+            Target::Symbol(index) => symbols
                 .as_ref()
                 .and_then(|symbols| symbols.symbol_by_index(index).ok()?.name_bytes().ok()),
-            // The slot of an ifunc is filled by calling the resolver that the addend points at.
-            _ => table.at(addend).map(|resolver| resolver.raw_name()),
+            Target::Resolver(address) => table.at(address).map(|resolver| resolver.raw_name()),
         };
         if let Some(name) = name.filter(|name| !name.is_empty()) {
-            named.push((&stubs[index], names.len() as u32));
+            named.push((stub, names.len() as u32));
             names.extend([name, b"@plt\0"].concat());
         }
     }
@@ -101,10 +84,67 @@ struct Stub {
     slot: u64,
 }
 
+enum Target {
+    Symbol(SymbolIndex),
+    /// The slot of an ifunc is filled by calling the function at this address.
+    Resolver(u64),
+}
+
+/// What the relocations put into the slots of the stubs.
+fn targets<'a, H>(file: &ElfFile<H>, stubs: &'a [Stub]) -> Vec<(&'a Stub, Target)>
+where
+    H: FileHeader<Endian = Endianness>,
+{
+    let (endian, data) = (file.endian(), file.data());
+    let is_mips64el = file.elf_header().is_mips64el(endian);
+    let relocations = |section: &H::SectionHeader| {
+        let with_addends = section
+            .rela(endian, data)
+            .ok()
+            .flatten()
+            .map_or(&[][..], |it| it.0);
+        let with_addends = with_addends.iter().map(move |it| {
+            let addend: i64 = it.r_addend(endian).into();
+            (
+                it.r_offset(endian).into(),
+                it.symbol(endian, is_mips64el),
+                addend as u64,
+            )
+        });
+        let plain = section
+            .rel(endian, data)
+            .ok()
+            .flatten()
+            .map_or(&[][..], |it| it.0);
+        with_addends.chain(
+            plain
+                .iter()
+                .map(move |it| (it.r_offset(endian).into(), it.symbol(endian), 0)),
+        )
+    };
+    let sections = file.elf_section_table().iter();
+    let loaded = sections.filter(|section| section.sh_flags(endian).contains(elf::SHF_ALLOC));
+    let mut wanted: HashMap<u64, &Stub> = stubs.iter().map(|stub| (stub.slot, stub)).collect();
+    let count = wanted.len();
+    // Linkers put these last, after what can be a million relative ones.
+    let found = loaded
+        .flat_map(relocations)
+        .rev()
+        .filter_map(|(slot, symbol, addend)| {
+            Some((
+                wanted.remove(&slot)?,
+                symbol.map_or(Target::Resolver(addend), Target::Symbol),
+            ))
+        });
+    found.take(count).collect()
+}
+
 /// Reads each stub's jump, which holds for every linker's layout.
 fn decoded_stubs(file: &object::File) -> Vec<Stub> {
     const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
     const JUMP_THROUGH_RIP: [u8; 2] = [0xff, 0x25];
+    /// The code that calls the dynamic linker starts so, and is no stub.
+    const PUSH_THROUGH_RIP: [u8; 2] = [0xff, 0x35];
     let mut stubs = Vec::new();
     for name in [".plt", ".plt.sec", ".plt.got", ".iplt"] {
         let Some(section) = file.section_by_name(name) else {
@@ -119,6 +159,7 @@ fn decoded_stubs(file: &object::File) -> Vec<Stub> {
         stubs.extend(
             code.chunks_exact(size)
                 .enumerate()
+                .filter(|(_, stub)| !stub.starts_with(&PUSH_THROUGH_RIP))
                 .filter_map(|(index, stub)| {
                     let address = section.address().wrapping_add((index * size) as u64);
                     let prefix = if stub.starts_with(&ENDBR64) { 4 } else { 0 };

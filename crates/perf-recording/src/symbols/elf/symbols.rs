@@ -49,15 +49,18 @@ impl Elf {
             let section_name = || {
                 String::from_utf8_lossy(sections.section_name(endian, section).unwrap_or_default())
             };
-            let initial = *names.get(symbol.st_name(endian) as usize)?;
+            // Reading every name's first byte would bring in all pages of the names.
+            let name = names
+                .get(symbol.st_name(endian) as usize..)
+                .filter(|name| !name.is_empty())?;
             let is_label = || {
                 symbol.st_type() == elf::STT_NOTYPE
                     && !matches!(symbol.st_visibility(), elf::STV_HIDDEN | elf::STV_INTERNAL)
-                    && !matches!(initial, b'$' | b'.')
+                    && !matches!(name[0], 0 | b'$' | b'.')
                     && (section_name().contains("text") || section_name().contains("data"))
             };
             let is_loaded = section.sh_flags(endian).contains(elf::SHF_ALLOC);
-            if initial == 0 || !is_loaded || !(is_typed(symbol) || is_label()) {
+            if symbol.st_name(endian) == 0 || !is_loaded || !(is_typed(symbol) || is_label()) {
                 return None;
             }
             let section_end = section
@@ -74,6 +77,7 @@ impl Elf {
             }
             Some(entry)
         };
+        table.reserve(symbols.len());
         symbols
             .enumerate()
             .filter_map(entry)

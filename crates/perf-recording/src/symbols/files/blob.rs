@@ -44,6 +44,13 @@ impl Blob {
         Some(bytes.into())
     }
 
+    /// Gives back the pages of its file that were read.
+    pub fn release(&self) {
+        if let Backing::Mapped(map) = &*self.backing {
+            map.release();
+        }
+    }
+
     /// `part`, which must be a slice of this blob, as a blob.
     pub fn share(&self, part: &[u8]) -> Self {
         let start = self.range.start

@@ -1,8 +1,14 @@
 //! A sorted symbol table. Names stay in the files that they came from until they are shown.
 
-use std::cmp::Reverse;
+use std::{
+    cmp::Reverse,
+    sync::{Arc, Mutex},
+};
 
-use crate::symbols::{files::blob::Blob, names::demangle::demangle};
+use foldhash::HashMap;
+
+use super::{buckets::Buckets, demangle::demangle};
+use crate::{locks::locked, symbols::files::blob::Blob};
 
 /// How many symbols before an address are searched for one that encloses it.
 const MAX_NESTED: usize = 16;
@@ -28,8 +34,16 @@ pub struct SymbolEntry {
 
 #[derive(Default)]
 pub struct SymbolTable {
+    /// Once finished, one for each address.
     entries: Vec<SymbolEntry>,
+    /// Those that differ from one of `entries` only by name. A name is read and chosen only when it is asked for.
+    aliases: Vec<SymbolEntry>,
+    buckets: Buckets,
     pools: Vec<Blob>,
+    /// By index, the alias that was chosen.
+    chosen: Mutex<HashMap<u32, SymbolEntry>>,
+    /// By index, the names that have been demangled.
+    names: Mutex<HashMap<u32, Arc<str>>>,
 }
 
 #[derive(Clone, Copy)]
@@ -38,22 +52,40 @@ pub struct Symbol<'a> {
     pub end: u64,
     /// Unique within its table.
     pub index: u32,
-    /// Runs on past the name.
-    text: &'a [u8],
+    table: &'a SymbolTable,
 }
 
 impl<'a> Symbol<'a> {
     pub fn raw_name(&self) -> &'a [u8] {
-        let line =
-            &self.text[..memchr::memchr3(0, b'\n', b'\t', self.text).unwrap_or(self.text.len())];
-        line.split(|&byte| byte == b'\r')
-            .next()
-            .unwrap_or_default()
-            .trim_ascii_end()
+        let table = self.table;
+        let entry = &table.entries[self.index as usize];
+        let later = &table.aliases[table.aliases.partition_point(|it| it.start < entry.start)..];
+        let aliases = &later[..later.partition_point(|it| it.start == entry.start)];
+        match aliases {
+            [] => return table.raw_name(entry),
+            // An exported symbol is in both of a file's tables.
+            [twin] if table.raw_name(twin) == table.raw_name(entry) => {
+                return table.raw_name(entry);
+            }
+            _ => {}
+        }
+        let known = locked(&table.chosen).get(&self.index).copied();
+        let best = known.unwrap_or_else(|| table.best_named(entry, aliases));
+        locked(&table.chosen).insert(self.index, best);
+        table.raw_name(&best)
     }
 
     pub fn name(&self) -> String {
         demangle(&String::from_utf8_lossy(self.raw_name())).into_owned()
+    }
+
+    /// The same, demangled once for all threads.
+    pub fn shared_name(&self) -> Arc<str> {
+        let known = locked(&self.table.names).get(&self.index).cloned();
+        known.unwrap_or_else(|| {
+            let name = self.name().into();
+            Arc::clone(locked(&self.table.names).entry(self.index).or_insert(name))
+        })
     }
 }
 
@@ -64,14 +96,20 @@ impl SymbolTable {
         self.pools.len() as u8 - 1
     }
 
+    pub fn reserve(&mut self, count: usize) {
+        self.entries.reserve_exact(count);
+    }
+
     pub fn push(&mut self, entry: SymbolEntry) {
         self.entries.push(entry);
     }
 
-    /// Sorts, extends the symbols without a size, and keeps one symbol per address.
+    /// Sorts, extends the symbols without a size, and keeps one symbol per address. More may be pushed and finished later.
     pub fn finish(&mut self) {
         let mut entries = std::mem::take(&mut self.entries);
-        entries.sort_by_key(|entry| entry.start);
+        entries.append(&mut self.aliases);
+        (self.chosen, self.names) = Default::default();
+        Buckets::sort(&mut entries, |entry| entry.start);
         let mut next_start = None;
         for entry in entries.iter_mut().rev() {
             if !entry.is_sized {
@@ -81,58 +119,85 @@ impl SymbolTable {
             next_start = Some(entry.start);
         }
         entries.retain(|entry| entry.end > entry.start);
-        entries.dedup_by(|later, kept| {
-            let is_alias = later.start == kept.start;
-            if is_alias && self.is_better(later, kept) {
-                *kept = *later;
-            }
-            is_alias
-        });
+        let (mut kept, mut next) = (0, 0);
+        while let Some(rest @ [first, ..]) = entries.get(next..) {
+            let count = rest.iter().take_while(|it| it.start == first.start).count();
+            entries[kept] = if count == 1 {
+                *first
+            } else {
+                self.choose(&rest[..count])
+            };
+            (kept, next) = (kept + 1, next + count);
+        }
+        entries.truncate(kept);
+        self.buckets = Buckets::of_sorted(&entries, |entry| entry.start);
         self.entries = entries;
     }
 
-    /// The order among aliases is perf's, so that both name an address alike.
-    fn is_better(&self, a: &SymbolEntry, b: &SymbolEntry) -> bool {
-        let by_name = |entry: &SymbolEntry| {
-            let name = self.symbol(0, entry).name();
-            let underscores = name.bytes().take_while(|&byte| byte == b'_').count();
-            (
-                Reverse(underscores),
-                name.len(),
-                !name.starts_with("SyS") && !name.starts_with("compat_SyS"),
-            )
-        };
-        let is_same_name = || self.symbol(0, a).raw_name() == self.symbol(0, b).raw_name();
-        match (a.is_typed, a.binding).cmp(&(b.is_typed, b.binding)) {
-            std::cmp::Ordering::Equal => !is_same_name() && by_name(a) > by_name(b),
-            order => order.is_gt(),
+    /// The one of the symbols at an address that stands for all. The order is perf's, so that both name it alike.
+    fn choose(&mut self, rivals: &[SymbolEntry]) -> SymbolEntry {
+        let rank = |entry: &SymbolEntry| (entry.is_typed, entry.binding);
+        let top = rivals.iter().map(rank).max();
+        let before = self.aliases.len();
+        self.aliases
+            .extend(rivals.iter().filter(|entry| Some(rank(entry)) == top));
+        let first = self.aliases.remove(before);
+        if self.aliases[before..]
+            .iter()
+            .all(|alias| alias.end == first.end)
+        {
+            return first;
         }
+        let best = self.best_named(&first, &self.aliases[before..]);
+        self.aliases.truncate(before);
+        best
     }
 
-    fn symbol(&self, index: usize, entry: &SymbolEntry) -> Symbol<'_> {
+    fn best_named(&self, first: &SymbolEntry, others: &[SymbolEntry]) -> SymbolEntry {
+        let badness = |entry: &&SymbolEntry| {
+            let raw = String::from_utf8_lossy(self.raw_name(entry));
+            let name = demangle(&raw);
+            (
+                name.is_empty(),
+                name.bytes().take_while(|&byte| byte == b'_').count(),
+                Reverse(name.len()),
+                name.starts_with("SyS") || name.starts_with("compat_SyS"),
+            )
+        };
+        *std::iter::once(first)
+            .chain(others)
+            .min_by_key(badness)
+            .unwrap_or(first)
+    }
+
+    fn raw_name(&self, entry: &SymbolEntry) -> &[u8] {
         let text = self.pools[entry.pool as usize]
             .get(entry.name_offset as usize..)
             .unwrap_or_default();
+        let line = &text[..memchr::memchr3(0, b'\n', b'\t', text).unwrap_or(text.len())];
+        line[..memchr::memchr(b'\r', line).unwrap_or(line.len())].trim_ascii_end()
+    }
+
+    fn symbol(&self, index: usize) -> Symbol<'_> {
         Symbol {
-            start: entry.start,
-            end: entry.end,
+            start: self.entries[index].start,
+            end: self.entries[index].end,
             index: index as u32,
-            text,
+            table: self,
         }
     }
 
+    #[inline]
     pub fn at(&self, address: u64) -> Option<Symbol<'_>> {
-        let after = self.entries.partition_point(|entry| entry.start <= address);
-        let index = (after.saturating_sub(MAX_NESTED)..after)
-            .rfind(|&index| address < self.entries[index].end)?;
-        Some(self.symbol(index, &self.entries[index]))
+        let near = self.buckets.around(address);
+        let after = near.start + self.entries[near].partition_point(|entry| entry.start <= address);
+        (after.saturating_sub(MAX_NESTED)..after)
+            .rfind(|&index| address < self.entries[index].end)
+            .map(|index| self.symbol(index))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Symbol<'_>> {
-        self.entries
-            .iter()
-            .enumerate()
-            .map(|(index, entry)| self.symbol(index, entry))
+        (0..self.entries.len()).map(|index| self.symbol(index))
     }
 
     pub fn is_empty(&self) -> bool {
