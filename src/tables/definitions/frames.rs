@@ -66,7 +66,7 @@ pub fn table() -> Table {
         C::text("dso", "The mapped file's base name", |r, row| {
             Some(&r.dso(r.frame(row.frame()).location)?.name)
         })
-        .by(Key::Frame),
+        .by(Key::FrameFunction),
         C::unsigned("dso_address", "`ip` as objdump shows it", |r, row| {
             let frame = r.frame(row.frame());
             r.function(frame.location).file_address?.checked_add(frame.is_return.into())
@@ -74,13 +74,13 @@ pub fn table() -> Table {
         .by(Key::Frame),
         C::text("symbol", "The function", |r, row| Some(r.name(r.frame(row.frame()).name?)))
             .reading(Detail::Symbols)
-            .by(Key::Frame),
+            .by(Key::FrameFunction),
         C::flag(
             "inlined",
             "Whether it was inlined into the next frame. `where not inlined` skips the debug information",
             |r, row| Some(r.frame(row.frame()).is_inlined),
         )
-        .by(Key::Frame),
+        .by(Key::FrameFunction),
         C::text("source_file", "The file of the instruction or call", |r, row| {
             source(r, row)?.file.map(|file| r.name(file))
         })

@@ -57,7 +57,14 @@ pub fn columns() -> Vec<C> {
             r.recording.ip(row)
         }),
     ];
-    columns.extend(code_columns().map(|column| column.by(Key::Location)));
+    columns.extend(code_columns().map(|column| {
+        let key = match &*column.info.name {
+            "dso" | "dso_path" => Key::Dso,
+            "symbol" => Key::Function,
+            _ => Key::Location,
+        };
+        column.by(key)
+    }));
     columns.extend([
         C::unsigned("addr", "The data address, as recorded", |r, row| {
             r.recording.field(row, Field::Addr)

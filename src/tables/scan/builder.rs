@@ -18,6 +18,11 @@ use crate::{
 /// A key to group by. Only [`Key::Value`] has a column.
 pub type GroupKey = (Key, Option<usize>);
 
+/// How many words the keys take. A chain's second one comes last.
+pub fn words_of(keys: &[GroupKey]) -> usize {
+    keys.len() + usize::from(keys.contains(&(Key::Chain, None)))
+}
+
 pub struct Builder<'a> {
     pub columns: &'a [Column<Row>],
     pub resolver: Resolver<'a>,
@@ -34,9 +39,14 @@ impl Builder<'_> {
             if !info.key.is_worth_deduplicating() {
                 return Ok(fill(&mut self.resolver, rows));
             }
+            let keys = columns.iter().map(|&column| self.columns[column].info.key);
+            let key = keys
+                .filter(|key| key.refines(info.key))
+                .max()
+                .unwrap_or(info.key);
             let (firsts, indexes) = distinct
-                .entry(info.key)
-                .or_insert_with(|| first_of_each(info.key, &mut self.resolver, rows));
+                .entry(key)
+                .or_insert_with(|| first_of_each(key, &mut self.resolver, rows));
             let values = fill(&mut self.resolver, firsts);
             Ok(if firsts.len() == indexes.len() {
                 values
@@ -126,8 +136,16 @@ impl Builder<'_> {
     }
 
     pub fn keys(&mut self, wanted: &[GroupKey], rows: &mut [Row]) -> Keys {
-        let mut keys = Keys::new(rows.len(), wanted.len());
+        let mut keys = Keys::new(rows.len(), words_of(wanted));
         for (index, (key, column)) in wanted.iter().enumerate() {
+            if *key == Key::Chain {
+                for (place, row) in rows.iter().enumerate() {
+                    let halves = self.resolver.chain_key(row);
+                    keys.set(place, index, halves.map(|halves| halves[0]));
+                    keys.set(place, wanted.len(), halves.map(|halves| halves[1]));
+                }
+                continue;
+            }
             let mut put = |row, value| keys.set(row, index, value);
             let Some(column) = column else {
                 key.read(&mut self.resolver, rows, put);

@@ -7,7 +7,7 @@ use std::{
 };
 
 use datafusion::arrow::buffer::BooleanBuffer;
-use perf_recording::recording::row::Row;
+use perf_recording::recording::row::{Part, Row};
 
 /// Rows that each stand for `counts` rows, with the sums of some columns over those.
 #[derive(Default)]
@@ -51,15 +51,18 @@ impl Tally {
         }
     }
 
-    /// Adds `row` with the count and sums of `source`'s row at `index`.
+    /// Adds a row for each part of `source`'s row at `index`, with its count and sums.
     #[inline]
-    pub fn push_like(&mut self, row: Row, source: &Self, index: usize) {
-        self.rows.push(row);
-        self.counts.push(source.counts[index]);
-        self.sums
-            .iter_mut()
-            .zip(&source.sums)
-            .for_each(|(sums, source)| sums.push(source[index]));
+    pub fn extend_like(&mut self, parts: impl Iterator<Item = Part>, source: &Self, index: usize) {
+        let mut row = source.rows[index];
+        self.rows.extend(parts.map(|part| {
+            row.set_part(part);
+            row
+        }));
+        self.counts.resize(self.rows.len(), source.counts[index]);
+        for (sums, source) in self.sums.iter_mut().zip(&source.sums) {
+            sums.resize(self.rows.len(), source[index]);
+        }
     }
 }
 
@@ -116,6 +119,11 @@ impl Groups {
         self.rows.len()
     }
 
+    /// The row that stands for each group, in the order in which the groups began.
+    pub fn rows_mut(&mut self) -> &mut [Row] {
+        &mut self.rows
+    }
+
     /// Whether grouping has left clearly fewer rows than it was given.
     pub fn pays(&self) -> bool {
         self.len() * 4 <= self.rows_added * 3
@@ -128,6 +136,7 @@ impl Groups {
             (3, 0) => self.add_shaped(tally, keys, 3, 0),
             (3, 1) => self.add_shaped(tally, keys, 3, 1),
             (4, 1) => self.add_shaped(tally, keys, 4, 1),
+            (5, 1) => self.add_shaped(tally, keys, 5, 1),
             (2, 1) => self.add_shaped(tally, keys, 2, 1),
             (width, summed) => self.add_shaped(tally, keys, width, summed),
         }

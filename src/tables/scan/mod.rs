@@ -6,4 +6,5 @@ pub mod listed;
 pub mod pipeline;
 pub mod row_source;
 pub mod scanned;
-pub mod worker;
+pub mod stage;
+mod worker;

@@ -8,6 +8,7 @@ use datafusion::arrow::{
     datatypes::Int64Type,
 };
 use perf_recording::{
+    format::sample::Layout,
     recording::row::{Part, Row},
     resolve::{
         passages::{Passage, Passages},
@@ -17,15 +18,16 @@ use perf_recording::{
 
 use super::{
     builder::{Builder, GroupKey},
-    grouping::{Groups, Keys, Tally, retain},
+    grouping::{Tally, retain},
     row_source::Items,
+    stage::Stage,
 };
 use crate::{
     error::Result,
     tables::schema::{
         column::Column,
         job::{Filter, Job, ScanMode, batch},
-        key::Key,
+        key::{Key, find_stacks},
         table::Emit,
     },
 };
@@ -33,52 +35,8 @@ use crate::{
 const BATCH_ROWS: usize = 8192;
 /// Deep stacks come in smaller batches.
 const BATCH_CALLS: usize = 1 << 17;
-/// More groups than this are passed on, to be grouped further by the query.
-const MAX_GROUPS: usize = 1 << 18;
-
-/// One round of grouping. It stops when it does not pay.
-struct Stage {
-    keys: Vec<GroupKey>,
-    groups: Groups,
-    is_active: bool,
-}
-
-impl Stage {
-    fn new(mut keys: Vec<GroupKey>, summed: usize, is_wanted: bool) -> Self {
-        keys.retain(|key| key.0 != Key::Constant);
-        keys.sort_unstable();
-        keys.dedup();
-        if keys.contains(&(Key::Operand, None)) {
-            keys.retain(|key| key.0 != Key::Location);
-        }
-        let is_active = is_wanted
-            && keys.len() + summed <= Keys::MAX
-            && keys.iter().all(|key| key.0 != Key::Row);
-        Self {
-            keys,
-            groups: Groups::new(summed),
-            is_active,
-        }
-    }
-
-    /// Takes in rows, and returns those that should go on now.
-    fn add(&mut self, mut tally: Tally, builder: &mut Builder) -> Option<Tally> {
-        if !self.is_active {
-            return Some(tally);
-        }
-        let mut keys = builder.keys(&self.keys, &mut tally.rows);
-        // A summed column is NULL in all rows of a group or in none, so its values can still be counted.
-        for (place, sums) in (self.keys.len()..).zip(&tally.sums) {
-            let unknown = sums.iter().enumerate().filter(|(_, sum)| sum.is_none());
-            unknown.for_each(|(row, _)| keys.set(row, place, None));
-        }
-        self.groups.add(&tally, &keys);
-        (self.groups.len() > MAX_GROUPS).then(|| {
-            self.is_active = self.groups.pays();
-            self.groups.take()
-        })
-    }
-}
+/// So many frames stay in the cache while they are grouped.
+const GROUPED_FRAMES: usize = 2048;
 
 pub struct Worker<'a> {
     job: &'a Job,
@@ -86,6 +44,8 @@ pub struct Worker<'a> {
     items: Option<Items>,
     has_labels: bool,
     with_inlined: bool,
+    /// Whether the first round goes by [`Key::Chain`]. Its rows then hold no ids, and each stack is made only after it.
+    is_by_chain: bool,
     early: Vec<&'a Filter>,
     late: Vec<&'a Filter>,
     /// `None` unless the job is grouped.
@@ -138,19 +98,34 @@ impl<'a> Worker<'a> {
         let is_by_passage = resolver.passages.is_some()
             && (needed.iter().map(|column| info(column)))
                 .all(|it| !it.is_per_item || it.is_by_passage);
+        let has_key = |key| needed.iter().any(|column| info(column).key == key);
+        let has_second_round = items.is_some() || (has_key(Key::Labels) && !has_key(Key::Stack));
+        // A dump would have to be unwound again.
+        let has_dumps = resolver
+            .recording
+            .metadata
+            .layouts
+            .all()
+            .iter()
+            .any(Layout::has_stack_dump);
+        let may_go_by_chain = has_second_round && !has_dumps && !is_by_passage;
+        let stack_key = (
+            if may_go_by_chain {
+                Key::Chain
+            } else {
+                Key::Stack
+            },
+            None,
+        );
         let items_key = items.map(|items| match items {
             Items::Frames if is_by_passage => (Key::Passage, None),
-            Items::Frames => (Key::Stack, None),
+            Items::Frames => stack_key,
             Items::Branches => (Key::Row, None),
         });
-        // Group by stack id first and by the frames' names second, so that each stack is symbolized once.
+        // Group by stack first and by the frames' names second, so that each stack is symbolized once.
         // Symbols load in the background during the first round.
         let unnamed = |key: GroupKey| {
-            if key.0 == Key::Labels {
-                (Key::Stack, None)
-            } else {
-                key
-            }
+            if key.0 == Key::Labels { stack_key } else { key }
         };
         let sample_keys = needed
             .iter()
@@ -158,18 +133,18 @@ impl<'a> Worker<'a> {
             .map(key)
             .map(unnamed)
             .chain(items_key);
-        let has_key = |key| needed.iter().any(|column| info(column).key == key);
-        let has_second_round = items.is_some() || (has_key(Key::Labels) && !has_key(Key::Stack));
         resolver.locations.preload = needed.iter().filter_map(|column| info(column).detail).max();
         resolver.stacks.shares_code = !needed.iter().any(|column| info(column).is_frame_address);
         let sums = summed.map_or(0, <[_]>::len);
+        let samples = Stage::new(sample_keys.collect(), sums, summed.is_some());
         Self {
             job,
             items,
             has_labels: has_key(Key::Labels),
             with_inlined: !job.excludes("inlined")
                 || needed.iter().any(|column| info(column).counts_inlined),
-            samples: Stage::new(sample_keys.collect(), sums, summed.is_some()),
+            is_by_chain: may_go_by_chain && samples.is_active,
+            samples,
             expanded: Stage::new(
                 needed.iter().map(key).collect(),
                 sums,
@@ -228,10 +203,19 @@ impl<'a> Worker<'a> {
             self.expand(tally, emit)?;
         }
         if self.builder.resolver.is_full() {
-            self.flush(emit)?;
-            self.builder.resolver.make_room();
-            self.builder.verdicts.clear();
+            let tally = self.samples.groups.take();
+            self.expand(tally, emit)?;
+            self.make_room(emit)?;
         }
+        Ok(())
+    }
+
+    /// The first round must be empty.
+    fn make_room(&mut self, emit: Emit) -> Result<()> {
+        let tally = self.expanded.groups.take();
+        self.finish(tally, emit)?;
+        self.builder.resolver.make_room();
+        self.builder.verdicts.clear();
         Ok(())
     }
 
@@ -244,31 +228,67 @@ impl<'a> Worker<'a> {
     }
 
     fn expand(&mut self, samples: Tally, emit: Emit) -> Result<()> {
-        let Some(items) = self.items else {
-            if !self.expanded.is_active {
-                return self.finish(samples, emit);
-            }
-            return self.in_batches(samples, |worker, batch| {
-                worker
-                    .expanded
-                    .add(batch, &mut worker.builder)
-                    .map_or(Ok(()), |tally| worker.finish(tally, emit))
-            });
-        };
+        match self.items {
+            Some(items) if !self.is_by_chain => self.add_items(items, samples, emit),
+            None if !self.is_by_chain && !self.expanded.is_active => self.finish(samples, emit),
+            items => self.in_batches(samples, |worker, batch| {
+                if let Some(items) = items {
+                    worker.add_items(items, batch, emit)?;
+                } else {
+                    worker.add_stacks(batch, emit)?;
+                }
+                if worker.is_by_chain && worker.builder.resolver.is_full() {
+                    worker.make_room(emit)?;
+                }
+                Ok(())
+            }),
+        }
+    }
+
+    fn add_stacks(&mut self, mut samples: Tally, emit: Emit) -> Result<()> {
+        // Their depths decide the size of batches.
+        find_stacks(&mut self.builder.resolver, &mut samples.rows);
+        let full = self.expanded.add(samples, &mut self.builder);
+        full.map_or(Ok(()), |tally| self.finish(tally, emit))
+    }
+
+    /// Gives the second round a row for each frame or branch.
+    fn add_items(&mut self, items: Items, samples: Tally, emit: Emit) -> Result<()> {
         let mut expanded = Tally::empty(samples.sums.len());
+        let batch_rows = if self.expanded.is_active {
+            GROUPED_FRAMES
+        } else {
+            BATCH_ROWS
+        };
+        let mut first_frame = self.builder.resolver.frame_count();
         for (index, sample) in samples.rows.iter().enumerate() {
-            for item in items.of(&mut self.builder.resolver, sample, self.with_inlined) {
-                if self.builder.resolver.wants_frame(item) {
-                    let mut row = *sample;
-                    row.set_part(items.part(item));
-                    expanded.push_like(row, &samples, index);
-                }
+            let resolver = &mut self.builder.resolver;
+            let numbers = match self.is_by_chain {
+                true => resolver.passing_frames(sample, self.with_inlined),
+                false => items.of(resolver, sample, self.with_inlined),
+            };
+            let wanted = numbers.filter(|&item| resolver.wants_frame(item));
+            expanded.extend_like(wanted.map(|item| items.part(item)), &samples, index);
+            let passing = if self.is_by_chain {
+                resolver.frame_count() - first_frame
+            } else {
+                0
+            };
+            if expanded.rows.len().max(passing as usize) < batch_rows
+                && index + 1 < samples.rows.len()
+            {
+                continue;
             }
-            if expanded.rows.len() >= BATCH_ROWS || index + 1 == samples.rows.len() {
-                self.job.progress.check()?;
-                if let Some(tally) = self.expanded.add(expanded.take(), &mut self.builder) {
-                    self.finish(tally, emit)?;
-                }
+            self.job.progress.check()?;
+            let mut first_group = self.expanded.groups.len();
+            if let Some(tally) = self.expanded.add(expanded.take(), &mut self.builder) {
+                self.finish(tally, emit)?;
+                (first_frame, first_group) = (0, 0);
+            }
+            if self.is_by_chain {
+                let kept = &mut self.expanded.groups.rows_mut()[first_group..];
+                self.builder.resolver.keep_only_frames(first_frame, kept);
+                first_frame = self.builder.resolver.frame_count();
             }
         }
         Ok(())
@@ -289,26 +309,28 @@ impl<'a> Worker<'a> {
         let mut start = 0;
         while start < tally.rows.len() {
             self.job.progress.check()?;
-            let mut next = &tally.rows[start..tally.rows.len().min(start + BATCH_ROWS)];
+            let (resolver, end) = (
+                &mut self.builder.resolver,
+                tally.rows.len().min(start + BATCH_ROWS),
+            );
+            // The rows of groups lie all over the file.
+            let mut count = match self.summed {
+                Some(_) => resolver.recording.revisit(&tally.rows[start..end]),
+                None => end - start,
+            };
             if self.has_labels {
                 let mut calls = 0;
                 let is_full = |row: &Row| {
                     calls += row
                         .known_stack()
-                        .map_or(0, |stack| self.builder.resolver.stacks.calls(stack).len());
+                        .map_or(0, |stack| resolver.stacks.calls(stack).len());
                     calls > BATCH_CALLS
                 };
-                next = &next[..next
+                count = tally.rows[start..][..count]
                     .iter()
                     .position(is_full)
-                    .map_or(next.len(), |last| last + 1)];
+                    .map_or(count, |last| last + 1);
             }
-            // The rows of groups lie all over the file.
-            let count = if self.summed.is_some() {
-                self.builder.resolver.recording.revisit(next)
-            } else {
-                next.len()
-            };
             take(self, tally.slice(start..start + count))?;
             start += count;
         }

@@ -313,10 +313,17 @@ impl<T: 'static> Column<T> {
     /// Declares that rows with the same key have the same value, so that it is worked out once for them all.
     pub fn by(mut self, key: Key) -> Self {
         self.info.key = key;
-        self.info.is_by_passage = key == Key::Frame;
+        self.info.is_by_passage = matches!(key, Key::FrameFunction | Key::Frame);
         self.info.is_costly = matches!(
             key,
-            Key::Location | Key::Operand | Key::Stack | Key::Labels | Key::Frame | Key::Data
+            Key::Function
+                | Key::Location
+                | Key::Operand
+                | Key::Stack
+                | Key::Labels
+                | Key::FrameFunction
+                | Key::Frame
+                | Key::Data
         );
         self
     }

@@ -18,6 +18,10 @@ pub enum Key {
     Names,
     Cgroup,
     DataSource,
+    /// The file that holds the ip.
+    Dso,
+    /// That file, and the symbol.
+    Function,
     /// Where the ip lies.
     Location,
     /// The same, and whether the sample came late.
@@ -25,10 +29,14 @@ pub enum Key {
     /// Where the data address lies, in the binary that owns it if there is one.
     Data,
     Stack,
+    /// The chain that a stack is made from. Only a first round of grouping has it, and there it takes two words.
+    Chain,
     /// The names of the stack's frames.
     Labels,
     /// How the stack passes through the functions whose frames a query wants.
     Passage,
+    /// A frame's function and file by their names, and whether it was inlined.
+    FrameFunction,
     /// A function at one address.
     Frame,
     /// The column is a number or a flag, and is its own key.
@@ -38,7 +46,7 @@ pub enum Key {
 }
 
 /// Unwinding is costly, so the answer stays in the row.
-fn find_stacks(resolver: &mut Resolver, rows: &mut [Row]) {
+pub fn find_stacks(resolver: &mut Resolver, rows: &mut [Row]) {
     if rows.iter().all(|row| row.known_stack().is_none()) {
         for (stack, row) in resolver.stacks(rows).into_iter().zip(rows) {
             row.set_part(stack.map_or(Part::Whole, Part::WithStack));
@@ -50,6 +58,18 @@ impl Key {
     /// Whether finding the rows that share it saves work.
     pub fn is_worth_deduplicating(self) -> bool {
         !matches!(self, Self::Value | Self::Row | Self::Constant)
+    }
+
+    /// Whether rows that agree in it also agree in a coarser key.
+    pub fn refines(self, other: Self) -> bool {
+        const FINER_AND_FINER: [&[Key]; 2] = [
+            &[Key::Dso, Key::Function, Key::Location, Key::Operand],
+            &[Key::FrameFunction, Key::Frame],
+        ];
+        self > other
+            && FINER_AND_FINER
+                .iter()
+                .any(|keys| keys.contains(&self) && keys.contains(&other))
     }
 
     /// Gives `put` each row's index and key.
@@ -86,12 +106,14 @@ impl Key {
             }
             Self::Cgroup => each!(|row| recording.cgroup_id(row)),
             Self::DataSource => each!(|row| recording.field(row, Field::DataSource)),
+            Self::Dso => each!(|row| r.dso_key(row).map(u64::from)),
+            Self::Function => each!(|row| r.function_key(row)),
             Self::Location => each!(|row| r.location(row).map(u64::from)),
             Self::Operand => each!(|row| r
                 .location(row)
                 .map(|at| u64::from(at) << 1 | u64::from(recording.has_skid(row)))),
             Self::Data => each!(|row| r.data_owner(row).map(u64::from)),
-            Self::Stack => {
+            Self::Stack | Self::Chain => {
                 find_stacks(r, rows);
                 each!(|row| row.known_stack().map(u64::from))
             }
@@ -102,6 +124,10 @@ impl Key {
             Self::Passage => each!(|row| match row.known_passage() {
                 Some(number) => Some(1 << 32 | u64::from(number)),
                 None => r.stack(row).map(u64::from),
+            }),
+            Self::FrameFunction => each!(|row| {
+                let frame = r.frame(row.frame());
+                Some(u64::from(frame.function) << 1 | u64::from(frame.is_inlined))
             }),
             Self::Frame => each!(|row| {
                 let frame = r.frame(row.frame());

@@ -13,7 +13,7 @@ use crate::{
     format::{
         attr::Flag,
         record::CpuMode,
-        sample::{Field, Sample},
+        sample::{Field, Layout, Sample},
         uapi::{PERF_CONTEXT_MAX, PERF_CONTEXT_USER, PERF_CONTEXT_USER_DEFERRED},
     },
     recording::{deferred::deferred_chain, row::Row},
@@ -31,6 +31,12 @@ pub(crate) struct Chain {
     pub end: StackEnd,
     /// Whether the kernel found its user part by following frame pointers.
     pub is_by_frame_pointer: bool,
+}
+
+/// Whether the callchain, with its deferred part if it has one, is all that the stack is made from.
+#[inline(always)]
+pub(crate) fn has_plain_chain(row: &Row, layout: &Layout) -> bool {
+    !row.is_off_cpu && !layout.has(Field::UserRegisters) && !layout.attr.branches_are_calls()
 }
 
 /// Appends the sample's chain to `words`. `None` if it recorded no stack.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use super::{
     locations::{Location, LocationId, Locations},
@@ -15,6 +15,8 @@ pub struct Frame {
     pub location: LocationId,
     pub is_return: bool,
     pub name: Option<NameId>,
+    /// Equal for frames with the same name, in files of the same name.
+    pub function: u32,
     pub depth: u32,
     /// The depth if inlined functions are not counted.
     pub call_depth: u32,
@@ -25,15 +27,30 @@ pub struct Frame {
     pub is_repeated: bool,
 }
 
+/// What is known of a call once its symbol has been looked up.
+#[derive(Clone, Copy)]
+struct NamedCall {
+    call: Call,
+    name: Option<NameId>,
+    function: u32,
+}
+
 #[derive(Default)]
 pub struct Frames {
     all: Vec<Frame>,
     /// By stack, its frames without and with inlined functions.
     of_stacks: Vec<[Option<Range<u32>>; 2]>,
-    functions: HashSet<(Option<NameId>, Option<NameId>)>,
+    /// By [`Call::index`].
+    named_calls: Vec<Option<NamedCall>>,
+    /// By a function's name and its file's.
+    functions: HashMap<(Option<NameId>, Option<NameId>), u32>,
+    /// By function, the last stack that had it, as a value of `stacks_marked`.
+    last_seen: Vec<u64>,
+    stacks_marked: u64,
     dso_names: HashMap<u32, NameId>,
     labels: Vec<NameId>,
-    labels_of_calls: HashMap<Call, Range<usize>>,
+    /// By [`Call::index`]. Empty until they are known.
+    labels_of_calls: Vec<Range<u32>>,
     /// By stack, the first one with the same labels.
     namesakes: Vec<Option<StackId>>,
     by_labels: HashMap<Fingerprint, StackId>,
@@ -43,6 +60,11 @@ pub struct Frames {
 impl Frames {
     pub fn size(&self) -> usize {
         self.all.len() + self.labels.len()
+    }
+
+    /// The number that the next frame gets.
+    pub fn count(&self) -> u32 {
+        self.all.len() as u32
     }
 
     /// Numbers for [`Self::frame`], leaf first.
@@ -61,38 +83,108 @@ impl Frames {
         {
             return known;
         }
-        let start = self.all.len();
-        for (call_depth, number) in (0..).zip(stacks.calls(stack)) {
-            let Call {
-                location,
-                is_return,
-            } = self.unless_planted(locations, stacks.call(number));
-            let mut level = 0u16;
-            self.functions_at(locations, location, with_inlined)
-                .for_each(|name| {
-                    self.all.push(Frame {
-                        location,
-                        is_return,
-                        name,
-                        depth: (self.all.len() - start) as u32,
-                        call_depth,
-                        level,
-                        is_inlined: true,
-                        is_repeated: false,
-                    });
-                    level = level.wrapping_add(1);
-                });
-            // The last function at a location is the real one.
-            if let Some(host) = self.all[start..].last_mut() {
-                host.is_inlined = false;
-            }
-        }
-        self.mark_repeats(locations, start);
+        let start = self.count();
+        self.push_frames(locations, stacks.calls_of(stack), with_inlined);
         let Frames { all, of_stacks, .. } = self;
         of_stacks.resize(of_stacks.len().max(index + 1), [None, None]);
         of_stacks[index][form]
-            .insert(start as u32..all.len() as u32)
+            .insert(start..all.len() as u32)
             .clone()
+    }
+
+    pub(super) fn push_frames(
+        &mut self,
+        locations: &mut Locations,
+        calls: &[Call],
+        with_inlined: bool,
+    ) {
+        let start = self.all.len();
+        for (call_depth, &call) in (0..).zip(calls) {
+            let NamedCall {
+                call,
+                name,
+                function,
+            } = self.named(locations, call);
+            let mut host = Frame {
+                location: call.location,
+                is_return: call.is_return,
+                name,
+                function,
+                depth: (self.all.len() - start) as u32,
+                call_depth,
+                level: 0,
+                is_inlined: false,
+                is_repeated: false,
+            };
+            if with_inlined {
+                for name in inlined_at(locations, call.location) {
+                    let function = self.function(locations, name, call.location);
+                    self.all.push(Frame {
+                        name,
+                        function,
+                        is_inlined: true,
+                        ..host
+                    });
+                    (host.depth, host.level) = (host.depth + 1, host.level.wrapping_add(1));
+                }
+            }
+            self.all.push(host);
+        }
+        self.mark_repeats(start, self.all.len() - start > calls.len());
+    }
+
+    /// Drops the frames from `first` on, except the `kept` ones and those nearer to their leaves. It changes `kept`, which
+    /// must rise, to their new numbers. None of the dropped ones may have come from [`Self::frames`].
+    pub fn keep_only(&mut self, first: u32, kept: &mut [u32]) {
+        let (mut end, mut stack) = (first as usize, None);
+        for number in kept {
+            let depth = self.frame(*number).depth as usize;
+            let leaf = *number as usize - depth;
+            let (_, new_leaf) = *stack.insert(
+                stack
+                    .filter(|&(known, _)| known == leaf)
+                    .unwrap_or((leaf, end)),
+            );
+            self.all
+                .copy_within(leaf + (end - new_leaf)..=leaf + depth, end);
+            (*number, end) = ((new_leaf + depth) as u32, new_leaf + depth + 1);
+        }
+        self.all.truncate(end);
+    }
+
+    #[inline(always)]
+    fn named(&mut self, locations: &mut Locations, call: Call) -> NamedCall {
+        match self.named_calls.get(call.index()) {
+            Some(&Some(known)) => known,
+            _ => self.name_call(locations, call),
+        }
+    }
+
+    #[inline(never)]
+    fn name_call(&mut self, locations: &mut Locations, recorded: Call) -> NamedCall {
+        let call = unless_planted(locations, recorded);
+        let name = locations.function(call.location).name;
+        let function = self.function(locations, name, call.location);
+        self.named_calls
+            .resize(self.named_calls.len().max(recorded.index() + 1), None);
+        *self.named_calls[recorded.index()].insert(NamedCall {
+            call,
+            name,
+            function,
+        })
+    }
+
+    fn function(
+        &mut self,
+        locations: &mut Locations,
+        name: Option<NameId>,
+        location: LocationId,
+    ) -> u32 {
+        let dso = self.dso_name(locations, location);
+        *self.functions.entry((name, dso)).or_insert_with(|| {
+            self.last_seen.push(0);
+            self.last_seen.len() as u32 - 1
+        })
     }
 
     /// Appends a name for each frame, leaf first, with inlined functions. An unknown frame is its file in brackets.
@@ -103,11 +195,17 @@ impl Frames {
         stack: StackId,
         labels: &mut Vec<NameId>,
     ) {
-        for number in stacks.calls(stack) {
-            let call = stacks.call(number);
-            let known = self.labels_of_calls.get(&call).cloned();
-            let own = known.unwrap_or_else(|| self.add_labels(locations, call));
-            labels.extend_from_slice(&self.labels[own]);
+        for &call in stacks.calls_of(stack) {
+            let known = self
+                .labels_of_calls
+                .get(call.index())
+                .filter(|own| !own.is_empty());
+            let own = known
+                .cloned()
+                .unwrap_or_else(|| self.add_labels(locations, call));
+            for &label in &self.labels[own.start as usize..own.end as usize] {
+                labels.push(label);
+            }
         }
     }
 
@@ -136,12 +234,13 @@ impl Frames {
         first
     }
 
-    fn add_labels(&mut self, locations: &mut Locations, call: Call) -> Range<usize> {
+    #[inline(never)]
+    fn add_labels(&mut self, locations: &mut Locations, call: Call) -> Range<u32> {
         let (location, start) = (
-            self.unless_planted(locations, call).location,
-            self.labels.len(),
+            unless_planted(locations, call).location,
+            self.labels.len() as u32,
         );
-        for name in self.functions_at(locations, location, true) {
+        for name in inlined_at(locations, location).chain([locations.function(location).name]) {
             let label = name.unwrap_or_else(|| match locations.dso(location) {
                 Some(dso) if dso.name.starts_with('[') => locations.names.intern(&dso.name),
                 Some(dso) => locations.names.intern(&format!("[{}]", dso.name)),
@@ -149,57 +248,26 @@ impl Frames {
             });
             self.labels.push(label);
         }
-        self.labels_of_calls.insert(call, start..self.labels.len());
-        start..self.labels.len()
-    }
-
-    /// The inlined functions, innermost first, and then the symbol.
-    fn functions_at(
-        &mut self,
-        locations: &mut Locations,
-        location: LocationId,
-        with_inlined: bool,
-    ) -> impl Iterator<Item = Option<NameId>> + use<> {
-        let sources = with_inlined.then(|| locations.sources(location)).flatten();
-        let inlined = sources
-            .into_iter()
-            .flat_map(|sources| (1..sources.len()).map(move |next| sources[next - 1].function));
-        inlined.chain([locations.function(location).name])
-    }
-
-    /// A chain of frame pointers does not mark the return from a signal handler or from a fiber's first function,
-    /// before which lies only padding.
-    fn unless_planted(&mut self, locations: &mut Locations, call: Call) -> Call {
-        let is_padding = call.is_return && locations.function(call.location).name.is_none();
-        let Location { map, address, .. } = locations.get(call.location);
-        match map.zip(
-            is_padding
-                .then(|| locations.in_binary(call.location))
-                .flatten(),
-        ) {
-            Some((map, (binary, before)))
-                if binary.signal_frame_at(before.wrapping_add(1)).is_some()
-                    || binary.is_planted(before.wrapping_add(1)) =>
-            {
-                Call {
-                    location: locations.location_in(map, address + 1),
-                    is_return: false,
-                }
-            }
-            _ => call,
-        }
+        let own = start..self.labels.len() as u32;
+        self.labels_of_calls
+            .resize(self.labels_of_calls.len().max(call.index() + 1), 0..0);
+        self.labels_of_calls[call.index()] = own.clone();
+        own
     }
 
     /// Real frames are marked first, so that each function keeps one unmarked frame with or without the inlined ones.
-    fn mark_repeats(&mut self, locations: &mut Locations, start: usize) {
-        self.functions.clear();
-        for is_inlined in [false, true] {
-            for index in start..self.all.len() {
-                let frame = self.all[index];
-                if frame.is_inlined == is_inlined {
-                    let function = (frame.name, self.dso_name(locations, frame.location));
-                    self.all[index].is_repeated = !self.functions.insert(function);
-                }
+    fn mark_repeats(&mut self, start: usize, has_inlined: bool) {
+        self.stacks_marked += 1;
+        for &is_inlined in &[false, true][..1 + usize::from(has_inlined)] {
+            for frame in self.all[start..]
+                .iter_mut()
+                .filter(|frame| frame.is_inlined == is_inlined)
+            {
+                let seen = std::mem::replace(
+                    &mut self.last_seen[frame.function as usize],
+                    self.stacks_marked,
+                );
+                frame.is_repeated = seen == self.stacks_marked;
             }
         }
     }
@@ -232,5 +300,37 @@ impl Frames {
     /// The address as it was recorded.
     pub fn frame_ip(&self, locations: &Locations, frame: Frame) -> u64 {
         locations.get(frame.location).address + u64::from(frame.is_return)
+    }
+}
+
+/// The functions that were inlined at a location, innermost first.
+fn inlined_at(
+    locations: &mut Locations,
+    location: LocationId,
+) -> impl Iterator<Item = Option<NameId>> + use<> {
+    let sources = locations.sources(location).into_iter();
+    sources.flat_map(|sources| (1..sources.len()).map(move |next| sources[next - 1].function))
+}
+
+/// A chain of frame pointers does not mark the return from a signal handler or from a fiber's first function,
+/// before which lies only padding.
+fn unless_planted(locations: &mut Locations, call: Call) -> Call {
+    let is_padding = call.is_return && locations.function(call.location).name.is_none();
+    let Location { map, address, .. } = locations.get(call.location);
+    match map.zip(
+        is_padding
+            .then(|| locations.in_binary(call.location))
+            .flatten(),
+    ) {
+        Some((map, (binary, before)))
+            if binary.signal_frame_at(before.wrapping_add(1)).is_some()
+                || binary.is_planted(before.wrapping_add(1)) =>
+        {
+            Call {
+                location: locations.location_in(map, address + 1),
+                is_return: false,
+            }
+        }
+        _ => call,
     }
 }

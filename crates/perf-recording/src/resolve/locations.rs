@@ -5,6 +5,7 @@ use std::{ops::Range, rc::Rc};
 use foldhash::{HashMap, HashSet};
 
 use super::{
+    address_cache::AddressCache,
     names::{NameId, Names},
     task_cache::TaskCache,
 };
@@ -19,7 +20,7 @@ use crate::{
         tasks::TaskState,
     },
     symbols::{
-        binaries::binary::{Binary, Detail, Placement},
+        binaries::binary::{Binary, Detail},
         jit::{code::JitFunction, layers::Version},
     },
 };
@@ -84,7 +85,7 @@ pub struct Locations<'a> {
     by_address: HashMap<(Space, u64), LocationId>,
     by_map: HashMap<(Option<u32>, u32, u64), LocationId>,
     sources: HashMap<(u32, u64, u32), Rc<[SourcePosition]>>,
-    symbol_names: HashMap<(u32, u32), NameId>,
+    symbol_names: HashMap<(u32, u32), Option<NameId>>,
     /// Each is a process's runtime, and how many functions it had generated.
     views: Vec<(&'a Runtime, u32)>,
     view_ids: HashMap<(u32, u32), u32>,
@@ -93,6 +94,7 @@ pub struct Locations<'a> {
     first_maps: HashMap<(Option<u32>, u64, u64), u32>,
     /// By location.
     canonical: Vec<Option<LocationId>>,
+    recent_code: AddressCache<(LocationId, bool)>,
 }
 
 impl<'a> Locations<'a> {
@@ -113,11 +115,12 @@ impl<'a> Locations<'a> {
             seen_dsos: HashSet::default(),
             first_maps: HashMap::default(),
             canonical: Vec::new(),
+            recent_code: AddressCache::default(),
         }
     }
 
     pub(crate) fn size(&self) -> usize {
-        self.by_address.len()
+        self.by_address.len().max(self.all.len())
     }
 
     /// Makes every [`LocationId`] invalid.
@@ -127,6 +130,7 @@ impl<'a> Locations<'a> {
         self.by_map.clear();
         self.first_maps.clear();
         self.canonical.clear();
+        self.recent_code = AddressCache::default();
     }
 
     #[inline(always)]
@@ -176,15 +180,22 @@ impl<'a> Locations<'a> {
         Space(Space::KERNEL | u64::from(self.kernel.1.0))
     }
 
-    /// Where the sample's ip lies.
+    /// The sample's ip, and the space that it lies in.
     #[inline(always)]
-    pub fn location(&mut self, row: &Row) -> Option<LocationId> {
+    pub(crate) fn ip(&mut self, row: &Row) -> Option<(Space, u64)> {
         let ip = self.recording.ip(row)?;
         let space = match self.recording.mode(row) {
             Some(CpuMode::User) => self.user_space(row),
             Some(CpuMode::Kernel) => self.kernel_space(row),
             _ => Space::NOWHERE,
         };
+        Some((space, ip))
+    }
+
+    /// Where the sample's ip lies.
+    #[inline(always)]
+    pub fn location(&mut self, row: &Row) -> Option<LocationId> {
+        let (space, ip) = self.ip(row)?;
         Some(self.locate(space, ip))
     }
 
@@ -215,14 +226,14 @@ impl<'a> Locations<'a> {
 
     #[inline(never)]
     fn locate_anew(&mut self, space: Space, address: u64) -> LocationId {
-        let maps = &self.recording.maps;
-        let is_kernel = space.0 & Space::KERNEL != 0;
-        let map = if is_kernel {
-            maps.find_in_kernel(space.version(), address)
-        } else {
-            maps.find(space.version(), address)
-        };
-        self.remember(space, address, map)
+        self.remember(space, address, self.find_map(space, address))
+    }
+
+    pub(crate) fn find_map(&self, space: Space, address: u64) -> Option<u32> {
+        match space.0 & Space::KERNEL {
+            0 => self.recording.maps.find(space.version(), address),
+            _ => self.recording.maps.find_in_kernel(space.version(), address),
+        }
     }
 
     #[inline(always)]
@@ -231,27 +242,33 @@ impl<'a> Locations<'a> {
     }
 
     pub(crate) fn remember(&mut self, space: Space, address: u64, map: Option<u32>) -> LocationId {
+        let id = self.intern_location(map, self.view_of(space, map), address);
+        self.by_address.insert((space, address), id);
+        self.prepare(map.filter(|_| space.0 & Space::DATA == 0));
+        id
+    }
+
+    /// The space's view of generated code, or 0 if a runtime has nothing to say about the mapping.
+    pub(crate) fn view_of(&self, space: Space, map: Option<u32>) -> u32 {
         let maps = &self.recording.maps;
-        let dso = map.and_then(|map| maps.dso_of(map));
         let is_moved = map.is_some_and(|map| maps.all[map as usize].moved_from.is_some());
-        let view = if is_moved || dso.is_some_and(Dso::may_be_generated) {
+        let dso = map.and_then(|map| maps.dso_of(map));
+        if is_moved || dso.is_some_and(Dso::may_be_generated) {
             space.view()
         } else {
             0
-        };
-        let id = self.intern_location(map, view, address);
-        self.by_address.insert((space, address), id);
-        let index = map
-            .and_then(|map| maps.all[map as usize].dso)
-            .filter(|_| space.0 & Space::DATA == 0);
-        if let Some(detail) = self
-            .preload
-            .filter(|_| index.is_some_and(|index| self.seen_dsos.insert(index)))
-            && let Some(binary) = dso.and_then(|dso| dso.binary.as_ref())
+        }
+    }
+
+    fn prepare(&mut self, map: Option<u32>) {
+        let maps = &self.recording.maps;
+        if let Some(detail) = self.preload
+            && let Some(dso) = map.and_then(|map| maps.all[map as usize].dso)
+            && self.seen_dsos.insert(dso)
+            && let Some(binary) = &maps.dsos[dso as usize].binary
         {
             binary.prepare(detail);
         }
-        id
     }
 
     fn intern_location(&mut self, map: Option<u32>, view: u32, address: u64) -> LocationId {
@@ -281,27 +298,8 @@ impl<'a> Locations<'a> {
 
     /// The location's address in the terms of its binary's symbols.
     pub(crate) fn in_binary(&self, location: LocationId) -> Option<(&'a Binary, u64)> {
-        let (map, dso) = (self.map(location)?, self.dso(location)?);
-        let page_offset = if matches!(dso.kind, DsoKind::Vdso { .. }) {
-            0
-        } else {
-            map.page_offset
-        };
-        let (address, map_start) = (self.all[location as usize].address, map.range.start);
-        let binary = dso.binary.as_deref()?;
-        // perf can list a 32-bit program's vdso under the build id of its own.
-        if dso.kind == (DsoKind::Vdso { is_32_bit: true }) && binary.is_64_bit() {
-            return None;
-        }
-        Some((
-            binary,
-            binary.address_of(Placement {
-                address,
-                map_start,
-                map_length: map.range.end - map_start,
-                page_offset,
-            })?,
-        ))
+        self.map(location)?
+            .address_in_binary(self.dso(location)?, self.get(location).address)
     }
 
     /// The function that a runtime says is at a location, unless a binary holds it.
@@ -360,15 +358,15 @@ impl<'a> Locations<'a> {
                 ..Function::default()
             });
         };
-        let key = (map.dso?, symbol.index);
-        let name = self
+        let name = *self
             .symbol_names
-            .get(&key)
-            .copied()
-            .unwrap_or_else(|| self.names.intern(&symbol.name()));
-        self.symbol_names.insert(key, name);
+            .entry((map.dso?, symbol.index))
+            .or_insert_with(|| {
+                let name = symbol.shared_name();
+                (!name.is_empty()).then(|| self.names.intern_shared(name))
+            });
         Some(Function {
-            name: Some(name),
+            name,
             offset: Some(address - symbol.start),
             file_address,
         })
@@ -438,19 +436,50 @@ impl<'a> Locations<'a> {
     }
 
     fn find_canonical(&mut self, location: LocationId) -> Option<LocationId> {
-        self.dso(location)
-            .filter(|dso| matches!(dso.kind, DsoKind::File | DsoKind::Vdso { .. }))?;
-        // What a runtime names differs from process to process.
-        let (map, place) = (
-            self.map(location)?,
-            Some(self.all[location as usize]).filter(|it| it.view == 0)?,
+        let Location {
+            map, view, address, ..
+        } = self.get(location);
+        let (first, address) = self.in_first_mapping(map?, view, address)?;
+        Some(self.location_in(first, address))
+    }
+
+    fn in_first_mapping(&mut self, index: u32, view: u32, address: u64) -> Option<(u32, u64)> {
+        let maps = &self.recording.maps;
+        let is_file = matches!(
+            maps.dso_of(index)?.kind,
+            DsoKind::File | DsoKind::Vdso { .. }
         );
+        // What a runtime names differs from process to process.
+        (is_file && view == 0).then_some(())?;
+        let map = &maps.all[index as usize];
         let content = (map.dso, map.page_offset, map.range.end - map.range.start);
-        let first = *self.first_maps.entry(content).or_insert(place.map?);
-        let start = self.recording.maps.all[first as usize].range.start;
-        Some(self.location_in(
+        let first = *self.first_maps.entry(content).or_insert(index);
+        let start = maps.all[first as usize].range.start;
+        Some((
             first,
-            start.wrapping_add(place.address.wrapping_sub(map.range.start)),
+            start.wrapping_add(address.wrapping_sub(map.range.start)),
         ))
+    }
+
+    /// The canonical location of an address, without making its own, and whether the two differ.
+    #[inline(always)]
+    pub(crate) fn locate_code(&mut self, space: Space, address: u64) -> (LocationId, bool) {
+        match self.recent_code.get(space, address) {
+            Some(known) => known,
+            None => self.locate_code_anew(space, address),
+        }
+    }
+
+    #[inline(never)]
+    fn locate_code_anew(&mut self, space: Space, address: u64) -> (LocationId, bool) {
+        let map = self.find_map(space, address);
+        let view = self.view_of(space, map);
+        self.prepare(map);
+        let found = match map.and_then(|map| self.in_first_mapping(map, view, address)) {
+            Some((first, address)) => (self.location_in(first, address), Some(first) != map),
+            None => (self.intern_location(map, view, address), false),
+        };
+        self.recent_code.put(space, address, found);
+        found
     }
 }

@@ -1,9 +1,11 @@
 //! A row's thread, place, stack and data. Each has a cache of its own, and a [`resolver::Resolver`] holds them for one thread.
 
-pub mod chain;
+pub mod address_cache;
+mod chain;
 mod contention;
 pub mod describe;
 pub mod frames;
+mod function_keys;
 pub mod instructions;
 pub mod kernel_symbols;
 pub mod leaf;

@@ -1,6 +1,6 @@
 //! Interned text, so that names compare as numbers.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
@@ -9,8 +9,8 @@ pub type NameId = u32;
 
 #[derive(Default)]
 pub struct Names {
-    names: Vec<Rc<str>>,
-    name_ids: HashMap<Rc<str>, NameId>,
+    names: Vec<Arc<str>>,
+    name_ids: HashMap<Arc<str>, NameId>,
 }
 
 impl Names {
@@ -19,11 +19,14 @@ impl Names {
     }
 
     pub fn intern(&mut self, name: &str) -> NameId {
-        self.name_ids.get(name).copied().unwrap_or_else(|| {
-            let (name, id) = (Rc::<str>::from(name), self.names.len() as u32);
-            self.names.push(Rc::clone(&name));
-            self.name_ids.insert(name, id);
-            id
+        let known = self.name_ids.get(name).copied();
+        known.unwrap_or_else(|| self.intern_shared(name.into()))
+    }
+
+    pub(crate) fn intern_shared(&mut self, name: Arc<str>) -> NameId {
+        *self.name_ids.entry(name).or_insert_with_key(|name| {
+            self.names.push(Arc::clone(name));
+            self.names.len() as u32 - 1
         })
     }
 }

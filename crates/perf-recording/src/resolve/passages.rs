@@ -5,7 +5,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    chain::space_of_user_frames,
+    chain::{has_plain_chain, space_of_user_frames},
     instructions::function_id,
     locations::{LocationId, Locations, Space},
 };
@@ -13,7 +13,7 @@ use crate::{
     format::{
         bytes::Endian,
         record::CpuMode,
-        sample::{Field, Layout},
+        sample::Field,
         uapi::{PERF_CONTEXT_KERNEL, PERF_CONTEXT_MAX, PERF_CONTEXT_USER},
     },
     recording::{Recording, row::Row},
@@ -43,12 +43,6 @@ pub struct Passages {
     hits: Vec<u64>,
     /// There, every chain is mended.
     is_powerpc: bool,
-}
-
-/// Whether the callchain is all that the stack is made from.
-#[inline(always)]
-fn has_plain_chain(row: &Row, layout: &Layout) -> bool {
-    !row.is_off_cpu && !layout.has(Field::UserRegisters) && !layout.attr.branches_are_calls()
 }
 
 fn filled<T: Clone>(value: T) -> Box<[T; 1 << CACHE_BITS]> {

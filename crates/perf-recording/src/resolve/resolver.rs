@@ -6,6 +6,7 @@ use super::{
     contention,
     describe::describe,
     frames::{Frame, Frames},
+    function_keys::FunctionKeys,
     instructions::{Instructions, function_id},
     locations::{Function, LocationId, Locations, SourcePosition},
     memory,
@@ -13,10 +14,13 @@ use super::{
     names::NameId,
     passages::{Passage, Passages},
     stack_end::{StackEnd, stack_end},
-    stacks::{StackId, Stacks},
+    stacks::{Fingerprint, StackId, Stacks},
 };
 use crate::{
-    recording::{IDS_PER_RECORDING, Recording, row::Row},
+    recording::{
+        IDS_PER_RECORDING, Recording,
+        row::{Part, Row},
+    },
     state::{dso::Dso, maps::Map, tasks::TaskState},
     symbols::{code::disassembly::InstructionText, types::data_types::DataAccess},
 };
@@ -34,6 +38,7 @@ pub struct Resolver<'a> {
     /// Set where a query wants only the frames of some functions.
     pub passages: Option<Passages>,
     frames: Frames,
+    function_keys: FunctionKeys,
     instructions: Instructions,
     nameless: NamelessMemory,
 }
@@ -48,6 +53,7 @@ impl<'a> Resolver<'a> {
             stacks: Stacks::default(),
             passages: None,
             frames: Frames::default(),
+            function_keys: FunctionKeys::default(),
             instructions: Instructions::default(),
             nameless: NamelessMemory::default(),
         }
@@ -70,6 +76,7 @@ impl<'a> Resolver<'a> {
             self.locations.clear();
             self.stacks.clear();
             self.frames = Frames::default();
+            self.function_keys = FunctionKeys::default();
             self.instructions = Instructions::default();
             self.passages.iter_mut().for_each(Passages::clear);
             self.nameless = NamelessMemory::default();
@@ -99,6 +106,23 @@ impl<'a> Resolver<'a> {
     #[inline(always)]
     pub fn location(&mut self, row: &Row) -> Option<LocationId> {
         self.locations.location(row)
+    }
+
+    /// Equal only for samples in the same file.
+    #[inline(always)]
+    pub fn dso_key(&mut self, row: &Row) -> Option<u32> {
+        self.function_keys.dso(&mut self.locations, row)
+    }
+
+    /// Equal only for samples with the same file and symbol.
+    #[inline(always)]
+    pub fn function_key(&mut self, row: &Row) -> Option<u64> {
+        self.function_keys.function(&mut self.locations, row)
+    }
+
+    #[inline(always)]
+    pub fn chain_key(&mut self, row: &Row) -> Option<Fingerprint> {
+        self.stacks.chain_key(&mut self.locations, row)
     }
 
     #[inline(always)]
@@ -196,6 +220,31 @@ impl<'a> Resolver<'a> {
     pub fn frames(&mut self, stack: StackId, with_inlined: bool) -> Range<u32> {
         self.frames
             .frames(&mut self.locations, &self.stacks, stack, with_inlined)
+    }
+
+    /// The frames of a sample whose stack will not be asked for again. [`Self::keep_only_frames`] drops them.
+    pub fn passing_frames(&mut self, row: &Row, with_inlined: bool) -> Range<u32> {
+        let start = self.frames.count();
+        self.stacks
+            .visit_calls(&mut self.locations, row, |locations, calls| {
+                self.frames.push_frames(locations, calls, with_inlined)
+            });
+        start..self.frames.count()
+    }
+
+    pub fn frame_count(&self) -> u32 {
+        self.frames.count()
+    }
+
+    /// Drops the passing frames from `first` on, except those of the `kept` rows.
+    pub fn keep_only_frames(&mut self, first: u32, kept: &mut [Row]) {
+        let mut kept: Vec<_> = kept.iter_mut().filter(|row| row.frame() >= first).collect();
+        kept.sort_by_key(|row| row.frame());
+        let mut numbers: Vec<_> = kept.iter().map(|row| row.frame()).collect();
+        self.frames.keep_only(first, &mut numbers);
+        for (row, number) in kept.into_iter().zip(numbers) {
+            row.set_part(Part::Frame(number));
+        }
     }
 
     #[inline(always)]

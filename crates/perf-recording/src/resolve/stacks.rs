@@ -11,7 +11,7 @@ use foldhash::{
 };
 
 use super::{
-    chain::{Chain, read_chain, space_of_user_frames},
+    chain::{Chain, has_plain_chain, read_chain, space_of_user_frames},
     leaf::{drop_stale_link, put_leaf},
     locations::{LocationId, Locations, Space},
     memory::HASH_MASK,
@@ -21,7 +21,7 @@ use super::{
 use crate::{
     format::{
         record::CpuMode,
-        sample::{Layout, Sample},
+        sample::{Field, Layout, Sample},
         uapi::{
             PERF_CONTEXT_KERNEL, PERF_CONTEXT_MAX, PERF_CONTEXT_USER, PERF_CONTEXT_USER_DEFERRED,
         },
@@ -37,6 +37,14 @@ pub(crate) struct Call {
     pub location: LocationId,
     /// The location is one byte before a return address, inside the call.
     pub is_return: bool,
+}
+
+impl Call {
+    /// A small number that tells it from all others.
+    #[inline(always)]
+    pub fn index(self) -> usize {
+        2 * self.location as usize + usize::from(self.is_return)
+    }
 }
 
 #[derive(Clone)]
@@ -89,6 +97,17 @@ impl Setting {
         ]
     }
 
+    /// Whether the chain starts at the sample's own ip, as nearly all do.
+    fn leads(self, chain: &[u64]) -> bool {
+        let marker = match self.mode {
+            Some(CpuMode::User) => PERF_CONTEXT_USER,
+            Some(CpuMode::Kernel) => PERF_CONTEXT_KERNEL,
+            _ => return false,
+        };
+        self.ip
+            .is_some_and(|ip| ip < PERF_CONTEXT_MAX && chain.starts_with(&[marker, ip]))
+    }
+
     fn own_space(self) -> Space {
         match self.mode {
             Some(CpuMode::User) => self.user,
@@ -99,7 +118,7 @@ impl Setting {
 }
 
 /// Two hashes. They are seeded at random, and 128 bits do not collide by chance.
-pub(crate) type Fingerprint = [u64; 2];
+pub type Fingerprint = [u64; 2];
 
 #[derive(Default)]
 pub struct Stacks {
@@ -142,7 +161,8 @@ impl Stacks {
 
     /// The sample's stack, if it recorded one.
     pub fn stack(&mut self, locations: &mut Locations, row: &Row) -> Option<StackId> {
-        let (key, setting) = self.read_stack(locations, row)?;
+        let setting = self.read_stack(locations, row)?;
+        let key = self.fingerprint(&self.words[..]);
         Some(
             self.known
                 .get(&key)
@@ -174,7 +194,10 @@ impl Stacks {
         // Chains are cheap to read again, so all lookups can follow one another.
         let keys: Vec<_> = rows
             .iter()
-            .map(|row| Some(self.read_stack(locations, row)?.0))
+            .map(|row| {
+                self.read_stack(locations, row)
+                    .map(|_| self.fingerprint(&self.words[..]))
+            })
             .collect();
         let known: Vec<_> = keys
             .iter()
@@ -196,12 +219,66 @@ impl Stacks {
             .collect()
     }
 
-    /// Leaves the chain in `words`, after its setting, and returns its key.
-    fn read_stack(
+    /// Equal only for samples with the same stack, which it does not make.
+    #[inline(always)]
+    pub fn chain_key(&mut self, locations: &mut Locations, row: &Row) -> Option<Fingerprint> {
+        let sample = locations.recording.sample(row)?;
+        let plain = has_plain_chain(row, sample.layout)
+            .then(|| sample.callchain())
+            .flatten();
+        let is_deferred = |chain: &[u8]| {
+            chain.len() >= 16
+                && sample.endian().u64(chain, chain.len() - 16) == Some(PERF_CONTEXT_USER_DEFERRED)
+        };
+        let (Some(chain), Some(ip)) = (
+            plain.filter(|chain| !is_deferred(chain)),
+            sample.word(Field::Ip),
+        ) else {
+            return self.key_of_words(locations, row);
+        };
+        let (user, kernel) = (
+            space_of_user_frames(locations, row),
+            locations.kernel_space(row),
+        );
+        let mode = locations
+            .recording
+            .mode(row)
+            .map_or(0, |mode| mode as u64 + 1);
+        let small = mode << 17 | u64::from(sample.is_precise()) << 16 | u64::from(row.owner);
+        let setting = [[user.0, kernel.0], [ip, small]]
+            .map(|[low, high]| u128::from(high) << 64 | u128::from(low));
+        Some(self.hashers.each_ref().map(|seeds| {
+            let mut hasher = seeds.build_hasher();
+            setting
+                .into_iter()
+                .for_each(|words| hasher.write_u128(words));
+            hasher.write(chain);
+            hasher.finish()
+        }))
+    }
+
+    #[inline(never)]
+    fn key_of_words(&mut self, locations: &mut Locations, row: &Row) -> Option<Fingerprint> {
+        self.read_stack(locations, row)?;
+        Some(self.fingerprint(&self.words[..]))
+    }
+
+    /// Gives `visit` the calls of the sample's stack, and does not keep it.
+    pub(crate) fn visit_calls(
         &mut self,
         locations: &mut Locations,
         row: &Row,
-    ) -> Option<(Fingerprint, Setting)> {
+        visit: impl FnOnce(&mut Locations, &[Call]),
+    ) {
+        if let Some(setting) = self.read_stack(locations, row) {
+            let (Stack { calls, .. }, _) = self.push_calls(locations, setting);
+            visit(locations, &self.calls[calls.clone()]);
+            self.calls.truncate(calls.start);
+        }
+    }
+
+    /// Leaves the chain in `words`, after its setting.
+    fn read_stack(&mut self, locations: &mut Locations, row: &Row) -> Option<Setting> {
         let (recording, user, kernel) = (
             locations.recording,
             space_of_user_frames(locations, row),
@@ -223,7 +300,7 @@ impl Stacks {
                 chain,
             };
             words[..Setting::WORDS].copy_from_slice(&setting.words());
-            (self.fingerprint(&words[..]), setting)
+            setting
         });
         self.words = words;
         stack
@@ -231,12 +308,12 @@ impl Stacks {
 
     /// Tells whether the chain went on after a null return address.
     fn locate_calls(
-        &mut self,
-        locations: &mut Locations,
+        &self,
         setting: Setting,
         parts: &mut [Vec<Call>; 2],
+        mut locate: impl FnMut(Space, u64) -> LocationId,
     ) -> bool {
-        let words = std::mem::take(&mut self.words);
+        let words = &self.words;
         // A chain without a first marker is in the sample's own mode.
         let (mut space, mut is_user) = (setting.own_space(), setting.mode == Some(CpuMode::User));
         let (mut is_return, mut has_null) = (false, false);
@@ -250,7 +327,7 @@ impl Stacks {
                 // A null return address ends a chain of frame pointers.
                 0 if is_return => has_null |= is_user && index + 1 < words.len(),
                 address => {
-                    let location = locations.locate(space, address - u64::from(is_return));
+                    let location = locate(space, address - u64::from(is_return));
                     parts[usize::from(is_user)].push(Call {
                         location,
                         is_return,
@@ -259,7 +336,6 @@ impl Stacks {
             }
             is_return = word < PERF_CONTEXT_MAX;
         }
-        self.words = words;
         has_null
     }
 
@@ -310,54 +386,70 @@ impl Stacks {
         true
     }
 
+    /// Appends the calls of the chain in `words`. Also tells whether other chains may have the same calls.
+    fn push_calls(&mut self, locations: &mut Locations, setting: Setting) -> (Stack, bool) {
+        let (mut parts, mut is_changed) = (std::mem::take(&mut self.parts), false);
+        let needs_mending = !setting.leads(&self.words[Setting::WORDS..])
+            || locations.recording.metadata.features.is_powerpc();
+        let has_null = if self.shares_code && !needs_mending {
+            self.locate_calls(setting, &mut parts, |space, address| {
+                let (location, is_moved) = locations.locate_code(space, address);
+                is_changed |= is_moved;
+                location
+            })
+        } else {
+            let has_null = self.locate_calls(setting, &mut parts, |space, address| {
+                locations.locate(space, address)
+            });
+            is_changed = self.mend(locations, setting, &mut parts);
+            for call in parts.iter_mut().flatten().filter(|_| self.shares_code) {
+                let location = locations.canonical(call.location);
+                is_changed |= std::mem::replace(&mut call.location, location) != location;
+            }
+            has_null
+        };
+        let (start, inner) = (self.calls.len(), parts[0].len());
+        parts.iter_mut().for_each(|part| self.calls.append(part));
+        self.parts = parts;
+        let end = self.calls.len();
+        let stack = Stack {
+            calls: start..end,
+            end: setting.chain.end,
+            by_frame_pointer: if setting.chain.is_by_frame_pointer {
+                start + inner
+            } else {
+                end
+            }..end,
+            has_null,
+        };
+        (stack, is_changed)
+    }
+
     fn add_stack(
         &mut self,
         locations: &mut Locations,
         key: Fingerprint,
         setting: Setting,
     ) -> StackId {
-        let mut parts = std::mem::take(&mut self.parts);
-        let has_null = self.locate_calls(locations, setting, &mut parts);
-        let mut is_changed = self.mend(locations, setting, &mut parts);
-        let start = self.calls.len();
-        let end = start + parts[0].len() + parts[1].len();
-        let by_frame_pointer = if setting.chain.is_by_frame_pointer {
-            start + parts[0].len()
-        } else {
-            end
-        }..end;
-        for call in parts.iter_mut().flat_map(|part| part.drain(..)) {
-            let location = if self.shares_code {
-                locations.canonical(call.location)
-            } else {
-                call.location
-            };
-            is_changed |= location != call.location;
-            self.calls.push(Call { location, ..call });
-        }
-        self.parts = parts;
-        let mut stack = self.all.len() as u32;
+        let (stack, is_changed) = self.push_calls(locations, setting);
+        let mut id = self.all.len() as u32;
         if is_changed {
+            let calls = &self.calls[stack.calls.clone()];
             let content = (
-                &self.calls[start..],
-                setting.chain.end,
-                by_frame_pointer.len(),
-                has_null,
+                calls,
+                stack.end,
+                stack.by_frame_pointer.len(),
+                stack.has_null,
             );
-            stack = *self.known.entry(self.fingerprint(content)).or_insert(stack);
+            id = *self.known.entry(self.fingerprint(content)).or_insert(id);
         }
-        if stack as usize == self.all.len() {
-            self.all.push(Stack {
-                calls: start..end,
-                end: setting.chain.end,
-                by_frame_pointer,
-                has_null,
-            });
+        if id as usize == self.all.len() {
+            self.all.push(stack);
         } else {
-            self.calls.truncate(start);
+            self.calls.truncate(stack.calls.start);
         }
-        self.known.insert(key, stack);
-        stack
+        self.known.insert(key, id);
+        id
     }
 
     /// A number that is equal for stacks through the same places in the same binaries, on any thread.
@@ -389,6 +481,10 @@ impl Stacks {
     /// Numbers for `Self::call`, leaf first.
     pub fn calls(&self, stack: StackId) -> Range<usize> {
         self.all[stack as usize].calls.clone()
+    }
+
+    pub(crate) fn calls_of(&self, stack: StackId) -> &[Call] {
+        &self.calls[self.calls(stack)]
     }
 
     pub(crate) fn call(&self, number: usize) -> Call {

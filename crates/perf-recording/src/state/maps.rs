@@ -21,7 +21,10 @@ use crate::{
         record::{Body, Inode, Mmap},
     },
     open::moment::Moment,
-    symbols::jit::layers::{Layers, Version},
+    symbols::{
+        binaries::binary::{Binary, Placement},
+        jit::layers::{Layers, Version},
+    },
 };
 
 const KERNEL: &str = "[kernel.kallsyms]";
@@ -82,6 +85,28 @@ impl Map {
             dso,
             ..Self::default()
         }
+    }
+
+    /// An address in it, in the terms of the symbols of `dso`, which must be its own.
+    #[inline]
+    pub(crate) fn address_in_binary<'a>(
+        &self,
+        dso: &'a Dso,
+        address: u64,
+    ) -> Option<(&'a Binary, u64)> {
+        let binary = dso.binary.as_deref()?;
+        // perf can list a 32-bit program's vdso under the build id of its own.
+        if dso.kind == (DsoKind::Vdso { is_32_bit: true }) && binary.is_64_bit() {
+            return None;
+        }
+        let is_vdso = matches!(dso.kind, DsoKind::Vdso { .. });
+        let place = Placement {
+            address,
+            map_start: self.range.start,
+            map_length: self.range.end - self.range.start,
+            page_offset: if is_vdso { 0 } else { self.page_offset },
+        };
+        Some((binary, binary.address_of(place)?))
     }
 
     pub fn is_shared(&self) -> Option<bool> {

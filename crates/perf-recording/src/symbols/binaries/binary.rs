@@ -2,7 +2,10 @@
 
 use std::{
     path::PathBuf,
-    sync::{Arc, Mutex, OnceLock},
+    sync::{
+        Arc, Mutex, OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use super::{go::GoTable, load::Loaded, store::Origin};
@@ -28,6 +31,7 @@ pub struct Binary {
     kernel_lists: Option<Arc<KernelLists>>,
     sites: Mutex<Vec<Site>>,
     prepared: Mutex<Option<Detail>>,
+    has_begun_loading: AtomicBool,
     loaded: OnceLock<Loaded>,
     debug_info: OnceLock<Option<Mutex<DebugInfo>>>,
     unwind_tables: OnceLock<Option<UnwindTables>>,
@@ -64,6 +68,7 @@ impl Binary {
             kernel_lists,
             sites: Mutex::default(),
             prepared: Mutex::default(),
+            has_begun_loading: AtomicBool::new(false),
             loaded: OnceLock::new(),
             debug_info: OnceLock::new(),
             unwind_tables: OnceLock::new(),
@@ -85,6 +90,7 @@ impl Binary {
 
     pub(super) fn loaded(&self) -> &Loaded {
         self.loaded.get_or_init(|| {
+            self.has_begun_loading.store(true, Relaxed);
             let sites = locked(&self.sites).clone();
             Loaded::new(
                 &self.origin,
@@ -93,6 +99,11 @@ impl Binary {
                 self.kernel_lists.as_deref(),
             )
         })
+    }
+
+    /// Whether asking for a symbol would wait for another thread.
+    pub(crate) fn is_loading(&self) -> bool {
+        self.loaded.get().is_none() && self.has_begun_loading.load(Relaxed)
     }
 
     pub(crate) fn was_asked_in_vain(&self) -> bool {
