@@ -8,7 +8,7 @@ use datafusion::{
 use super::{Sink, Writer, portable::Portable};
 use crate::{
     error::Result,
-    tables::archiver::parquet::{pandas_types, parquet_options},
+    tables::archiver::parquet::{pandas_types, parquet_options, parquet_properties},
 };
 
 /// The schema as a file states it.
@@ -23,7 +23,8 @@ impl<'a> Parquet<'a> {
     pub fn new(schema: &Schema, out: Sink<'a>) -> Result<Self> {
         let portable = Portable::new(schema);
         // Parquet has no type for durations, so readers need Arrow's schema too.
-        let options = parquet_options(&portable.schema()).with_skip_arrow_metadata(false);
+        let options =
+            parquet_options(parquet_properties(&portable.schema())).with_skip_arrow_metadata(false);
         Ok(Self(
             ArrowWriter::try_new_with_options(out, stated(&portable).into(), options)?,
             portable,

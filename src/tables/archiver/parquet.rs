@@ -1,13 +1,13 @@
 //! How our Parquet files are written.
 
 use datafusion::{
-    arrow::datatypes::{DataType, Schema},
+    arrow::datatypes::{DataType, Field, Schema},
     parquet::{
         arrow::arrow_writer::ArrowWriterOptions,
         basic::{Compression, Encoding, ZstdLevel},
         file::{
             metadata::KeyValue,
-            properties::{EnabledStatistics, WriterProperties},
+            properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder},
         },
     },
 };
@@ -32,35 +32,37 @@ pub fn pandas_types(schema: &Schema) -> (String, String) {
     ("pandas".into(), types.to_string())
 }
 
-/// Without Arrow's own metadata, other tools read text as plain strings.
-pub fn parquet_options(schema: &Schema) -> ArrowWriterOptions {
+/// Whether the column is best stored as the differences between its values.
+pub fn rises(field: &Field) -> bool {
+    const RISING: [&str; 6] = [
+        "time",
+        "elapsed",
+        "sample_id",
+        "file_offset",
+        "sequence",
+        "start_time",
+    ];
+    RISING.contains(&field.name().as_str()) && *field.data_type() == DataType::Int64
+}
+
+pub fn parquet_properties(schema: &Schema) -> WriterPropertiesBuilder {
     let (key, types) = pandas_types(schema);
     let mut properties = WriterProperties::builder()
         .set_key_value_metadata(Some(vec![KeyValue::new(key, types)]))
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
         .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_max_row_group_row_count(Some(GROUP_ROWS));
-    let rises = |name: &str| {
-        [
-            "time",
-            "elapsed",
-            "sample_id",
-            "file_offset",
-            "sequence",
-            "start_time",
-        ]
-        .contains(&name)
-    };
-    for field in schema
-        .fields()
-        .iter()
-        .filter(|field| rises(field.name()) && *field.data_type() == DataType::Int64)
-    {
+    for field in schema.fields().iter().filter(|field| rises(field)) {
         let column = || field.name().as_str().into();
         properties = properties
             .set_column_dictionary_enabled(column(), false)
             .set_column_encoding(column(), Encoding::DELTA_BINARY_PACKED);
     }
+    properties
+}
+
+/// Without Arrow's own metadata, other tools read text as plain strings.
+pub fn parquet_options(properties: WriterPropertiesBuilder) -> ArrowWriterOptions {
     ArrowWriterOptions::new()
         .with_properties(properties.build())
         .with_skip_arrow_metadata(true)

@@ -9,17 +9,14 @@ use std::{
     sync::Arc,
 };
 
-use datafusion::{
-    arrow::{
-        array::{ArrayRef, RecordBatch, StringArray, UInt64Array},
-        datatypes::SchemaRef,
-    },
-    parquet::arrow::ArrowWriter,
+use datafusion::arrow::{
+    array::{ArrayRef, RecordBatch, StringArray, UInt64Array},
+    datatypes::SchemaRef,
 };
 use perf_recording::{progress::Progress, resolve::kernel_symbols::kernel_symbols};
 use rayon::prelude::*;
 
-use super::{access, parquet::parquet_options};
+use super::{access, table_writer::TableWriter};
 use crate::{
     error::{Error, Result, fail},
     names,
@@ -262,12 +259,9 @@ fn write_file(
     produce: impl FnOnce(Emit) -> Result<()>,
 ) -> Result<u64> {
     path.parent().map(fs::create_dir_all).transpose()?;
-    let file = File::create(path)?;
-    let mut writer =
-        ArrowWriter::try_new_with_options(&file, Arc::clone(schema), parquet_options(schema))?;
-    produce(&mut |batch| Ok(writer.write(&batch)?))?;
-    let rows = writer.close()?.file_metadata().num_rows();
-    Ok(rows as u64)
+    let mut writer = TableWriter::new(File::create(path)?, schema)?;
+    produce(&mut |batch| writer.write(&batch))?;
+    writer.finish()
 }
 
 fn commit(folder: &Path, entries: &[Entry], first_new: usize, allowed: u32) -> std::io::Result<()> {
