@@ -12,6 +12,7 @@ use unicode_width::UnicodeWidthStr;
 use super::{
     Format, Sink, Style, Writer,
     cells::{cells_in, escape},
+    repeats::Repeats,
     values::{Values, json_object},
 };
 use crate::error::{Error, Result};
@@ -148,25 +149,42 @@ impl Encoder {
             .zip(batch.columns())
             .map(|(name, array)| Ok((name, Values::new(array)?)))
             .collect::<Result<Vec<_>>>()?;
+        if matches!(self.format, Format::Csv | Format::Tsv) {
+            self.encode_delimited(&columns, batch.num_rows(), &mut out);
+            return Ok(out);
+        }
         for row in 0..batch.num_rows() {
             if self.format == Format::Json {
                 out.extend_from_slice(if first_row + row == 0 { b"\n" } else { b",\n" });
-                json_object(&columns, row, &mut out);
-                continue;
-            } else if self.format == Format::Jsonl {
-                json_object(&columns, row, &mut out);
-            } else {
-                for (_, values) in &columns {
-                    if !values.is_null(row) {
-                        values.plain(row, &mut out, |text, out| self.delimited_text(text, out));
-                    }
-                    out.push(self.delimiter());
-                }
-                out.pop();
             }
-            out.push(b'\n');
+            json_object(&columns, row, &mut out);
+            out.extend((self.format == Format::Jsonl).then_some(b'\n'));
         }
         Ok(out)
+    }
+
+    fn encode_delimited(&self, columns: &[(&str, Values)], rows: usize, out: &mut Vec<u8>) {
+        let repeats = || (rows >= FEWEST_PARALLEL).then(Repeats::new);
+        let mut columns: Vec<_> = columns
+            .iter()
+            .map(|(_, values)| (values, repeats()))
+            .collect();
+        let delimiter = self.delimiter();
+        for row in 0..rows {
+            for (values, repeats) in &mut columns {
+                let format = |out: &mut _| {
+                    values.plain(row, out, |text, out| self.delimited_text(text, out))
+                };
+                match repeats.as_mut().zip(values.identity(row)) {
+                    _ if values.is_null(row) => {}
+                    Some((repeats, identity)) => repeats.write(identity, out, format),
+                    None => format(out),
+                }
+                out.push(delimiter);
+            }
+            out.truncate(out.len() - columns.len().min(1));
+            out.push(b'\n');
+        }
     }
 
     /// Empty text is quoted, to tell it from NULL, and so is text with a space at an end, to tell that from padding.

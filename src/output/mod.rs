@@ -15,6 +15,7 @@ pub mod page;
 pub mod portable;
 pub mod pprof;
 pub mod preview;
+mod repeats;
 mod samples;
 pub mod stacks;
 pub mod table;

@@ -64,6 +64,17 @@ impl<'a> Values<'a> {
         self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
     }
 
+    /// Equal only for equal values of this column. `None` for the types that have no such number.
+    #[inline(always)]
+    pub fn identity(&self, row: usize) -> Option<u128> {
+        match &self.kind {
+            ValueKind::Signed(values) => Some(values.value(row).cast_unsigned().into()),
+            ValueKind::Unsigned(values) => Some(values.value(row).into()),
+            ValueKind::Text(values) => Some(values.views()[row]),
+            _ => None,
+        }
+    }
+
     /// Writes a number to `out`, and gives anything else to `write_text`.
     #[inline]
     pub fn plain(
