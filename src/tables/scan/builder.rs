@@ -15,6 +15,9 @@ use crate::{
     tables::schema::{column::Column, job::Filter, key::Key},
 };
 
+const RECENT_BITS: u32 = 11;
+const NO_INDEX: u32 = u32::MAX;
+
 /// A key to group by. Only [`Key::Value`] has a column.
 pub type GroupKey = (Key, Option<usize>);
 
@@ -34,8 +37,16 @@ impl Builder<'_> {
     /// Builds the columns. Each is worked out for one row of each key, and copied to the others.
     pub fn build(&mut self, columns: &[usize], rows: &mut [Row]) -> Result<Vec<ArrayRef>> {
         let mut distinct = HashMap::<Key, (Vec<Row>, UInt32Array)>::default();
+        let mut samples = None;
         let build = |&column: &usize| {
             let Column { info, fill } = &self.columns[column];
+            if !info.is_per_item
+                && info.key != Key::Constant
+                && rows.first().is_some_and(Row::is_item)
+            {
+                let (firsts, indexes) = samples.get_or_insert_with(|| first_of_each_sample(rows));
+                return Ok(take(&fill(&mut self.resolver, firsts), indexes, None)?);
+            }
             if !info.key.is_worth_deduplicating() {
                 return Ok(fill(&mut self.resolver, rows));
             }
@@ -184,12 +195,22 @@ fn first_of_each(key: Key, resolver: &mut Resolver, rows: &mut [Row]) -> (Vec<Ro
     (firsts, indexes.into())
 }
 
+/// The same for the frames or branches of each sample, which follow each other.
+fn first_of_each_sample(rows: &[Row]) -> (Vec<Row>, UInt32Array) {
+    let (mut firsts, mut indexes) = (Vec::new(), Vec::with_capacity(rows.len()));
+    for items in rows.chunk_by(|a, b| a.id() == b.id()) {
+        indexes.resize(indexes.len() + items.len(), firsts.len() as u32);
+        firsts.push(items[0]);
+    }
+    (firsts, indexes.into())
+}
+
 /// Numbers the values of a key in the order in which they first come.
 struct Firsts {
     rows: Vec<usize>,
     known: HashMap<Option<u64>, u32>,
     /// Most keys have few values, which a small cache finds faster than the map.
-    recent: [Option<(u64, u32)>; 256],
+    recent: Box<[(u64, u32); 1 << RECENT_BITS]>,
 }
 
 impl Firsts {
@@ -197,7 +218,7 @@ impl Firsts {
         Self {
             rows: Vec::new(),
             known: HashMap::default(),
-            recent: [None; 256],
+            recent: Box::new([(0, NO_INDEX); _]),
         }
     }
 
@@ -206,12 +227,12 @@ impl Firsts {
         let Some(word) = value else {
             return self.look_up(None, row);
         };
-        let slot = (word.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize;
+        let slot = (word.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT_BITS)) as usize;
         match self.recent[slot] {
-            Some((cached, index)) if cached == word => index,
+            (cached, index) if cached == word && index != NO_INDEX => index,
             _ => {
                 let index = self.look_up(value, row);
-                self.recent[slot] = Some((word, index));
+                self.recent[slot] = (word, index);
                 index
             }
         }

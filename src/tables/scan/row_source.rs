@@ -29,9 +29,7 @@ impl Items {
     /// The numbers of one sample's parts.
     pub fn of(self, resolver: &mut Resolver, row: &Row, with_inlined: bool) -> Range<u32> {
         match self {
-            Self::Frames => resolver
-                .stack(row)
-                .map_or(0..0, |stack| resolver.frames(stack, with_inlined)),
+            Self::Frames => resolver.passing_frames(row, with_inlined),
             Self::Branches => {
                 0..resolver
                     .recording

@@ -263,17 +263,10 @@ impl<'a> Worker<'a> {
         let mut first_frame = self.builder.resolver.frame_count();
         for (index, sample) in samples.rows.iter().enumerate() {
             let resolver = &mut self.builder.resolver;
-            let numbers = match self.is_by_chain {
-                true => resolver.passing_frames(sample, self.with_inlined),
-                false => items.of(resolver, sample, self.with_inlined),
-            };
+            let numbers = items.of(resolver, sample, self.with_inlined);
             let wanted = numbers.filter(|&item| resolver.wants_frame(item));
             expanded.extend_like(wanted.map(|item| items.part(item)), &samples, index);
-            let passing = if self.is_by_chain {
-                resolver.frame_count() - first_frame
-            } else {
-                0
-            };
+            let passing = resolver.frame_count() - first_frame;
             if expanded.rows.len().max(passing as usize) < batch_rows
                 && index + 1 < samples.rows.len()
             {
@@ -285,7 +278,7 @@ impl<'a> Worker<'a> {
                 self.finish(tally, emit)?;
                 (first_frame, first_group) = (0, 0);
             }
-            if self.is_by_chain {
+            if items == Items::Frames {
                 let kept = &mut self.expanded.groups.rows_mut()[first_group..];
                 self.builder.resolver.keep_only_frames(first_frame, kept);
                 first_frame = self.builder.resolver.frame_count();

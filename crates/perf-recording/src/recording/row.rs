@@ -157,6 +157,11 @@ impl Row {
         (self.part_kind == PartKind::WithPassage).then_some(self.part_number)
     }
 
+    /// Whether it is one frame or branch of its sample.
+    pub fn is_item(&self) -> bool {
+        matches!(self.part_kind, PartKind::Frame | PartKind::Branch)
+    }
+
     /// Only for a row that is a [`Part::Frame`].
     #[inline(always)]
     pub fn frame(&self) -> u32 {

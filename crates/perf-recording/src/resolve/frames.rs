@@ -33,6 +33,8 @@ struct NamedCall {
     call: Call,
     name: Option<NameId>,
     function: u32,
+    /// Whether it is known to have no inlined functions.
+    is_flat: bool,
 }
 
 #[derive(Default)]
@@ -99,12 +101,13 @@ impl Frames {
         with_inlined: bool,
     ) {
         let start = self.all.len();
-        for (call_depth, &call) in (0..).zip(calls) {
+        for (call_depth, &recorded) in (0..).zip(calls) {
             let NamedCall {
                 call,
                 name,
                 function,
-            } = self.named(locations, call);
+                is_flat,
+            } = self.named(locations, recorded);
             let mut host = Frame {
                 location: call.location,
                 is_return: call.is_return,
@@ -116,7 +119,7 @@ impl Frames {
                 is_inlined: false,
                 is_repeated: false,
             };
-            if with_inlined {
+            if with_inlined && !is_flat {
                 for name in inlined_at(locations, call.location) {
                     let function = self.function(locations, name, call.location);
                     self.all.push(Frame {
@@ -126,6 +129,9 @@ impl Frames {
                         ..host
                     });
                     (host.depth, host.level) = (host.depth + 1, host.level.wrapping_add(1));
+                }
+                if let Some(named) = &mut self.named_calls[recorded.index()] {
+                    named.is_flat = host.level == 0;
                 }
             }
             self.all.push(host);
@@ -171,6 +177,7 @@ impl Frames {
             call,
             name,
             function,
+            is_flat: false,
         })
     }
 

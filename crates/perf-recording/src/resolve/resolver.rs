@@ -213,7 +213,9 @@ impl<'a> Resolver<'a> {
 
     #[inline(always)]
     pub fn stack_end(&mut self, stack: StackId) -> StackEnd {
-        stack_end(&mut self.locations, &self.stacks, stack)
+        let known = self.stacks.get(stack).judged_end;
+        let end = known.unwrap_or_else(|| stack_end(&mut self.locations, &self.stacks, stack));
+        *self.stacks.get_mut(stack).judged_end.insert(end)
     }
 
     #[inline(always)]
@@ -222,7 +224,7 @@ impl<'a> Resolver<'a> {
             .frames(&mut self.locations, &self.stacks, stack, with_inlined)
     }
 
-    /// The frames of a sample whose stack will not be asked for again. [`Self::keep_only_frames`] drops them.
+    /// New frames for the sample's stack, which last until [`Self::keep_only_frames`] drops them.
     pub fn passing_frames(&mut self, row: &Row, with_inlined: bool) -> Range<u32> {
         let start = self.frames.count();
         self.stacks

@@ -56,6 +56,9 @@ pub(crate) struct Stack {
     pub by_frame_pointer: Range<usize>,
     /// Whether that chain went on after a null return address.
     pub has_null: bool,
+    /// These two are worked out on first use.
+    hash: Option<u64>,
+    pub judged_end: Option<StackEnd>,
 }
 
 /// All that decides a stack beside the words of its chain.
@@ -150,6 +153,10 @@ impl Stacks {
 
     pub(crate) fn get(&self, stack: StackId) -> &Stack {
         &self.all[stack as usize]
+    }
+
+    pub(crate) fn get_mut(&mut self, stack: StackId) -> &mut Stack {
+        &mut self.all[stack as usize]
     }
 
     #[inline]
@@ -263,14 +270,16 @@ impl Stacks {
         Some(self.fingerprint(&self.words[..]))
     }
 
-    /// Gives `visit` the calls of the sample's stack, and does not keep it.
+    /// Gives `visit` the calls of the sample's stack, without keeping a new stack.
     pub(crate) fn visit_calls(
         &mut self,
         locations: &mut Locations,
         row: &Row,
         visit: impl FnOnce(&mut Locations, &[Call]),
     ) {
-        if let Some(setting) = self.read_stack(locations, row) {
+        if let Some(stack) = row.known_stack() {
+            visit(locations, self.calls_of(stack));
+        } else if let Some(setting) = self.read_stack(locations, row) {
             let (Stack { calls, .. }, _) = self.push_calls(locations, setting);
             visit(locations, &self.calls[calls.clone()]);
             self.calls.truncate(calls.start);
@@ -421,6 +430,8 @@ impl Stacks {
                 end
             }..end,
             has_null,
+            hash: None,
+            judged_end: None,
         };
         (stack, is_changed)
     }
@@ -454,6 +465,9 @@ impl Stacks {
 
     /// A number that is equal for stacks through the same places in the same binaries, on any thread.
     pub fn stack_hash(&mut self, locations: &mut Locations, stack: StackId) -> u64 {
+        if let Some(known) = self.get(stack).hash {
+            return known;
+        }
         let mut hasher = FixedState::default().build_hasher();
         for number in self.calls(stack) {
             let location = self.call(number).location;
@@ -475,7 +489,9 @@ impl Stacks {
                 (None, _) => address.hash(&mut hasher),
             }
         }
-        hasher.finish() & HASH_MASK
+        *self.all[stack as usize]
+            .hash
+            .insert(hasher.finish() & HASH_MASK)
     }
 
     /// Numbers for `Self::call`, leaf first.
