@@ -2,6 +2,8 @@
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+/// In a pipe or a file, a longer cell pushes the rest of its row to the right. One name of 10 KB would else widen every row.
+pub const MAX_PADDED: usize = 256;
 pub const GAP: usize = 2;
 /// Text is not cut shorter than this.
 const NARROWEST_TEXT: usize = 18;

@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use super::{
     Sink, Style,
     cells::{CellStyle, cells, escape, width},
-    layout::{GAP, ScreenColumn},
+    layout::{GAP, MAX_PADDED, ScreenColumn},
 };
 use crate::error::Result;
 
@@ -146,7 +146,7 @@ pub fn write_rows(
         column.width = formatted
             .widths
             .iter()
-            .copied()
+            .map(|&width| width.min(MAX_PADDED))
             .fold(column.width, usize::max);
         Ok(formatted)
     };
@@ -166,7 +166,7 @@ pub fn write_rows(
 
 /// Fills a grid of spaces column by column, since each such pass reads and writes in even steps.
 fn lines(columns: &[ScreenColumn], formatted: &[FormattedColumn], rows: Range<usize>) -> Vec<u8> {
-    // A cell of wide or accented characters has more bytes than its width.
+    // A very long cell, or one of wide or accented characters, has more bytes than its column is wide.
     let room = |(column, formatted): (&ScreenColumn, &FormattedColumn)| {
         let cells = formatted.cells(rows.clone());
         // Text at the end of a line is not padded.
@@ -177,7 +177,8 @@ fn lines(columns: &[ScreenColumn], formatted: &[FormattedColumn], rows: Range<us
         {
             return cells.map(|(bytes, _)| bytes.len()).max().unwrap_or(0) + GAP;
         }
-        let excess = cells.map(|(bytes, width)| bytes.len().saturating_sub(width));
+        let excess =
+            cells.map(|(bytes, width)| bytes.len().saturating_sub(width.min(column.width)));
         column.width + excess.max().unwrap_or(0) + GAP
     };
     // The last gap becomes the line's end, so lines that are all full need not be moved.
@@ -194,7 +195,7 @@ fn lines(columns: &[ScreenColumn], formatted: &[FormattedColumn], rows: Range<us
     for (column, formatted) in columns.iter().zip(formatted) {
         let lines = grid.chunks_exact_mut(stride).zip(&mut cursors);
         for ((bytes, width), (line, (at, end))) in formatted.cells(rows.clone()).zip(lines) {
-            let (padding, length) = (column.width - width, bytes.len());
+            let (padding, length) = (column.width.saturating_sub(width), bytes.len());
             let start = *at + if column.is_number { padding } else { 0 };
             if length <= SHORT_CELL && start + 2 * SHORT_CELL <= stride {
                 let cell = &mut line[start..][..2 * SHORT_CELL];

@@ -12,7 +12,7 @@ use super::{
     Sink, Style, Writer,
     cells::{cells_in, escape, width},
     elision, layout,
-    layout::{GAP, ScreenColumn},
+    layout::{GAP, MAX_PADDED, ScreenColumn},
     listing, long_table,
 };
 use crate::error::Result;
@@ -91,6 +91,7 @@ impl<'a> TableWriter<'a> {
             .map(|cell| width(cell.as_deref().unwrap_or(self.null_text())))
             .max()
             .unwrap_or(0)
+            .min(self.style.width.map_or(MAX_PADDED, |_| usize::MAX))
     }
 
     fn measure(&self, columns: &mut [ScreenColumn]) {
