@@ -83,7 +83,7 @@ fn bytes_of(set: &HashSet<Option<i64>>) -> usize {
     size_of_val(set) + set.capacity() * (size_of::<Option<i64>>() + 1)
 }
 
-fn is_admitted(filter: Option<&BooleanArray>, row: usize) -> bool {
+pub fn is_admitted(filter: Option<&BooleanArray>, row: usize) -> bool {
     filter.is_none_or(|filter| filter.is_valid(row) && filter.value(row))
 }
 
