@@ -13,7 +13,7 @@ pub mod error;
 pub mod exercise;
 pub mod format;
 pub mod live;
-mod locks;
+pub mod locks;
 pub mod mapping;
 pub mod open;
 pub mod progress;

@@ -11,7 +11,7 @@ use foldhash::HashSet;
 use perf_recording::{progress::Progress, symbols::binaries::store::SymbolStore};
 use tokio::{runtime::Runtime, time::timeout};
 
-use super::{huge_pages::allow_huge_pages, outline::Outline, task::Task};
+use super::{huge_pages::fit_huge_pages, outline::Outline, task::Task};
 use crate::{
     cli::{
         options::{args::Args, folders::expand_home},
@@ -148,7 +148,10 @@ impl Runner {
                 0
             }
         };
-        allow_huge_pages(catalog.members.iter().map(size).sum::<u64>() > 8 << 20);
+        fit_huge_pages(
+            catalog.members.iter().map(size).sum(),
+            self.engine.settings.limits.threads(),
+        );
         self.attach(paths, catalog)
     }
 

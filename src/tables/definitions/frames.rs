@@ -43,6 +43,7 @@ fn call_columns() -> [C; 3] {
             "Whether a frame nearer to the leaf is in the same call, as in recursion",
             |r, row| Some(r.repeats_call(row.frame())),
         )
+        .telling_calls_apart()
         .by_passage(),
     ]
 }

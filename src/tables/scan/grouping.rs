@@ -2,12 +2,14 @@
 
 use std::{
     hash::{BuildHasher, Hasher},
-    hint::black_box,
     ops::Range,
 };
 
 use datafusion::arrow::buffer::BooleanBuffer;
-use perf_recording::recording::row::{Part, Row};
+use perf_recording::{
+    format::bytes::prefetch,
+    recording::row::{Part, Row},
+};
 
 /// Rows that each stand for `counts` rows, with the sums of some columns over those.
 #[derive(Default)]
@@ -51,6 +53,26 @@ impl Tally {
         }
     }
 
+    pub fn append(&mut self, later: Self) {
+        self.rows.extend(later.rows);
+        self.counts.extend(later.counts);
+        self.sums
+            .iter_mut()
+            .zip(later.sums)
+            .for_each(|(sums, later)| sums.extend(later));
+    }
+
+    pub fn select(&self, rows: &[usize]) -> Self {
+        fn pick<T: Copy>(items: &[T], rows: &[usize]) -> Vec<T> {
+            rows.iter().map(|&row| items[row]).collect()
+        }
+        Self {
+            rows: pick(&self.rows, rows),
+            counts: pick(&self.counts, rows),
+            sums: self.sums.iter().map(|sums| pick(sums, rows)).collect(),
+        }
+    }
+
     /// Adds a row for each part of `source`'s row at `index`, with its count and sums.
     #[inline]
     pub fn extend_like(&mut self, parts: impl Iterator<Item = Part>, source: &Self, index: usize) {
@@ -82,6 +104,20 @@ impl Keys {
         }
     }
 
+    pub fn of(&self, row: usize) -> &[u64] {
+        &self.words[row * self.width..][..self.width]
+    }
+
+    pub fn select(&self, rows: &[usize]) -> Self {
+        let mut words = Vec::with_capacity(rows.len() * self.width);
+        rows.iter()
+            .for_each(|&row| words.extend_from_slice(self.of(row)));
+        Self {
+            width: self.width,
+            words,
+        }
+    }
+
     #[inline]
     pub fn set(&mut self, row: usize, key: usize, value: Option<u64>) {
         match value {
@@ -101,12 +137,15 @@ pub struct Groups {
     slots: Vec<(u32, u32)>,
     hasher: foldhash::fast::RandomState,
     rows_added: usize,
+    /// How many groups it is expected to hold at most.
+    room: usize,
 }
 
 impl Groups {
-    pub fn new(summed: usize) -> Self {
+    pub fn new(summed: usize, room: usize) -> Self {
         Self {
             summed,
+            room,
             rows: Vec::new(),
             words: Vec::new(),
             slots: vec![(0, 0); 1024],
@@ -145,6 +184,8 @@ impl Groups {
     #[inline(always)]
     fn add_shaped(&mut self, tally: &Tally, keys: &Keys, width: usize, summed: usize) {
         const FITS_IN_CACHE: usize = 4096;
+        /// So many rows ahead their groups are asked for, and twice as many ahead their slots.
+        const LEAD: usize = 12;
         let stride = width + summed + 2;
         let hash = |key: &[u64]| {
             let mut hasher = self.hasher.build_hasher();
@@ -157,19 +198,22 @@ impl Groups {
         for (place, key) in hashes.iter_mut().zip(keys.words.chunks_exact(width)) {
             *place = hash(key);
         }
-        if self.len() > FITS_IN_CACHE {
-            // Loads that depend on nothing overlap their cache misses, which those of the loop below cannot.
-            let likely = hashes
-                .iter()
-                .map(|&hash| self.slots[hash as usize & (self.slots.len() - 1)].1 as usize);
-            black_box(
-                likely
-                    .map(|group| self.words[(group * stride).saturating_sub(2)])
-                    .fold(0, |all, word| all ^ word),
-            );
+        let is_large = self.len() > FITS_IN_CACHE;
+        if is_large && self.rows.capacity() < self.room {
+            // Pages cost nothing until they are touched, whereas each doubling would leave a copy behind.
+            self.rows.reserve(self.room);
+            self.words.reserve(self.room * stride);
         }
         self.rows_added += hashes.len();
-        for (index, (key, hash)) in keys.words.chunks_exact(width).zip(hashes).enumerate() {
+        for (index, (key, &hash)) in keys.words.chunks_exact(width).zip(&hashes).enumerate() {
+            if is_large && let Some(later) = hashes.get(index..index + 2 * LEAD) {
+                let slot = |hash: u32| hash as usize & (self.slots.len() - 1);
+                prefetch(&self.slots, slot(later[2 * LEAD - 1]));
+                let end = self.slots[slot(later[LEAD])].1 as usize * stride;
+                [stride, 1]
+                    .into_iter()
+                    .for_each(|back| prefetch(&self.words, end.wrapping_sub(back)));
+            }
             let group = self.find_or_add(key, hash, stride, &tally.rows[index]);
             let [count, sums @ .., known] =
                 &mut self.words[group * stride + width..][..stride - width]
@@ -234,7 +278,7 @@ impl Groups {
     }
 
     fn grow(&mut self) {
-        let mut slots = vec![(0, 0); self.slots.len() * 4];
+        let mut slots = vec![(0, 0); self.slots.len() * if self.len() < 1 << 14 { 4 } else { 2 }];
         for &entry in self.slots.iter().filter(|entry| entry.1 != 0) {
             let mut slot = entry.0 as usize & (slots.len() - 1);
             while slots[slot].1 != 0 {
@@ -245,13 +289,28 @@ impl Groups {
         self.slots = slots;
     }
 
+    /// The groups with their keys, to be added to another table.
+    pub fn take_with_keys(&mut self) -> (Tally, Keys) {
+        let stride = (self.words.len() / self.len().max(1)).max(self.summed + 3);
+        let width = stride - self.summed - 2;
+        let keys = self
+            .words
+            .chunks_exact(stride)
+            .flat_map(|group| &group[..width]);
+        let keys = Keys {
+            width,
+            words: keys.copied().collect(),
+        };
+        (self.take(), keys)
+    }
+
     pub fn take(&mut self) -> Tally {
         let Self {
             summed,
             rows,
             words,
             ..
-        } = std::mem::replace(self, Self::new(self.summed));
+        } = std::mem::replace(self, Self::new(self.summed, self.room));
         let stride = (words.len() / rows.len().max(1)).max(1);
         let figures = || {
             words

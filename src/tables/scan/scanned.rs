@@ -140,10 +140,16 @@ impl TableReader for Scanned {
             return pipeline::in_order(threads, own.into_iter(), new_worker, process, emit);
         }
         let mut worker = new_worker();
+        let run = job
+            .claims
+            .as_ref()
+            .filter(|_| is_divided)
+            .map(|claims| claims.begin(label.slot, job.share.0));
+        run.iter().for_each(|run| worker.join_pool(run));
         let take = |chunk| process(&mut worker, chunk, emit);
-        match job.claims.as_ref().filter(|_| is_divided) {
-            Some(claims) => claims
-                .pieces(label.slot, job.share.0)
+        match run {
+            Some(run) => run
+                .pieces()
                 .map_while(|piece| chunks.get(piece).copied())
                 .try_for_each(take)?,
             None => own.into_iter().try_for_each(take)?,

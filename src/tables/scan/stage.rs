@@ -7,7 +7,7 @@ use super::{
 use crate::tables::schema::key::Key;
 
 /// More groups than this are passed on, to be grouped further by the query.
-const MAX_GROUPS: usize = 1 << 18;
+pub const MAX_GROUPS: usize = 1 << 18;
 
 /// It stops when it does not pay.
 pub struct Stage {
@@ -28,16 +28,29 @@ impl Stage {
             && keys.iter().all(|key| key.0 != Key::Row);
         Self {
             keys,
-            groups: Groups::new(summed),
+            groups: Groups::new(summed, MAX_GROUPS),
             is_active,
         }
     }
 
+    /// Whether its groups can be added to those of other threads.
+    pub fn has_portable_keys(&self) -> bool {
+        self.keys.iter().all(|key| key.0.is_portable())
+    }
+
     /// Takes in rows, and returns those that should go on now.
-    pub fn add(&mut self, mut tally: Tally, builder: &mut Builder) -> Option<Tally> {
+    pub fn add(&mut self, tally: Tally, builder: &mut Builder) -> Option<Tally> {
         if !self.is_active {
             return Some(tally);
         }
+        self.group(tally, builder);
+        (self.groups.len() > MAX_GROUPS).then(|| {
+            self.is_active = self.groups.pays();
+            self.groups.take()
+        })
+    }
+
+    pub fn group(&mut self, mut tally: Tally, builder: &mut Builder) {
         let mut keys = builder.keys(&self.keys, &mut tally.rows);
         // A summed column is NULL in all rows of a group or in none, so its values can still be counted.
         for (place, sums) in (words_of(&self.keys)..).zip(&tally.sums) {
@@ -45,9 +58,5 @@ impl Stage {
             unknown.for_each(|(row, _)| keys.set(row, place, None));
         }
         self.groups.add(&tally, &keys);
-        (self.groups.len() > MAX_GROUPS).then(|| {
-            self.is_active = self.groups.pays();
-            self.groups.take()
-        })
     }
 }

@@ -13,21 +13,24 @@ use perf_recording::{
     resolve::{
         passages::{Passage, Passages},
         resolver::Resolver,
+        stacks::Precision,
     },
 };
 
 use super::{
     builder::{Builder, GroupKey},
     grouping::{Tally, retain},
+    pool::{Contributor, Pool},
     row_source::Items,
-    stage::Stage,
+    stage::{MAX_GROUPS, Stage},
 };
 use crate::{
     error::Result,
     tables::schema::{
+        claims::Run,
         column::Column,
         job::{Filter, Job, ScanMode, batch},
-        key::{Key, find_stacks},
+        key::Key,
         table::Emit,
     },
 };
@@ -37,6 +40,8 @@ const BATCH_ROWS: usize = 8192;
 const BATCH_CALLS: usize = 1 << 17;
 /// So many frames stay in the cache while they are grouped.
 const GROUPED_FRAMES: usize = 2048;
+/// With a pool, a thread keeps at least so many groups for itself, so that the commonest stacks take no lock.
+const FEWEST_OWN_GROUPS: usize = 4000;
 
 pub struct Worker<'a> {
     job: &'a Job,
@@ -51,6 +56,8 @@ pub struct Worker<'a> {
     /// `None` unless the job is grouped.
     summed: Option<&'a [usize]>,
     samples: Stage,
+    /// Set if the first round's groups go there.
+    pool: Option<Contributor>,
     expanded: Stage,
 }
 
@@ -134,17 +141,32 @@ impl<'a> Worker<'a> {
             .map(unnamed)
             .chain(items_key);
         resolver.locations.preload = needed.iter().filter_map(|column| info(column).detail).max();
-        resolver.stacks.shares_code = !needed.iter().any(|column| info(column).is_frame_address);
+        let with_inlined =
+            !job.excludes("inlined") || needed.iter().any(|column| info(column).counts_inlined);
+        let wants_only_functions = items == Some(Items::Frames)
+            && !with_inlined
+            && resolver.passages.is_none()
+            && !needed
+                .iter()
+                .map(|column| info(column))
+                .any(|it| it.key == Key::Frame || it.tells_calls_apart);
+        resolver.stacks.precision = if needed.iter().any(|column| info(column).is_frame_address) {
+            Precision::Address
+        } else if wants_only_functions {
+            Precision::Function
+        } else {
+            Precision::Code
+        };
         let sums = summed.map_or(0, <[_]>::len);
         let samples = Stage::new(sample_keys.collect(), sums, summed.is_some());
         Self {
             job,
             items,
             has_labels: has_key(Key::Labels),
-            with_inlined: !job.excludes("inlined")
-                || needed.iter().any(|column| info(column).counts_inlined),
+            with_inlined,
             is_by_chain: may_go_by_chain && samples.is_active,
             samples,
+            pool: None,
             expanded: Stage::new(
                 needed.iter().map(key).collect(),
                 sums,
@@ -158,6 +180,16 @@ impl<'a> Worker<'a> {
             early,
             late,
             summed,
+        }
+    }
+
+    /// Groups chains together with the other partitions of the run, where that is possible.
+    pub fn join_pool(&mut self, run: &Run) {
+        let is_portable =
+            self.samples.has_portable_keys() && !self.builder.resolver.recording.has_runtimes();
+        if self.is_by_chain && is_portable && self.job.share.1 > 1 {
+            let summed = self.summed.map_or(0, <[_]>::len);
+            self.pool = Some(Contributor::join(run.share(|| Pool::new(summed))));
         }
     }
 
@@ -192,22 +224,35 @@ impl<'a> Worker<'a> {
             .iter()
             .map(|&column| self.builder.integers(column, &rows))
             .collect();
-        if let Some(tally) = self.samples.add(
-            Tally {
-                counts: vec![1; rows.len()],
-                sums,
-                rows,
-            },
-            &mut self.builder,
-        ) {
+        let tally = Tally {
+            counts: vec![1; rows.len()],
+            sums,
+            rows,
+        };
+        if self.pool.is_some() {
+            self.samples.group(tally, &mut self.builder);
+            if self.samples.groups.len() > (MAX_GROUPS / self.job.share.1).max(FEWEST_OWN_GROUPS) {
+                self.empty_first_round(emit)?;
+            }
+        } else if let Some(tally) = self.samples.add(tally, &mut self.builder) {
             self.expand(tally, emit)?;
         }
         if self.builder.resolver.is_full() {
-            let tally = self.samples.groups.take();
-            self.expand(tally, emit)?;
+            self.empty_first_round(emit)?;
             self.make_room(emit)?;
         }
         Ok(())
+    }
+
+    fn empty_first_round(&mut self, emit: Emit) -> Result<()> {
+        let tally = match &self.pool {
+            Some(pool) => {
+                let (tally, keys) = self.samples.groups.take_with_keys();
+                pool.pour(tally, &keys)
+            }
+            None => self.samples.groups.take(),
+        };
+        self.expand(tally, emit)
     }
 
     /// The first round must be empty.
@@ -221,8 +266,15 @@ impl<'a> Worker<'a> {
 
     /// Passes on all groups.
     pub fn flush(&mut self, emit: Emit) -> Result<()> {
-        let tally = self.samples.groups.take();
-        self.expand(tally, emit)?;
+        self.empty_first_round(emit)?;
+        for share in self
+            .pool
+            .take()
+            .into_iter()
+            .flat_map(Contributor::into_shares)
+        {
+            self.expand(share, emit)?;
+        }
         let tally = self.expanded.groups.take();
         self.finish(tally, emit)
     }
@@ -246,8 +298,14 @@ impl<'a> Worker<'a> {
     }
 
     fn add_stacks(&mut self, mut samples: Tally, emit: Emit) -> Result<()> {
-        // Their depths decide the size of batches.
-        find_stacks(&mut self.builder.resolver, &mut samples.rows);
+        for row in samples.rows.iter_mut().filter(|_| self.is_by_chain) {
+            row.set_part(
+                self.builder
+                    .resolver
+                    .namesake_of_sample(row)
+                    .map_or(Part::Whole, Part::WithStack),
+            );
+        }
         let full = self.expanded.add(samples, &mut self.builder);
         full.map_or(Ok(()), |tally| self.finish(tally, emit))
     }

@@ -58,6 +58,8 @@ pub struct ColumnInfo {
     pub(crate) detail: Option<Detail>,
     /// Whether it tells where a process had mapped a frame's code.
     pub(crate) is_frame_address: bool,
+    /// Whether it depends on which calls of a function a stack has, though its key is not [`Key::Frame`].
+    pub(crate) tells_calls_apart: bool,
     /// Whether it counts inlined frames, even where a filter leaves them out.
     pub(crate) counts_inlined: bool,
     /// Whether it is an id by which the table can leave out rows before it makes them.
@@ -132,6 +134,7 @@ impl<T: 'static> Column<T> {
             is_rising: false,
             detail: None,
             is_frame_address: false,
+            tells_calls_apart: false,
             counts_inlined: false,
             is_looked_up: false,
             is_by_passage: false,
@@ -336,6 +339,11 @@ impl<T: 'static> Column<T> {
 
     pub fn frame_address(mut self) -> Self {
         self.info.is_frame_address = true;
+        self
+    }
+
+    pub(crate) fn telling_calls_apart(mut self) -> Self {
+        self.info.tells_calls_apart = true;
         self
     }
 

@@ -46,7 +46,7 @@ pub enum Key {
 }
 
 /// Unwinding is costly, so the answer stays in the row.
-pub fn find_stacks(resolver: &mut Resolver, rows: &mut [Row]) {
+fn find_stacks(resolver: &mut Resolver, rows: &mut [Row]) {
     if rows.iter().all(|row| row.known_stack().is_none()) {
         for (stack, row) in resolver.stacks(rows).into_iter().zip(rows) {
             row.set_part(stack.map_or(Part::Whole, Part::WithStack));
@@ -58,6 +58,15 @@ impl Key {
     /// Whether finding the rows that share it saves work.
     pub fn is_worth_deduplicating(self) -> bool {
         !matches!(self, Self::Value | Self::Row | Self::Constant)
+    }
+
+    /// Whether it holds no id of one thread's resolver, in a recording without generated code.
+    pub fn is_portable(self) -> bool {
+        use Key::*;
+        matches!(
+            self,
+            Constant | Event | Kind | Mode | Names | Cgroup | DataSource | Dso | Chain | Value
+        )
     }
 
     /// Whether rows that agree in it also agree in a coarser key.

@@ -134,10 +134,10 @@ pub fn section(bytes: &[u8], offset: u64, length: u64) -> Option<&[u8]> {
         .get(..length.try_into().ok()?)
 }
 
-/// Asks the CPU for the byte at `at`, which may lie beyond `bytes`.
+/// Asks the CPU for the item at `at`, which may lie beyond `items`.
 #[inline(always)]
-pub fn prefetch(bytes: &[u8], at: usize) {
-    let address = bytes.as_ptr().wrapping_add(at);
+pub fn prefetch<T>(items: &[T], at: usize) {
+    let address = items.as_ptr().wrapping_add(at);
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 has the instruction, and it neither faults nor reads, whatever the address.
     unsafe {

@@ -239,6 +239,11 @@ impl Recording {
         chunks.flat_map(move |chunk| self.rows(chunk, &selection))
     }
 
+    /// Whether a process generated code.
+    pub fn has_runtimes(&self) -> bool {
+        !self.maps.runtimes.is_empty()
+    }
+
     pub fn sample_count(&self) -> u64 {
         self.metadata.events.iter().map(|event| event.samples).sum()
     }

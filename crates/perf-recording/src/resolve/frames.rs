@@ -7,8 +7,9 @@ use foldhash::HashMap;
 use super::{
     locations::{Location, LocationId, Locations},
     names::NameId,
-    stacks::{Call, Fingerprint, StackId, Stacks},
+    stacks::{Call, Fingerprint, StackId, Stacks, fingerprint},
 };
+use crate::recording::row::Row;
 
 #[derive(Clone, Copy)]
 pub struct Frame {
@@ -223,21 +224,46 @@ impl Frames {
         stacks: &Stacks,
         stack: StackId,
     ) -> StackId {
-        if let Some(&Some(known)) = self.namesakes.get(stack as usize) {
-            return known;
+        let known = self.namesakes.get(stack as usize).copied().flatten();
+        known.unwrap_or_else(|| {
+            let first = self.find_namesake(locations, stacks, stack);
+            self.note_namesake(stack, first)
+        })
+    }
+
+    /// The same for a sample, whose own stack is kept only if it is the first with its labels.
+    pub fn namesake_of_sample(
+        &mut self,
+        locations: &mut Locations,
+        stacks: &mut Stacks,
+        row: &Row,
+    ) -> Option<StackId> {
+        let stack = stacks.push(locations, row)?;
+        let first = self.find_namesake(locations, stacks, stack);
+        if first == stack {
+            return Some(self.note_namesake(stack, first));
         }
+        stacks.pop();
+        Some(first)
+    }
+
+    fn note_namesake(&mut self, stack: StackId, first: StackId) -> StackId {
+        self.namesakes
+            .resize(self.namesakes.len().max(stack as usize + 1), None);
+        *self.namesakes[stack as usize].insert(first)
+    }
+
+    fn find_namesake(
+        &mut self,
+        locations: &mut Locations,
+        stacks: &Stacks,
+        stack: StackId,
+    ) -> StackId {
+        self.spelled.clear();
         let mut labels = std::mem::take(&mut self.spelled);
-        labels.clear();
         self.push_labels(locations, stacks, stack, &mut labels);
-        let first = *self
-            .by_labels
-            .entry(stacks.fingerprint(&labels))
-            .or_insert(stack);
-        let Frames {
-            namesakes, spelled, ..
-        } = self;
-        namesakes.resize(namesakes.len().max(stack as usize + 1), None);
-        (namesakes[stack as usize], *spelled) = (Some(first), labels);
+        let first = *self.by_labels.entry(fingerprint(&labels)).or_insert(stack);
+        self.spelled = labels;
         first
     }
 
@@ -329,15 +355,10 @@ fn unless_planted(locations: &mut Locations, call: Call) -> Call {
             .then(|| locations.in_binary(call.location))
             .flatten(),
     ) {
-        Some((map, (binary, before)))
-            if binary.signal_frame_at(before.wrapping_add(1)).is_some()
-                || binary.is_planted(before.wrapping_add(1)) =>
-        {
-            Call {
-                location: locations.location_in(map, address + 1),
-                is_return: false,
-            }
-        }
+        Some((map, (binary, before))) if binary.is_unmarked_entry(before.wrapping_add(1)) => Call {
+            location: locations.location_in(map, address + 1),
+            is_return: false,
+        },
         _ => call,
     }
 }

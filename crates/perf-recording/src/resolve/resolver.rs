@@ -227,10 +227,17 @@ impl<'a> Resolver<'a> {
     /// New frames for the sample's stack, which last until [`Self::keep_only_frames`] drops them.
     pub fn passing_frames(&mut self, row: &Row, with_inlined: bool) -> Range<u32> {
         let start = self.frames.count();
-        self.stacks
-            .visit_calls(&mut self.locations, row, |locations, calls| {
-                self.frames.push_frames(locations, calls, with_inlined)
-            });
+        let known = row.known_stack();
+        if let Some(stack) = known.or_else(|| self.stacks.push(&mut self.locations, row)) {
+            self.frames.push_frames(
+                &mut self.locations,
+                self.stacks.calls_of(stack),
+                with_inlined,
+            );
+            if known.is_none() {
+                self.stacks.pop();
+            }
+        }
         start..self.frames.count()
     }
 
@@ -269,6 +276,11 @@ impl<'a> Resolver<'a> {
     pub fn namesake(&mut self, stack: StackId) -> StackId {
         self.frames
             .namesake(&mut self.locations, &self.stacks, stack)
+    }
+
+    pub fn namesake_of_sample(&mut self, row: &Row) -> Option<StackId> {
+        self.frames
+            .namesake_of_sample(&mut self.locations, &mut self.stacks, row)
     }
 
     #[inline(always)]

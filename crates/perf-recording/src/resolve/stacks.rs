@@ -3,6 +3,7 @@
 use std::{
     hash::{BuildHasher, Hash, Hasher},
     ops::Range,
+    sync::LazyLock,
 };
 
 use foldhash::{
@@ -12,6 +13,7 @@ use foldhash::{
 
 use super::{
     chain::{Chain, has_plain_chain, read_chain, space_of_user_frames},
+    function_keys::Representatives,
     leaf::{drop_stale_link, put_leaf},
     locations::{LocationId, Locations, Space},
     memory::HASH_MASK,
@@ -123,14 +125,31 @@ impl Setting {
 /// Two hashes. They are seeded at random, and 128 bits do not collide by chance.
 pub type Fingerprint = [u64; 2];
 
+static HASHERS: LazyLock<[RandomState; 2]> = LazyLock::new(Default::default);
+
+#[inline]
+pub(crate) fn fingerprint(value: impl Hash) -> Fingerprint {
+    HASHERS.each_ref().map(|hasher| hasher.hash_one(&value))
+}
+
+/// How much the calls of a stack must tell. The less it is, the more work they share.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Precision {
+    #[default]
+    Address,
+    /// The byte of the file, wherever a process had mapped it.
+    Code,
+    /// The symbol and the file.
+    Function,
+}
+
 #[derive(Default)]
 pub struct Stacks {
-    /// Whether processes that run the same code share their stacks. Frames then lose their own addresses.
-    pub shares_code: bool,
+    pub precision: Precision,
     unwinder: Unwinder,
     /// By the chain as recorded, and by the calls of those that were mended or moved to canonical locations.
     known: HashMap<Fingerprint, StackId>,
-    hashers: [RandomState; 2],
+    representatives: Representatives,
     all: Vec<Stack>,
     calls: Vec<Call>,
     words: Vec<u64>,
@@ -142,7 +161,7 @@ impl Stacks {
     /// Makes every [`StackId`] invalid.
     pub(crate) fn clear(&mut self) {
         *self = Self {
-            shares_code: self.shares_code,
+            precision: self.precision,
             ..Self::default()
         };
     }
@@ -159,17 +178,10 @@ impl Stacks {
         &mut self.all[stack as usize]
     }
 
-    #[inline]
-    pub fn fingerprint(&self, value: impl Hash) -> Fingerprint {
-        self.hashers
-            .each_ref()
-            .map(|hasher| hasher.hash_one(&value))
-    }
-
     /// The sample's stack, if it recorded one.
     pub fn stack(&mut self, locations: &mut Locations, row: &Row) -> Option<StackId> {
         let setting = self.read_stack(locations, row)?;
-        let key = self.fingerprint(&self.words[..]);
+        let key = fingerprint(&self.words[..]);
         Some(
             self.known
                 .get(&key)
@@ -203,7 +215,7 @@ impl Stacks {
             .iter()
             .map(|row| {
                 self.read_stack(locations, row)
-                    .map(|_| self.fingerprint(&self.words[..]))
+                    .map(|_| fingerprint(&self.words[..]))
             })
             .collect();
         let known: Vec<_> = keys
@@ -226,7 +238,7 @@ impl Stacks {
             .collect()
     }
 
-    /// Equal only for samples with the same stack, which it does not make.
+    /// Equal only for samples with the same stack, which it does not make. Without generated code, all threads agree on it.
     #[inline(always)]
     pub fn chain_key(&mut self, locations: &mut Locations, row: &Row) -> Option<Fingerprint> {
         let sample = locations.recording.sample(row)?;
@@ -254,7 +266,7 @@ impl Stacks {
         let small = mode << 17 | u64::from(sample.is_precise()) << 16 | u64::from(row.owner);
         let setting = [[user.0, kernel.0], [ip, small]]
             .map(|[low, high]| u128::from(high) << 64 | u128::from(low));
-        Some(self.hashers.each_ref().map(|seeds| {
+        Some(HASHERS.each_ref().map(|seeds| {
             let mut hasher = seeds.build_hasher();
             setting
                 .into_iter()
@@ -267,22 +279,20 @@ impl Stacks {
     #[inline(never)]
     fn key_of_words(&mut self, locations: &mut Locations, row: &Row) -> Option<Fingerprint> {
         self.read_stack(locations, row)?;
-        Some(self.fingerprint(&self.words[..]))
+        Some(fingerprint(&self.words[..]))
     }
 
-    /// Gives `visit` the calls of the sample's stack, without keeping a new stack.
-    pub(crate) fn visit_calls(
-        &mut self,
-        locations: &mut Locations,
-        row: &Row,
-        visit: impl FnOnce(&mut Locations, &[Call]),
-    ) {
-        if let Some(stack) = row.known_stack() {
-            visit(locations, self.calls_of(stack));
-        } else if let Some(setting) = self.read_stack(locations, row) {
-            let (Stack { calls, .. }, _) = self.push_calls(locations, setting);
-            visit(locations, &self.calls[calls.clone()]);
-            self.calls.truncate(calls.start);
+    /// Adds the sample's stack without looking for an equal one, so that [`Self::pop`] can take it away again.
+    pub(crate) fn push(&mut self, locations: &mut Locations, row: &Row) -> Option<StackId> {
+        let setting = self.read_stack(locations, row)?;
+        let (stack, _) = self.push_calls(locations, setting);
+        self.all.push(stack);
+        Some(self.all.len() as u32 - 1)
+    }
+
+    pub(crate) fn pop(&mut self) {
+        if let Some(last) = self.all.pop() {
+            self.calls.truncate(last.calls.start);
         }
     }
 
@@ -317,12 +327,11 @@ impl Stacks {
 
     /// Tells whether the chain went on after a null return address.
     fn locate_calls(
-        &self,
+        words: &[u64],
         setting: Setting,
         parts: &mut [Vec<Call>; 2],
-        mut locate: impl FnMut(Space, u64) -> LocationId,
+        mut locate: impl FnMut(Space, u64, bool) -> LocationId,
     ) -> bool {
-        let words = &self.words;
         // A chain without a first marker is in the sample's own mode.
         let (mut space, mut is_user) = (setting.own_space(), setting.mode == Some(CpuMode::User));
         let (mut is_return, mut has_null) = (false, false);
@@ -336,7 +345,7 @@ impl Stacks {
                 // A null return address ends a chain of frame pointers.
                 0 if is_return => has_null |= is_user && index + 1 < words.len(),
                 address => {
-                    let location = locate(space, address - u64::from(is_return));
+                    let location = locate(space, address - u64::from(is_return), is_return);
                     parts[usize::from(is_user)].push(Call {
                         location,
                         is_return,
@@ -400,18 +409,30 @@ impl Stacks {
         let (mut parts, mut is_changed) = (std::mem::take(&mut self.parts), false);
         let needs_mending = !setting.leads(&self.words[Setting::WORDS..])
             || locations.recording.metadata.features.is_powerpc();
-        let has_null = if self.shares_code && !needs_mending {
-            self.locate_calls(setting, &mut parts, |space, address| {
+        let shares_code = self.precision != Precision::Address;
+        let has_null = if self.precision == Precision::Function && !needs_mending {
+            Self::locate_calls(
+                &self.words,
+                setting,
+                &mut parts,
+                |space, address, is_return| {
+                    self.representatives
+                        .locate(locations, space, address, is_return)
+                },
+            )
+        } else if shares_code && !needs_mending {
+            Self::locate_calls(&self.words, setting, &mut parts, |space, address, _| {
                 let (location, is_moved) = locations.locate_code(space, address);
                 is_changed |= is_moved;
                 location
             })
         } else {
-            let has_null = self.locate_calls(setting, &mut parts, |space, address| {
-                locations.locate(space, address)
-            });
+            let has_null =
+                Self::locate_calls(&self.words, setting, &mut parts, |space, address, _| {
+                    locations.locate(space, address)
+                });
             is_changed = self.mend(locations, setting, &mut parts);
-            for call in parts.iter_mut().flatten().filter(|_| self.shares_code) {
+            for call in parts.iter_mut().flatten().filter(|_| shares_code) {
                 let location = locations.canonical(call.location);
                 is_changed |= std::mem::replace(&mut call.location, location) != location;
             }
@@ -452,7 +473,7 @@ impl Stacks {
                 stack.by_frame_pointer.len(),
                 stack.has_null,
             );
-            id = *self.known.entry(self.fingerprint(content)).or_insert(id);
+            id = *self.known.entry(fingerprint(content)).or_insert(id);
         }
         if id as usize == self.all.len() {
             self.all.push(stack);

@@ -73,7 +73,12 @@ impl Binary {
         !self.may_follow_call(address) && (starts_symbol() || starts_entry())
     }
 
-    /// The same for a chain of frame pointers, which finds any pointer to a function once it has gone astray.
+    /// Whether a return to `address` enters code there, as after a signal handler or a fiber's first function.
+    pub fn is_unmarked_entry(&self, address: u64) -> bool {
+        self.signal_frame_at(address).is_some() || self.is_planted(address)
+    }
+
+    /// Like [`Self::is_planted`], for a chain of frame pointers, which finds any pointer to a function once it has gone astray.
     pub fn starts_fiber(&self, address: u64) -> bool {
         let is_telling = |name: &[u8]| {
             ["context", "fiber", "coro", "trampoline"]
