@@ -230,12 +230,23 @@ impl Tracker<'_> {
                 None => Ok(()),
             },
             (Some(Body::Switch { is_out: false, .. }), Some(tid))
-                if !has_tracepoint || running != Some(tid) =>
+                if !has_tracepoint || !self.has_arrived(tid, cpu) =>
             {
                 self.arrive(tid, cpu, row)
             }
             _ => Ok(()),
         }
+    }
+
+    /// Whether sched_switch has already told of an arrival. The record of it has no CPU if its event samples none.
+    fn has_arrived(&self, tid: i32, cpu: Option<u32>) -> bool {
+        let begun = || self.tasks.get(&key(tid, None))?.running.as_ref();
+        let cpu = cpu.or_else(|| {
+            begun()
+                .filter(|slice| slice.cpu_losses == self.losses_on(slice.cpu))?
+                .cpu
+        });
+        cpu.is_some_and(|cpu| self.on_cpu.get(&cpu) == Some(&tid))
     }
 
     /// The task, without what it was known to wait for before the latest loss.
@@ -303,19 +314,25 @@ impl Tracker<'_> {
         let is_next_in_line = expected.is_none_or(|expected| expected == Some(tid));
         self.coverage
             .note_departure(tid, expected.flatten().filter(|_| self.losses == 0));
-        let (losses, now) = (self.losses_on(cpu), departure.row.time());
+        let (losses, all_losses, now) = (self.losses_on(cpu), self.losses, departure.row.time());
+        let is_whole = |begun: &Slice| match begun.cpu {
+            // A task stays on its CPU until it leaves.
+            None if cpu.is_some() => begun.cpu_losses == all_losses,
+            _ => is_next_in_line && begun.cpu == cpu && begun.cpu_losses == losses,
+        };
         let task = self.task(key(tid, cpu));
         (task.left, task.ready, task.waker) =
             (Some(departure), now.filter(|_| departure.is_runnable), None);
         let cpu_time = task.cpu_time.take().map(|sum| sum.0);
         let mut slice = Slice::unseen(tid, cpu, departure.row);
         match task.running.take() {
-            Some(begun) if is_next_in_line && begun.cpu == cpu && begun.cpu_losses == losses => {
+            Some(begun) if is_whole(&begun) => {
                 slice = Slice {
                     duration: now
                         .zip(begun.start)
                         .and_then(|(now, start)| now.checked_sub(start)),
                     seen: departure.row,
+                    cpu,
                     ..begun
                 };
             }
