@@ -12,7 +12,7 @@ use unicode_width::UnicodeWidthStr;
 use super::{
     Format, Sink, Style, Writer,
     cells::{cells_in, escape},
-    repeats::Repeats,
+    delimited,
     values::{Values, json_object},
 };
 use crate::error::{Error, Result};
@@ -139,7 +139,7 @@ impl Encoder {
     }
 
     fn encode(&self, batch: &RecordBatch, first_row: usize) -> Result<Vec<u8>> {
-        let mut out = Vec::with_capacity(batch.num_rows() * batch.num_columns() * 16);
+        let mut out = Vec::new();
         if matches!(self.format, Format::Markdown | Format::Vertical) {
             self.encode_for_people(batch, first_row, &mut out)?;
             return Ok(out);
@@ -150,9 +150,15 @@ impl Encoder {
             .map(|(name, array)| Ok((name, Values::new(array)?)))
             .collect::<Result<Vec<_>>>()?;
         if matches!(self.format, Format::Csv | Format::Tsv) {
-            self.encode_delimited(&columns, batch.num_rows(), &mut out);
-            return Ok(out);
+            let write_text = |text: &str, out: &mut Vec<u8>| self.delimited_text(text, out);
+            return Ok(delimited::rows(
+                &columns,
+                batch.num_rows(),
+                self.delimiter(),
+                write_text,
+            ));
         }
+        out.reserve(batch.num_rows() * batch.num_columns() * 16);
         for row in 0..batch.num_rows() {
             if self.format == Format::Json {
                 out.extend_from_slice(if first_row + row == 0 { b"\n" } else { b",\n" });
@@ -161,30 +167,6 @@ impl Encoder {
             out.extend((self.format == Format::Jsonl).then_some(b'\n'));
         }
         Ok(out)
-    }
-
-    fn encode_delimited(&self, columns: &[(&str, Values)], rows: usize, out: &mut Vec<u8>) {
-        let repeats = || (rows >= FEWEST_PARALLEL).then(Repeats::new);
-        let mut columns: Vec<_> = columns
-            .iter()
-            .map(|(_, values)| (values, repeats()))
-            .collect();
-        let delimiter = self.delimiter();
-        for row in 0..rows {
-            for (values, repeats) in &mut columns {
-                let format = |out: &mut _| {
-                    values.plain(row, out, |text, out| self.delimited_text(text, out))
-                };
-                match repeats.as_mut().zip(values.identity(row)) {
-                    _ if values.is_null(row) => {}
-                    Some((repeats, identity)) => repeats.write(identity, out, format),
-                    None => format(out),
-                }
-                out.push(delimiter);
-            }
-            out.truncate(out.len() - columns.len().min(1));
-            out.push(b'\n');
-        }
     }
 
     /// Empty text is quoted, to tell it from NULL, and so is text with a space at an end, to tell that from padding.

@@ -2,7 +2,8 @@
 
 pub mod cells;
 pub mod columnar;
-pub mod elision;
+pub mod delimited;
+mod elision;
 pub mod export;
 mod firefox;
 mod flame;
@@ -15,7 +16,6 @@ pub mod page;
 pub mod portable;
 pub mod pprof;
 pub mod preview;
-mod repeats;
 mod samples;
 pub mod stacks;
 pub mod table;

@@ -1,6 +1,6 @@
 //! Values for programs: plain numbers and text, and JSON for whatever is nested.
 
-use std::io::Write;
+use std::{io::Write, ops::Range};
 
 use datafusion::arrow::{
     array::{Array, AsArray, Int64Array, StringViewArray, UInt64Array},
@@ -64,14 +64,25 @@ impl<'a> Values<'a> {
         self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
     }
 
-    /// Equal only for equal values of this column. `None` for the types that have no such number.
+    /// Gives each row a number that is equal only for equal values, or `None` if it is NULL or its type has no such number.
     #[inline(always)]
-    pub fn identity(&self, row: usize) -> Option<u128> {
-        match &self.kind {
-            ValueKind::Signed(values) => Some(values.value(row).cast_unsigned().into()),
-            ValueKind::Unsigned(values) => Some(values.value(row).into()),
-            ValueKind::Text(values) => Some(values.views()[row]),
-            _ => None,
+    pub fn for_each_identity(
+        &self,
+        rows: Range<usize>,
+        mut visit: impl FnMut(usize, Option<u128>),
+    ) {
+        let (words, views): (&[u64], &[u128]) = match &self.kind {
+            ValueKind::Signed(values) => (values.values().inner().typed_data(), &[]),
+            ValueKind::Unsigned(values) => (values.values(), &[]),
+            ValueKind::Text(values) => (&[], values.views()),
+            _ => (&[], &[]),
+        };
+        for row in rows {
+            let identity = words
+                .get(row)
+                .map(|&word| word.into())
+                .or(views.get(row).copied());
+            visit(row, identity.filter(|_| !self.is_null(row)));
         }
     }
 
