@@ -390,7 +390,8 @@ impl Runner {
             }
         })?;
         if self.is_interactive {
-            console::say(&format!("wrote {count} rows to {}", path.display()));
+            let rows = if count == 1 { "row" } else { "rows" };
+            console::say(&format!("wrote {count} {rows} to {}", path.display()));
         }
         Ok(count)
     }

@@ -1,10 +1,13 @@
 //! One column of one row group, as Parquet's pages.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use datafusion::{
     arrow::{
-        array::{Array, AsArray, BooleanBufferBuilder, ListArray},
-        datatypes::{DataType, Field},
+        array::{Array, ArrayRef, AsArray, BooleanBufferBuilder, ListArray},
+        compute::take,
+        datatypes::{DataType, Field, UInt32Type},
     },
     parquet::{
         basic::{Compression, Encoding, ZstdLevel},
@@ -22,7 +25,7 @@ use datafusion::{
 
 use super::{
     packing::{put_bits, put_repeated, put_runs},
-    page_values::{PageValues, for_each_known_run, for_type},
+    page_values::{PageValues, for_each_known_run, for_type, push_by_keys},
     parquet::rises,
 };
 use crate::error::Result;
@@ -64,6 +67,13 @@ fn put_sized(out: &mut Vec<u8>, put: impl FnOnce(&mut Vec<u8>)) {
     put(out);
     let length = (out.len() - start - 4) as u32;
     out[start..][..4].copy_from_slice(&length.to_le_bytes());
+}
+
+pub fn without_dictionary(array: &ArrayRef) -> Result<ArrayRef> {
+    Ok(match array.as_dictionary_opt::<UInt32Type>() {
+        Some(dictionary) => take(dictionary.values(), dictionary.keys(), None)?,
+        None => Arc::clone(array),
+    })
 }
 
 fn compress(bytes: &[u8]) -> Result<Bytes> {
@@ -151,22 +161,38 @@ impl ColumnChunk {
         })
     }
 
-    pub fn push(&mut self, array: &dyn Array) -> Result<()> {
-        self.rows += array.len() as u64;
+    pub fn push(&mut self, array: &ArrayRef) -> Result<()> {
         match &mut self.levels {
             Levels::Flat { is_known, nulls } => {
-                match array.nulls() {
+                let by_keys = array
+                    .as_dictionary_opt::<UInt32Type>()
+                    .and_then(|dictionary| {
+                        push_by_keys(
+                            &mut *self.values,
+                            dictionary.values(),
+                            dictionary.keys().values(),
+                        )
+                    });
+                let own_nulls = match by_keys {
+                    Some(own_nulls) => own_nulls,
+                    None => {
+                        let array = without_dictionary(array)?;
+                        self.values.push(&array);
+                        array.nulls().cloned()
+                    }
+                };
+                match &own_nulls {
                     Some(bits) => is_known.append_buffer(bits.inner()),
                     None => is_known.append_n(array.len(), true),
                 }
-                *nulls += array.null_count();
-                self.values.push(array);
+                *nulls += own_nulls.map_or(0, |bits| bits.null_count());
             }
             Levels::List {
                 continues,
                 presence,
             } => {
-                let lists = array.as_list::<i32>();
+                let lists = without_dictionary(array)?;
+                let lists = lists.as_list::<i32>();
                 push_list_levels(lists, continues, presence);
                 let offset = |row: usize| lists.offsets()[row] as usize;
                 let mut push = |start, end| {
@@ -184,6 +210,7 @@ impl ColumnChunk {
                 }
             }
         }
+        self.rows += array.len() as u64;
         if self.levels.len() >= PAGE_VALUES || self.values.is_page_large() {
             self.end_page()?;
         }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use datafusion::{
     arrow::{
         array::{Array, AsArray, BooleanBufferBuilder, StringViewArray},
+        buffer::{BooleanBuffer, NullBuffer},
         datatypes::{DataType, Int64Type, UInt64Type},
     },
     parquet::{basic::Encoding, file::statistics::Statistics},
@@ -26,6 +27,11 @@ pub trait PageValues: Send {
 
     /// Writes the values that were pushed since the last page.
     fn take_page(&mut self, out: &mut Vec<u8>) -> Encoding;
+
+    /// The current page, if it consists of indexes into the dictionary.
+    fn indexes(&mut self) -> Option<&mut Vec<u32>> {
+        None
+    }
 
     /// The number of entries and their bytes.
     fn dictionary(&self) -> Option<(usize, &[u8])> {
@@ -55,6 +61,41 @@ pub fn for_type(data_type: &DataType, rises: bool) -> Option<Box<dyn PageValues>
         DataType::Utf8View => Box::<Texts>::default(),
         _ => return None,
     })
+}
+
+/// Adds `values[key]` for each key, and looks each of `values` up only once. Every value must have a key.
+///
+/// Tells which rows are NULL. `None` if the page has no indexes, and then adds nothing.
+pub fn push_by_keys(
+    page: &mut dyn PageValues,
+    values: &dyn Array,
+    keys: &[u32],
+) -> Option<Option<NullBuffer>> {
+    let start = page.indexes()?.len();
+    page.push(values);
+    let indexes = page.indexes()?;
+    let mut known = indexes.split_off(start).into_iter();
+    let by_key = (0..values.len()).map(|key| values.is_valid(key).then(|| known.next()).flatten());
+    let by_key: Vec<_> = by_key.map(|index| index.unwrap_or(NO_INDEX)).collect();
+    if values.null_count() == values.len() {
+        return Some(Some(NullBuffer::new_null(keys.len())));
+    } else if is_constant(&by_key) {
+        indexes.resize(start + keys.len(), by_key[0]);
+    } else {
+        indexes.extend(keys.iter().map(|&key| by_key[key as usize]));
+    }
+    if values.null_count() == 0 {
+        return Some(None);
+    }
+    let added = &mut indexes[start..];
+    let is_known = BooleanBuffer::collect_bool(added.len(), |row| added[row] != NO_INDEX);
+    let mut kept = 0;
+    for row in 0..added.len() {
+        added[kept] = added[row];
+        kept += usize::from(added[row] != NO_INDEX);
+    }
+    indexes.truncate(start + kept);
+    Some(Some(is_known.into()))
 }
 
 pub fn for_each_known_run(array: &dyn Array, mut visit: impl FnMut(Range<usize>)) {
@@ -190,6 +231,10 @@ impl PageValues for Numbers {
         put_indexes(&mut self.indexes, self.known.len(), out)
     }
 
+    fn indexes(&mut self) -> Option<&mut Vec<u32>> {
+        Some(&mut self.indexes)
+    }
+
     fn dictionary(&self) -> Option<(usize, &[u8])> {
         Some((self.known.len(), &self.dictionary))
     }
@@ -287,6 +332,10 @@ impl PageValues for Texts {
 
     fn dictionary(&self) -> Option<(usize, &[u8])> {
         Some((self.known.len(), &self.dictionary))
+    }
+
+    fn indexes(&mut self) -> Option<&mut Vec<u32>> {
+        self.plain.is_none().then_some(&mut self.indexes)
     }
 
     fn is_page_large(&self) -> bool {

@@ -25,7 +25,7 @@ use datafusion::{
 use rayon::prelude::*;
 
 use super::{
-    column_chunk::ColumnChunk,
+    column_chunk::{ColumnChunk, without_dictionary},
     parquet::{parquet_options, parquet_properties},
 };
 use crate::{error::Result, tables::archive::layout::GROUP_ROWS};
@@ -47,7 +47,7 @@ impl Encoder {
     fn push(&mut self, field: &FieldRef, array: &ArrayRef) -> Result<()> {
         match self {
             Self::Own(chunk) => chunk.push(array),
-            Self::Library(writer) => Ok(compute_leaves(field, array)?
+            Self::Library(writer) => Ok(compute_leaves(field, &without_dictionary(array)?)?
                 .iter()
                 .try_for_each(|leaf| writer.write(leaf))?),
         }
@@ -63,7 +63,7 @@ impl Encoder {
     }
 }
 
-/// No column may be a struct.
+/// No column may be a struct. Any may come as a dictionary that uses all its values.
 pub struct TableWriter {
     schema: SchemaRef,
     file: SerializedFileWriter<File>,
@@ -110,10 +110,12 @@ impl TableWriter {
                 .enumerate()
                 .with_min_len(least_share(count));
             columns.try_for_each(|(place, encoder)| {
-                encoder.push(
-                    &self.schema.fields()[place],
-                    &batch.column(place).slice(start, count),
-                )
+                let (field, array) = (&self.schema.fields()[place], batch.column(place));
+                match count == array.len() {
+                    true => encoder.push(field, array),
+                    // A part of a dictionary need not use all its values, which would still count for the statistics.
+                    false => encoder.push(field, &without_dictionary(&array.slice(start, count))?),
+                }
             })?;
             (start, self.rows) = (start + count, self.rows + count);
             if self.rows.is_multiple_of(GROUP_ROWS) {
@@ -170,7 +172,7 @@ mod tests {
     use datafusion::{
         arrow::{
             array::*,
-            compute::{cast, concat_batches, nullif},
+            compute::{cast, concat_batches, nullif, take},
             datatypes::UInt64Type,
         },
         parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder,
@@ -235,6 +237,19 @@ mod tests {
         columns
     }
 
+    /// With the values in reverse order.
+    fn as_dictionaries(batch: &RecordBatch) -> RecordBatch {
+        let keys = UInt32Array::from_iter_values((0..batch.num_rows() as u32).rev());
+        let dictionary = |array: &ArrayRef| {
+            Arc::new(DictionaryArray::new(
+                keys.clone(),
+                take(array, &keys, None).unwrap(),
+            )) as ArrayRef
+        };
+        RecordBatch::try_from_iter(batch.columns().iter().map(|array| ("", dictionary(array))))
+            .unwrap()
+    }
+
     #[test]
     fn the_library_reads_the_rows_back_and_would_have_given_the_same_bounds() {
         for rows in [1, 9, 130, GROUP_ROWS + 129] {
@@ -243,8 +258,13 @@ mod tests {
             let mut writer =
                 TableWriter::new(files[0].try_clone().unwrap(), &whole.schema()).unwrap();
             for start in (0..rows).step_by(5003) {
+                let part = whole.slice(start, 5003.min(rows - start));
                 writer
-                    .write(&whole.slice(start, 5003.min(rows - start)))
+                    .write(&if (start + rows) % 2 == 1 {
+                        as_dictionaries(&part)
+                    } else {
+                        part
+                    })
                     .unwrap();
             }
             assert_eq!(writer.finish().unwrap(), rows as u64);

@@ -6,7 +6,10 @@ use std::{
     io::Write,
     os::unix::fs::{DirBuilderExt, MetadataExt},
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
 };
 
 use datafusion::arrow::{
@@ -98,7 +101,11 @@ pub fn add(
         });
         added.push(stored);
     }
-    let rows = write_members(&staging, &added, threads, progress).map_err(|error| {
+    let each = threads.div_ceil(added.len().max(1));
+    let rows = in_lanes(&added, threads, |member| {
+        write_member(&staging, member, each, progress)
+    })
+    .map_err(|error| {
         error.about(format_args!(
             "cannot write the archive {}",
             folder.display()
@@ -167,31 +174,38 @@ fn describe(member: &Member, digest: String) -> Entry {
     }
 }
 
-/// Plain threads, so that rayon's stay free to load symbols.
-fn write_members(
-    staging: &Path,
-    members: &[Member],
-    threads: usize,
-    progress: &Arc<Progress>,
-) -> Result<Vec<BTreeMap<String, u64>>> {
-    let share = members.len().div_ceil(threads).max(1);
-    let each = threads.div_ceil(members.len().max(1));
-    std::thread::scope(|scope| {
-        let write = |part: &[Member]| {
-            part.iter()
-                .map(|member| write_member(staging, member, each, progress))
-                .collect::<Result<Vec<_>>>()
-        };
-        let parts: Vec<_> = members
-            .chunks(share)
-            .map(|part| scope.spawn(move || write(part)))
+/// Does the work for each item on so many threads, and begins no more once one has failed. They are plain threads, so
+/// that rayon's stay free to load symbols and to encode.
+fn in_lanes<Item: Sync, T: Send>(
+    items: &[Item],
+    lanes: usize,
+    work: impl Fn(&Item) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let next = AtomicUsize::new(0);
+    let lane = || {
+        let places = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
+        let outcomes =
+            places.map_while(|place| Some(work(items.get(place)?).map(|done| (place, done))));
+        outcomes
+            .collect::<Result<Vec<_>>>()
+            .inspect_err(|_| next.store(items.len(), Relaxed))
+    };
+    let mut done = std::thread::scope(|scope| {
+        let others: Vec<_> = (1..lanes.min(items.len()))
+            .map(|_| scope.spawn(lane))
             .collect();
-        let parts = parts.into_iter().map(|part| {
-            part.join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        });
-        Ok(parts.collect::<Result<Vec<_>>>()?.concat())
-    })
+        let mut done = lane()?;
+        for other in others {
+            done.extend(
+                other
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
+            );
+        }
+        Ok::<_, Error>(done)
+    })?;
+    done.sort_by_key(|(place, _)| *place);
+    Ok(done.into_iter().map(|(_, done)| done).collect())
 }
 
 fn write_member(
@@ -200,14 +214,19 @@ fn write_member(
     threads: usize,
     progress: &Arc<Progress>,
 ) -> Result<BTreeMap<String, u64>> {
-    let mut rows = BTreeMap::new();
-    for table in &OpenTables::new(vec![member.clone()]).tables {
+    let tables = OpenTables::new(vec![member.clone()]).tables;
+    // A table's threads often wait for each other, and a second table fills those gaps.
+    let counts = in_lanes(&tables, threads.min(2), |table| {
         let path = table_file(staging, &table.name, member.slot);
-        let count = write_file(&path, &table.schema, |emit| {
+        write_file(&path, &table.schema, |emit| {
             member.read(table, &everything(table, threads, progress), emit)
-        })?;
-        rows.insert(table.name.clone(), count);
-    }
+        })
+    })?;
+    let mut rows: BTreeMap<_, _> = tables
+        .iter()
+        .map(|table| table.name.clone())
+        .zip(counts)
+        .collect();
     let path = table_file(staging, KERNEL_SYMBOLS, member.slot);
     match &member.source {
         _ if member.tracepoints().is_empty() => {}
@@ -311,6 +330,7 @@ fn everything(table: &Table, threads: usize, progress: &Arc<Progress>) -> Job {
         limit: None,
         share: (0, 1),
         claims: None,
+        takes_dictionaries: true,
         wanted_values: Vec::new(),
         threads,
         progress: Arc::clone(progress),

@@ -77,6 +77,7 @@ impl Provider {
             limit,
             share: (0, 1),
             claims: None,
+            takes_dictionaries: false,
             wanted_values: Vec::new(),
             threads,
             progress: Arc::default(),
@@ -96,7 +97,7 @@ impl Provider {
         let pieces = members.iter().map(|member| match &member.source {
             Source::Raw(recording) if self.table.is_scanned() => recording.chunks.len().div_ceil(2),
             Source::Archived(archived) => archived.piece_count(&self.table.name),
-            Source::Raw(_) => 1,
+            Source::Raw(recording) => self.table.reader.stretch_count(recording).unwrap_or(1),
         });
         let partitions = match self.mode {
             ScanMode::FileOrder => 1,

@@ -1,10 +1,16 @@
 use perf_recording::{
-    analysis::syscalls::{SyscallSpan, list_syscalls, syscall_arguments, syscall_name},
+    analysis::syscalls::{
+        SyscallSpan, list_syscalls, pair_leftovers, pair_syscalls, syscall_arguments, syscall_name,
+        syscall_stretches,
+    },
     format::abi::errno_name,
 };
 
 use super::common::comm_at;
-use crate::tables::schema::{column::Column, table::Table};
+use crate::tables::{
+    scan::divided::Pairing,
+    schema::{column::Column, table::Table},
+};
 
 type C = Column<SyscallSpan>;
 
@@ -60,6 +66,16 @@ pub fn table() -> Table {
             |_, span| Some(span.row.id()),
         ),
     ];
-    Table::listed("syscall_spans", "A system call", list_syscalls, columns)
+    let pairing = Pairing {
+        list: list_syscalls,
+        stretches: syscall_stretches,
+        pair: |recording, progress, stretch, rows| {
+            pair_syscalls(recording, progress, stretch, |span| rows.push(span))
+        },
+        pair_leftovers: |recording, leftovers, rows| {
+            pair_leftovers(recording, leftovers, |span| rows.push(span))
+        },
+    };
+    Table::divided("syscall_spans", "A system call", pairing, columns)
         .recorded_by("perf record -e 'raw_syscalls:*'")
 }

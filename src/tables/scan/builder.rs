@@ -1,7 +1,9 @@
 //! Arrays and keys for a batch of rows.
 
+use std::sync::Arc;
+
 use datafusion::arrow::{
-    array::{Array, ArrayRef, AsArray, UInt32Array},
+    array::{Array, ArrayRef, AsArray, DictionaryArray, UInt32Array},
     buffer::BooleanBuffer,
     compute::take,
     datatypes::{DataType, Int64Type, UInt64Type},
@@ -36,6 +38,31 @@ pub struct Builder<'a> {
 impl Builder<'_> {
     /// Builds the columns. Each is worked out for one row of each key, and copied to the others.
     pub fn build(&mut self, columns: &[usize], rows: &mut [Row]) -> Result<Vec<ArrayRef>> {
+        self.build_with(columns, rows, |values, indexes| {
+            Ok(take(&values, indexes, None)?)
+        })
+    }
+
+    /// The same, with dictionaries in the place of those copies.
+    pub fn build_dictionaries(
+        &mut self,
+        columns: &[usize],
+        rows: &mut [Row],
+    ) -> Result<Vec<ArrayRef>> {
+        self.build_with(columns, rows, |values, indexes| {
+            // SAFETY: each index is that of a first row, and there is a value for each of those.
+            Ok(Arc::new(unsafe {
+                DictionaryArray::new_unchecked(indexes.clone(), values)
+            }))
+        })
+    }
+
+    fn build_with(
+        &mut self,
+        columns: &[usize],
+        rows: &mut [Row],
+        spread: fn(ArrayRef, &UInt32Array) -> Result<ArrayRef>,
+    ) -> Result<Vec<ArrayRef>> {
         let mut distinct = HashMap::<Key, (Vec<Row>, UInt32Array)>::default();
         let mut samples = None;
         let build = |&column: &usize| {
@@ -45,7 +72,7 @@ impl Builder<'_> {
                 && rows.first().is_some_and(Row::is_item)
             {
                 let (firsts, indexes) = samples.get_or_insert_with(|| first_of_each_sample(rows));
-                return Ok(take(&fill(&mut self.resolver, firsts), indexes, None)?);
+                return spread(fill(&mut self.resolver, firsts), indexes);
             }
             if !info.key.is_worth_deduplicating() {
                 return Ok(fill(&mut self.resolver, rows));
@@ -59,11 +86,10 @@ impl Builder<'_> {
                 .entry(key)
                 .or_insert_with(|| first_of_each(key, &mut self.resolver, rows));
             let values = fill(&mut self.resolver, firsts);
-            Ok(if firsts.len() == indexes.len() {
-                values
-            } else {
-                take(&values, indexes, None)?
-            })
+            if firsts.len() == indexes.len() {
+                return Ok(values);
+            }
+            spread(values, indexes)
         };
         columns.iter().map(build).collect()
     }

@@ -24,16 +24,40 @@ pub type Take<'a, T> = &'a mut dyn FnMut(T) -> Listing;
 /// Gives the rows in batches, of which only the last is not full.
 type List<T> = Box<dyn Fn(&Recording, &Progress, Wanted, Take<Vec<T>>) -> Listing + Send + Sync>;
 
-fn in_batches<T>(list: impl FnOnce(Take<T>) -> Listing, emit: Take<Vec<T>>) -> Listing {
-    let mut rows = Vec::new();
-    list(&mut |row| {
-        rows.push(row);
-        if rows.len() < BATCH_ROWS {
+/// Gathers rows into batches.
+pub struct Batcher<'a, T> {
+    rows: Vec<T>,
+    emit: Take<'a, Vec<T>>,
+}
+
+impl<T> Batcher<'_, T> {
+    #[inline(always)]
+    pub fn push(&mut self, row: T) -> Listing {
+        self.rows.push(row);
+        if self.rows.len() < BATCH_ROWS {
             return Ok(());
         }
-        emit(std::mem::replace(&mut rows, Vec::with_capacity(BATCH_ROWS)))
-    })?;
-    emit(rows)
+        (self.emit)(std::mem::replace(
+            &mut self.rows,
+            Vec::with_capacity(BATCH_ROWS),
+        ))
+    }
+}
+
+pub(super) fn with_batcher<T>(
+    list: impl FnOnce(&mut Batcher<T>) -> Listing,
+    emit: Take<Vec<T>>,
+) -> Listing {
+    let mut batcher = Batcher {
+        rows: Vec::new(),
+        emit,
+    };
+    list(&mut batcher)?;
+    (batcher.emit)(batcher.rows)
+}
+
+fn in_batches<T>(list: impl FnOnce(Take<T>) -> Listing, emit: Take<Vec<T>>) -> Listing {
+    with_batcher(|batcher| list(&mut |row| batcher.push(row)), emit)
 }
 
 /// The same from another thread, so that pairing records goes on while columns are built.
@@ -57,7 +81,7 @@ fn in_batches_ahead<T: Send>(
     })
 }
 
-struct Listed<T> {
+pub(super) struct Listed<T> {
     columns: Vec<Column<T>>,
     list: List<T>,
     count: Option<fn(&Recording) -> usize>,
@@ -70,13 +94,7 @@ impl Table {
         list: fn(&Recording, &Progress, Take<T>) -> Listing,
         columns: Vec<Column<T>>,
     ) -> Self {
-        Self::new(name, doc, columns, |columns| Listed {
-            columns,
-            list: Box::new(move |recording, progress, _, emit| {
-                in_batches_ahead(|take| list(recording, progress, take), emit)
-            }),
-            count: None,
-        })
+        Self::new(name, doc, columns, |columns| Listed::ahead(columns, list))
     }
 
     /// A table whose function is told which values a join wants of the column that is marked as looked up.
@@ -113,8 +131,23 @@ impl Table {
     }
 }
 
+impl<T: Send + 'static> Listed<T> {
+    pub(super) fn ahead(
+        columns: Vec<Column<T>>,
+        list: fn(&Recording, &Progress, Take<T>) -> Listing,
+    ) -> Self {
+        Self {
+            columns,
+            list: Box::new(move |recording, progress, _, emit| {
+                in_batches_ahead(|take| list(recording, progress, take), emit)
+            }),
+            count: None,
+        }
+    }
+}
+
 impl<T> Listed<T> {
-    fn flush(
+    pub(super) fn flush(
         &self,
         job: &Job,
         resolver: &mut Resolver,

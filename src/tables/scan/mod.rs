@@ -1,6 +1,7 @@
 //! Reading a table's rows from a recording. This knows no table by name.
 
 pub mod builder;
+pub mod divided;
 pub mod grouping;
 pub mod listed;
 pub mod pipeline;

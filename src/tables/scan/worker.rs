@@ -400,6 +400,13 @@ impl<'a> Worker<'a> {
             sums.iter_mut().for_each(|sums| retain(sums, passes));
         })?;
         rows.truncate(self.job.limit.unwrap_or(usize::MAX));
+        if self.job.takes_dictionaries {
+            let arrays = self
+                .builder
+                .build_dictionaries(&self.job.projection, &mut rows)?;
+            let names = self.job.schema.fields().iter().map(|field| field.name());
+            return emit(RecordBatch::try_from_iter(names.zip(arrays))?);
+        }
         let sum_of = |column: &usize| self.summed?.iter().position(|summed| summed == column);
         let plain: Vec<usize> = self
             .job

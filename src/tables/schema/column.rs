@@ -1,6 +1,6 @@
 //! A column is declared once: its name, type and doc, and how it is filled.
 
-use std::{borrow::Cow, sync::Arc};
+use std::{borrow::Cow, ops::Deref, sync::Arc};
 
 use datafusion::{
     arrow::{
@@ -16,7 +16,6 @@ use datafusion::{
     },
     common::ScalarValue,
 };
-use foldhash::HashMap;
 use perf_recording::{
     resolve::{names::NameId, resolver::Resolver},
     symbols::binaries::binary::Detail,
@@ -244,7 +243,11 @@ impl<T: 'static> Column<T> {
     }
 
     /// Text that is made for each row.
-    pub fn string(name: &'static str, doc: &'static str, get: impl Getter<T, String>) -> Self {
+    pub fn string<V: Deref<Target = str>>(
+        name: &'static str,
+        doc: &'static str,
+        get: impl Getter<T, V>,
+    ) -> Self {
         let column = Self::new(name, doc, DataType::Utf8View, move |r, rows| {
             let mut texts = Texts::new(rows.len());
             rows.iter()
@@ -404,12 +407,15 @@ impl<T: 'static> Column<T> {
 }
 
 fn spelled(resolver: &Resolver, names: &[NameId]) -> ArrayRef {
-    let (mut distinct, mut indexes) = (StringViewBuilder::new(), HashMap::default());
+    const UNSEEN: u32 = u32::MAX;
+    let count = names.iter().max().map_or(0, |&last| last as usize + 1);
+    let (mut distinct, mut indexes) = (StringViewBuilder::new(), vec![UNSEEN; count]);
     let index = |&name: &NameId| {
-        *indexes.entry(name).or_insert_with(|| {
+        if indexes[name as usize] == UNSEEN {
+            indexes[name as usize] = distinct.len() as u32;
             distinct.append_value(resolver.name(name));
-            distinct.len() as u32 - 1
-        })
+        }
+        indexes[name as usize]
     };
     let indexes = UInt32Array::from_iter_values(names.iter().map(index));
     take(&distinct.finish(), &indexes, None).expect("each index is that of a text")

@@ -148,6 +148,8 @@ pub struct Job {
     pub share: (usize, usize),
     /// If set, it takes the place of that rule for a recording of many chunks.
     pub claims: Option<Arc<Claims>>,
+    /// Whether a column whose values repeat may come as a dictionary, unlike `schema` says. Not for a grouped scan.
+    pub takes_dictionaries: bool,
     /// How many threads an ordered scan may use.
     pub threads: usize,
     /// That of the query, which may cancel it.

@@ -39,6 +39,11 @@ pub(crate) trait TableReader: Send + Sync {
 
     fn row_count(&self, recording: &Recording) -> RowCount;
 
+    /// Into how many stretches of time partitions with [`Job::claims`] divide it, if they do.
+    fn stretch_count(&self, _: &Recording) -> Option<usize> {
+        None
+    }
+
     /// Whether it reads chunks of records, and so can divide, order and group its work.
     fn is_scanned(&self) -> bool {
         false

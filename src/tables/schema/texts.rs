@@ -14,6 +14,8 @@ const INLINE_BYTES: usize = 12;
 /// A view's offset has 31 bits.
 const BLOCK_BYTES: usize = 1 << 30;
 
+const RECENT_BITS: u32 = 9;
+
 /// Builds the views of so many rows. A long text that came recently is not stored again.
 pub struct Texts {
     count: usize,
@@ -22,11 +24,11 @@ pub struct Texts {
     full: Vec<Buffer>,
     block: Vec<u8>,
     /// By a hash of where a text lay, its view into `block`.
-    recent: [u128; 64],
+    recent: [u128; 1 << RECENT_BITS],
 }
 
 /// The same as `make_view`, from a few loads that overlap, which is faster than copying an unknown length.
-#[inline]
+#[inline(always)]
 fn inline_view(text: &[u8]) -> u128 {
     let length = text.len();
     let bytes = match length {
@@ -50,11 +52,11 @@ impl Texts {
             nulls: None,
             full: Vec::new(),
             block: Vec::new(),
-            recent: [0; 64],
+            recent: [0; _],
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, text: Option<&str>) {
         let view = match text.map(str::as_bytes) {
             None => note_null(&mut self.nulls, self.count, self.views.len()),
@@ -64,9 +66,10 @@ impl Texts {
         self.views.push(view);
     }
 
+    #[inline(never)]
     fn stored(&mut self, text: &[u8]) -> u128 {
-        let slot =
-            ((text.as_ptr().addr() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58) as usize;
+        let slot = ((text.as_ptr().addr() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+            >> (64 - RECENT_BITS)) as usize;
         let (length, offset) = (
             self.recent[slot] as u32 as usize,
             (self.recent[slot] >> 96) as usize,
@@ -74,7 +77,7 @@ impl Texts {
         if self.block[offset..][..length] != *text {
             if self.block.len() > BLOCK_BYTES {
                 self.full.push(std::mem::take(&mut self.block).into());
-                self.recent = [0; 64];
+                self.recent = [0; _];
             }
             self.recent[slot] = make_view(text, self.full.len() as u32, self.block.len() as u32);
             self.block.extend_from_slice(text);

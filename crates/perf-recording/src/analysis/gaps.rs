@@ -55,6 +55,8 @@ pub(crate) fn gaps(recording: &Recording) -> Gaps {
 pub(crate) struct Hidden<'a>(&'a [Range<u64>]);
 
 impl<'a> Hidden<'a> {
+    pub const NOTHING: Self = Self(&[]);
+
     pub fn of(recording: &'a Recording) -> Self {
         Self(recording.hidden.get_or_init(|| Self::find(recording)))
     }

@@ -21,6 +21,14 @@ pub(crate) fn roles<'a, Role>(
     events.map(|event| role(event.format.as_ref()?)).collect()
 }
 
+/// The samples of the events that have a role.
+pub(crate) fn selection_of<Role>(roles: &[Option<Role>]) -> Selection {
+    Selection {
+        events: Some(roles.iter().map(Option::is_some).collect()),
+        ..Selection::samples()
+    }
+}
+
 /// Gives `visit` each sample of the events that have a role, with that role and the number of losses so far.
 pub(crate) fn replay_hits<Role: Copy>(
     recording: &Recording,
@@ -31,10 +39,7 @@ pub(crate) fn replay_hits<Role: Copy>(
     if roles.iter().all(Option::is_none) {
         return Ok(());
     }
-    let selection = Selection {
-        events: Some(roles.iter().map(Option::is_some).collect()),
-        ..Selection::samples()
-    };
+    let selection = selection_of(roles);
     let (mut gaps, mut losses) = (gaps(recording), 0);
     replay(recording, progress, &selection, |row| {
         while gaps.next_before(row).is_some() {

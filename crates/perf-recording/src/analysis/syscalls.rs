@@ -1,16 +1,22 @@
 //! System calls, each made of a thread's entry event and its next exit event.
 
+use std::ops::RangeInclusive;
+
 use foldhash::HashMap;
 
 use super::{
     gaps::Hidden,
-    hits::{replay_hits, roles},
+    hits::{replay_hits, roles, selection_of},
 };
 use crate::{
     error::Result,
     format::tracing::{Shape, TraceField},
     progress::Progress,
-    recording::{Recording, row::Row},
+    recording::{
+        REVISITED_BLOCK, Recording,
+        order::{Untimed, in_time_order, stretches},
+        row::{Row, Selection},
+    },
     resolve::task_cache::TaskCache,
 };
 
@@ -39,115 +45,310 @@ struct SyscallRole<'a> {
     result: Option<&'a TraceField>,
 }
 
+/// What one stretch of time cannot settle without those before it.
+pub enum Leftover {
+    Hit(Row),
+    /// The thread began a call, so one that was still open never returned.
+    Interruption((i32, i32)),
+}
+
+struct Tracker<'a, Emit> {
+    recording: &'a Recording,
+    roles: Vec<Option<SyscallRole<'a>>>,
+    /// Only if there is a 32-bit program.
+    tasks: Option<TaskCache<'a>>,
+    hidden: Hidden<'a>,
+    /// By whether the program is a 32-bit one.
+    exec_numbers: [Vec<i64>; 2],
+    /// By pid and tid, the call in progress.
+    open: HashMap<(i32, i32), Option<Entry>>,
+    /// By pid, the thread that last called exec.
+    executing: HashMap<i32, (i32, i32)>,
+    emit: Emit,
+}
+
+/// A hit of either end of a call.
+#[derive(Clone, Copy)]
+struct Hit {
+    task: (i32, i32),
+    number: i64,
+    is_32_bit: bool,
+    /// For an exit, its result.
+    exit: Option<Option<i64>>,
+}
+
+#[derive(Clone, Copy)]
+struct Entry {
+    row: Row,
+    number: i64,
+    is_32_bit: bool,
+}
+
+impl Entry {
+    #[inline(always)]
+    fn span(&self, end: Option<u64>, result: Option<i64>) -> SyscallSpan {
+        SyscallSpan {
+            row: self.row,
+            number: self.number,
+            is_32_bit: self.is_32_bit,
+            has_entry: true,
+            end,
+            result,
+        }
+    }
+}
+
 pub fn list_syscalls(
     recording: &Recording,
     progress: &Progress,
     emit: &mut dyn FnMut(SyscallSpan) -> Result<()>,
 ) -> Result<()> {
-    let roles = syscall_roles(recording);
-    if roles.iter().all(Option::is_none) {
-        return Ok(());
-    }
-    let name = |span: &SyscallSpan| {
-        recording
-            .metadata
-            .syscall_name(span.number, span.is_32_bit)
-            .unwrap_or_default()
+    let (roles, mut tracker) = (syscall_roles(recording), Tracker::new(recording, emit));
+    replay_hits(recording, progress, &roles, |row, _, _| tracker.add(row))?;
+    tracker.finish()
+}
+
+/// Stretches of time that [`pair_syscalls`] can take apart from each other.
+pub fn syscall_stretches(recording: &Recording) -> Vec<RangeInclusive<u64>> {
+    stretches(recording, &selection_of(&syscall_roles(recording)))
+}
+
+/// Gives the calls that lie within one stretch. With those of [`pair_leftovers`], they are the rows of [`list_syscalls`].
+pub fn pair_syscalls(
+    recording: &Recording,
+    progress: &Progress,
+    stretch: RangeInclusive<u64>,
+    emit: impl FnMut(SyscallSpan) -> Result<()>,
+) -> Result<Vec<Leftover>> {
+    let (mut tracker, mut leftovers) = (Tracker::new(recording, emit), Vec::new());
+    let selection = Selection {
+        times: stretch.clone(),
+        ..selection_of(&tracker.roles)
     };
-    let mut tasks = recording
-        .tasks
-        .has_32_bit()
-        .then(|| TaskCache::new(recording));
-    let hidden = Hidden::of(recording);
-    // By pid and tid, the call in progress.
-    let mut open = HashMap::<(i32, i32), Option<SyscallSpan>>::default();
-    let mut executing = HashMap::<i32, (i32, i32)>::default();
-    let exec_numbers = [false, true].map(|is_32_bit| {
-        let is_exec = |name: &str| name.starts_with("execve");
-        Vec::from_iter((0..1024).filter(|&number| {
-            recording
-                .metadata
-                .syscall_name(number, is_32_bit)
-                .is_some_and(is_exec)
-        }))
-    });
-    let is_exec =
-        |span: &SyscallSpan| exec_numbers[usize::from(span.is_32_bit)].contains(&span.number);
-    replay_hits(recording, progress, &roles, |row, role, _| {
-        let read = || {
-            let payload = recording.payload(row)?;
-            let result = role
+    for batch in in_time_order(recording, progress, &selection, Untimed::ByRole) {
+        progress.check()?;
+        for row in batch
+            .sorted()
+            .iter()
+            .filter(|row| stretch.contains(&row.stamp))
+        {
+            tracker.add_in_stretch(row, &mut leftovers)?;
+        }
+    }
+    leftovers.extend(
+        tracker
+            .open
+            .into_values()
+            .flatten()
+            .map(|entry| Leftover::Hit(entry.row)),
+    );
+    Ok(leftovers)
+}
+
+/// Takes those of all stretches, in order.
+pub fn pair_leftovers(
+    recording: &Recording,
+    leftovers: Vec<Leftover>,
+    emit: impl FnMut(SyscallSpan) -> Result<()>,
+) -> Result<()> {
+    let (mut tracker, mut last_block) = (Tracker::new(recording, emit), None);
+    for leftover in leftovers {
+        match leftover {
+            Leftover::Hit(row) => {
+                let block = row.position / REVISITED_BLOCK as u64;
+                if last_block.replace(block) != Some(block) {
+                    recording.revisit(&[row]);
+                }
+                tracker.add(&row)?
+            }
+            Leftover::Interruption(task) => {
+                let unfinished = tracker.open.remove(&task).flatten();
+                unfinished.map_or(Ok(()), |entry| (tracker.emit)(entry.span(None, None)))?
+            }
+        }
+    }
+    tracker.finish()
+}
+
+impl<'a, Emit: FnMut(SyscallSpan) -> Result<()>> Tracker<'a, Emit> {
+    fn new(recording: &'a Recording, emit: Emit) -> Self {
+        let roles = syscall_roles(recording);
+        let is_recorded = roles.iter().any(Option::is_some);
+        let exec_numbers = [false, true].map(|is_32_bit| {
+            let is_exec = |name: &str| name.starts_with("execve");
+            let numbers = (0..1024).filter(|_| is_recorded);
+            numbers
+                .filter(|&number| {
+                    recording
+                        .metadata
+                        .syscall_name(number, is_32_bit)
+                        .is_some_and(is_exec)
+                })
+                .collect()
+        });
+        Self {
+            recording,
+            roles,
+            tasks: recording
+                .tasks
+                .has_32_bit()
+                .then(|| TaskCache::new(recording)),
+            hidden: if is_recorded {
+                Hidden::of(recording)
+            } else {
+                Hidden::NOTHING
+            },
+            exec_numbers,
+            open: HashMap::default(),
+            executing: HashMap::default(),
+            emit,
+        }
+    }
+
+    #[inline(always)]
+    fn read(&mut self, row: &Row) -> Option<Hit> {
+        let role = self.roles[row.event_index()?]?;
+        let (payload, task) = (self.recording.payload(row)?, self.recording.task(row)?);
+        Some(Hit {
+            task,
+            number: role.number.integer(payload)? as i64,
+            is_32_bit: self
+                .tasks
+                .as_mut()
+                .is_some_and(|tasks| tasks.task_at(task, row).is_32_bit),
+            exit: role
                 .result
-                .map(|result| result.integer(payload).map(|result| result as i64));
-            Some((
-                recording.task(row)?,
-                role.number.integer(payload)? as i64,
-                result,
-            ))
-        };
-        let Some((task, number, exit)) = read() else {
+                .map(|result| result.integer(payload).map(|result| result as i64)),
+        })
+    }
+
+    #[inline(always)]
+    fn is_exec(&self, number: i64, is_32_bit: bool) -> bool {
+        self.exec_numbers[usize::from(is_32_bit)].contains(&number)
+    }
+
+    #[inline(always)]
+    fn add(&mut self, row: &Row) -> Result<()> {
+        let Some(hit) = self.read(row) else {
             return Ok(());
         };
-        let is_32_bit = tasks
-            .as_mut()
-            .is_some_and(|tasks| tasks.task_at(task, row).is_32_bit);
-        let span = SyscallSpan {
-            row: *row,
-            number,
-            is_32_bit,
-            has_entry: exit.is_none(),
-            end: None,
-            result: None,
-        };
-        let Some(result) = exit else {
-            if is_exec(&span) {
-                executing.insert(task.0, task);
-            }
-            return open
-                .entry(task)
-                .or_default()
-                .replace(span)
-                .map_or(Ok(()), &mut *emit);
-        };
+        let is_exec = self.is_exec(hit.number, hit.is_32_bit);
         // A thread that calls exec returns with the tid of the main thread.
-        let caller = (result == Some(0) && is_exec(&span))
-            .then(|| executing.remove(&task.0))
-            .flatten();
-        match open.get_mut(&caller.unwrap_or(task)).and_then(Option::take) {
-            // rt_sigreturn restores registers, so its exit has no number, and the interrupted call's result.
-            // An exec returns with the number that it has in the new program.
-            Some(entry)
-                if entry.number == number
-                    || number == -1
-                    || (is_exec(&entry) && is_exec(&span)) =>
-            {
-                // After a loss, this may be the return of a later call.
-                let end = row.time().filter(|_| hidden.spares(&entry.row, row));
-                let result = result.filter(|_| !name(&entry).ends_with("sigreturn"));
-                return emit(SyscallSpan {
-                    end,
-                    result,
-                    ..entry
-                });
+        let caller = match hit.exit {
+            None if is_exec => {
+                self.executing.insert(hit.task.0, hit.task);
+                None
             }
-            Some(unfinished) => emit(unfinished)?,
-            None => {}
+            Some(Some(0)) if is_exec => self.executing.remove(&hit.task.0),
+            _ => None,
+        };
+        let task = caller.unwrap_or(hit.task);
+        // An exec returns with the number that it has in the new program.
+        let was_exec = |entry: &Entry| self.is_exec(entry.number, entry.is_32_bit);
+        let ends_exec = is_exec
+            && self
+                .open
+                .get(&task)
+                .is_some_and(|open| open.as_ref().is_some_and(was_exec));
+        let open = self.open.entry(task).or_default();
+        pair(
+            (self.recording, self.hidden),
+            open,
+            (row, hit),
+            ends_exec,
+            &mut self.emit,
+        )
+    }
+
+    /// Here, a thread that `open` lacks is one whose state only the earlier stretches know.
+    #[inline(always)]
+    fn add_in_stretch(&mut self, row: &Row, leftovers: &mut Vec<Leftover>) -> Result<()> {
+        let Some(hit) = self.read(row) else {
+            return Ok(());
+        };
+        if self.is_exec(hit.number, hit.is_32_bit) {
+            let open = self.open.remove(&hit.task).flatten().map(|entry| entry.row);
+            leftovers.extend(open.into_iter().chain([*row]).map(Leftover::Hit));
+            return Ok(());
         }
-        let is_child =
-            result == Some(0) && matches!(name(&span), "clone" | "clone3" | "fork" | "vfork");
-        if is_child {
-            Ok(())
-        } else {
-            emit(SyscallSpan {
-                end: row.time(),
-                result,
-                ..span
-            })
+        let open = match self.open.get_mut(&hit.task) {
+            Some(open) => open,
+            None if hit.exit.is_some() => {
+                leftovers.push(Leftover::Hit(*row));
+                self.open.insert(hit.task, None);
+                return Ok(());
+            }
+            None => {
+                leftovers.push(Leftover::Interruption(hit.task));
+                self.open.entry(hit.task).or_default()
+            }
+        };
+        pair(
+            (self.recording, self.hidden),
+            open,
+            (row, hit),
+            false,
+            &mut self.emit,
+        )
+    }
+
+    fn finish(self) -> Result<()> {
+        let mut unfinished: Vec<_> = self.open.into_values().flatten().collect();
+        unfinished.sort_by_key(|entry| entry.row.position);
+        unfinished
+            .iter()
+            .map(|entry| entry.span(None, None))
+            .try_for_each(self.emit)
+    }
+}
+
+/// Applies a hit to the call that its thread has `open`.
+#[inline(always)]
+fn pair(
+    (recording, hidden): (&Recording, Hidden),
+    open: &mut Option<Entry>,
+    (row, hit): (&Row, Hit),
+    ends_exec: bool,
+    emit: &mut impl FnMut(SyscallSpan) -> Result<()>,
+) -> Result<()> {
+    let name = |entry: &Entry| {
+        recording
+            .metadata
+            .syscall_name(entry.number, entry.is_32_bit)
+            .unwrap_or_default()
+    };
+    match (&*open, hit.exit) {
+        // rt_sigreturn restores registers, so its exit has no number, and the interrupted call's result.
+        (Some(entry), Some(result))
+            if entry.number == hit.number || hit.number == -1 || ends_exec =>
+        {
+            // After a loss, this may be the return of a later call.
+            let end = row.time().filter(|_| hidden.spares(&entry.row, row));
+            emit(entry.span(end, result.filter(|_| !name(entry).ends_with("sigreturn"))))?;
+            *open = None;
+            return Ok(());
         }
-    })?;
-    let mut unfinished: Vec<_> = open.into_values().flatten().collect();
-    unfinished.sort_by_key(|span| span.row.position);
-    unfinished.into_iter().try_for_each(emit)
+        (Some(unfinished), _) => emit(unfinished.span(None, None))?,
+        (None, _) => {}
+    }
+    let own = Entry {
+        row: *row,
+        number: hit.number,
+        is_32_bit: hit.is_32_bit,
+    };
+    let Some(result) = hit.exit else {
+        *open = Some(own);
+        return Ok(());
+    };
+    *open = None;
+    if result == Some(0) && matches!(name(&own), "clone" | "clone3" | "fork" | "vfork") {
+        // The child returns from a call that it never made.
+        return Ok(());
+    }
+    emit(SyscallSpan {
+        has_entry: false,
+        ..own.span(row.time(), result)
+    })
 }
 
 /// Both families fire for the same call, so the raw one wins where both were recorded.

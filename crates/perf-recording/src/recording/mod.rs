@@ -54,6 +54,9 @@ use crate::{
 /// Ids of different recordings lie this far apart.
 pub const IDS_PER_RECORDING: u64 = 1 << 40;
 
+/// The kernel may map this much around each byte that is touched.
+pub(crate) const REVISITED_BLOCK: usize = 2 << 20;
+
 pub struct Recording {
     pub path: PathBuf,
     pub metadata: Metadata,
@@ -284,14 +287,14 @@ impl Recording {
 
     /// How many of the first `rows` may be read again at once, long after their chunks were.
     pub fn revisit(&self, rows: &[Row]) -> usize {
-        /// The kernel may map this much around each byte that is touched.
-        const BLOCK: usize = 2 << 20;
         const MAX_BLOCKS: usize = 8;
         let blocks = rows
-            .chunk_by(|a, b| a.position / BLOCK as u64 == b.position / BLOCK as u64)
+            .chunk_by(|a, b| {
+                a.position / REVISITED_BLOCK as u64 == b.position / REVISITED_BLOCK as u64
+            })
             .take(MAX_BLOCKS);
         blocks
-            .inspect(|_| self.data.touch(BLOCK))
+            .inspect(|_| self.data.touch(REVISITED_BLOCK))
             .map(<[_]>::len)
             .sum()
     }

@@ -3,6 +3,8 @@
 //! Chunks are read in order of their least time. No unread row can come before the next chunk's least time,
 //! so every row before it is ready. Only chunks that overlap are in memory at once.
 
+use std::ops::RangeInclusive;
+
 use super::{
     Recording,
     row::{Row, Selection},
@@ -162,6 +164,50 @@ fn merged<'a>(
             }
         }
     })
+}
+
+/// All time, cut into stretches with about as many of the selected rows. Rows without a time leave it in one piece.
+pub fn stretches(recording: &Recording, selection: &Selection) -> Vec<RangeInclusive<u64>> {
+    const FEWEST_CHUNKS: usize = 8;
+    let chunks = || {
+        recording
+            .chunks
+            .iter()
+            .filter(|chunk| selection.may_match(chunk))
+    };
+    let mut spans: Vec<_> = chunks().filter_map(Chunk::span).collect();
+    if chunks().any(|chunk| chunk.untimed.intersects(selection.kinds)) {
+        spans.clear();
+    }
+    spans.sort_unstable();
+    let cuts_for = |step: usize| {
+        let mut cuts: Vec<_> = spans
+            .iter()
+            .step_by(step)
+            .skip(1)
+            .map(|span| span.0)
+            .collect();
+        cuts.dedup();
+        cuts
+    };
+    // A chunk that reaches over a cut is read on both sides.
+    let is_cheap = |cuts: &Vec<u64>| {
+        let cuts_up_to = |time| cuts.partition_point(|&cut| cut <= time);
+        let extra: usize = spans
+            .iter()
+            .map(|&(first, last)| cuts_up_to(last) - cuts_up_to(first))
+            .sum();
+        8 * extra <= spans.len()
+    };
+    let steps = std::iter::successors(Some(FEWEST_CHUNKS), |step| step.checked_mul(2));
+    let cuts = steps.map(cuts_for).find(is_cheap).unwrap_or_default();
+    // No time is 0.
+    let ends = cuts.iter().map(|cut| cut - 1).chain([u64::MAX]);
+    [0].iter()
+        .chain(&cuts)
+        .zip(ends)
+        .map(|(&start, end)| start..=end)
+        .collect()
 }
 
 /// Calls `visit` on each selected row in time order, start-up records first.

@@ -1,25 +1,43 @@
 //! One line for people about any record.
 
-use std::fmt::Write;
+use std::{fmt::Write, rc::Rc};
 
-use super::locations::Locations;
+use super::locations::{LocationId, Locations};
 use crate::{
     format::{
         bytes::text, record::Body, sample::readings, stat::StatRecord, tracing::TraceFormat,
         uapi::PERF_RECORD_HEADER_FEATURE,
     },
-    recording::row::Row,
+    recording::{Recording, row::Row},
 };
 
-pub fn describe(locations: &mut Locations, row: &Row) -> Option<String> {
-    let recording = locations.recording;
-    if row.is_sample {
-        let format = recording.event(row)?.format.as_deref();
-        return match format.zip(recording.payload(row)) {
-            Some((format, payload)) => Some(describe_fields(format, payload)),
-            None => describe_location(locations, row),
-        };
+/// By location, the lines of samples.
+#[derive(Default)]
+pub(super) struct Descriptions(Vec<Option<Rc<str>>>);
+
+impl Descriptions {
+    pub fn describe(&mut self, locations: &mut Locations, row: &Row) -> Option<Rc<str>> {
+        let recording = locations.recording;
+        if !row.is_sample {
+            return describe_record(recording, row).map(Rc::from);
+        }
+        if let Some((format, payload)) = recording
+            .event(row)?
+            .format
+            .as_deref()
+            .zip(recording.payload(row))
+        {
+            return Some(describe_fields(format, payload).into());
+        }
+        let location = locations.location(row)?;
+        self.0.resize(self.0.len().max(location as usize + 1), None);
+        let line = self.0[location as usize]
+            .get_or_insert_with(|| describe_location(locations, location).into());
+        Some(Rc::clone(line))
     }
+}
+
+fn describe_record(recording: &Recording, row: &Row) -> Option<String> {
     let record = recording.record(row)?;
     Some(match record.parse()?.0 {
         Body::Mmap(mmap) => {
@@ -112,16 +130,13 @@ pub fn describe(locations: &mut Locations, row: &Row) -> Option<String> {
     })
 }
 
-fn describe_location(locations: &mut Locations, row: &Row) -> Option<String> {
-    let (location, ip) = (locations.location(row)?, locations.recording.ip(row)?);
-    let (function, dso) = (
-        locations.function(location),
-        locations.dso(location).map_or("unknown", |dso| &dso.name),
-    );
-    Some(match function.name.zip(function.offset) {
+fn describe_location(locations: &mut Locations, location: LocationId) -> String {
+    let function = locations.function(location);
+    let dso = locations.dso(location).map_or("unknown", |dso| &dso.name);
+    match function.name.zip(function.offset) {
         Some((name, offset)) => format!("{}+{offset:#x} ({dso})", locations.names.name(name)),
-        None => format!("{ip:#x} ({dso})"),
-    })
+        None => format!("{:#x} ({dso})", locations.get(location).address),
+    }
 }
 
 fn describe_fields(format: &TraceFormat, payload: &[u8]) -> String {

@@ -4,7 +4,7 @@ use std::{ops::Range, rc::Rc};
 
 use super::{
     contention,
-    describe::describe,
+    describe::Descriptions,
     frames::{Frame, Frames},
     function_keys::FunctionKeys,
     instructions::{Instructions, function_id},
@@ -37,6 +37,7 @@ pub struct Resolver<'a> {
     pub stacks: Stacks,
     /// Set where a query wants only the frames of some functions.
     pub passages: Option<Passages>,
+    descriptions: Descriptions,
     frames: Frames,
     function_keys: FunctionKeys,
     instructions: Instructions,
@@ -52,6 +53,7 @@ impl<'a> Resolver<'a> {
             locations: Locations::new(recording),
             stacks: Stacks::default(),
             passages: None,
+            descriptions: Descriptions::default(),
             frames: Frames::default(),
             function_keys: FunctionKeys::default(),
             instructions: Instructions::default(),
@@ -75,6 +77,7 @@ impl<'a> Resolver<'a> {
         if self.is_full() {
             self.locations.clear();
             self.stacks.clear();
+            self.descriptions = Descriptions::default();
             self.frames = Frames::default();
             self.function_keys = FunctionKeys::default();
             self.instructions = Instructions::default();
@@ -317,7 +320,7 @@ impl<'a> Resolver<'a> {
     }
 
     #[inline(always)]
-    pub fn describe(&mut self, row: &Row) -> Option<String> {
-        describe(&mut self.locations, row)
+    pub fn describe(&mut self, row: &Row) -> Option<Rc<str>> {
+        self.descriptions.describe(&mut self.locations, row)
     }
 }
