@@ -17,9 +17,12 @@ use perf_recording::{
 
 use crate::{
     error::Result,
-    sql::plan::{
-        guards::whole_sums::KeepSumsWhole,
-        tuning::{grouping::GroupInScan, stand_ins::ExactSums},
+    sql::{
+        plan::{
+            guards::whole_sums::KeepSumsWhole,
+            tuning::{grouping::GroupInScan, stand_ins::ExactSums},
+        },
+        resources::limits::Limits,
     },
     tables::catalog::open_tables::OpenTables,
 };
@@ -104,6 +107,7 @@ impl Catalog {
             paths,
             &OpenContext {
                 symbols,
+                inflated_memory: Limits::default().inflated_memory(),
                 ..OpenContext::default()
             },
         )

@@ -63,6 +63,21 @@ fn files_pipes_compression_and_byte_orders_agree() {
 }
 
 #[test]
+fn a_compressed_recording_needs_tmpdir_only_past_its_share_of_the_memory_limit() {
+    const COUNT: u64 = 60_000;
+    let place = Place::with(&plain(COUNT).compressed(83, 1000));
+    let sum = |tmpdir, limit| {
+        place.sh(&format!(
+            "TMPDIR={tmpdir} $OURS --memory-limit {limit} --format csv -c 'select sum(time - 1000) from samples'"
+        ))
+    };
+    let expected = [(COUNT * (COUNT - 1) / 2).to_string()];
+    assert_eq!(sum("absent", "1G").ok().rows(), expected);
+    assert_eq!(sum(".", "8M").ok().rows(), expected);
+    sum("absent", "8M").fails(1, "set TMPDIR");
+}
+
+#[test]
 fn a_threads_folder_is_one_recording_in_time_order() {
     let (place, mut head) = (Place::new(), plain(0));
     head.features.insert(24, head.bytes().words(&[1]).all);

@@ -38,10 +38,34 @@ static REGISTRY: OnceLock<Registry> = OnceLock::new();
 /// The last slot of the list, and the free ones.
 static POOL: Mutex<(Option<&'static Slot>, Vec<&'static Slot>)> = Mutex::new((None, Vec::new()));
 static SHARED_CUTS: AtomicUsize = AtomicUsize::new(0);
+static LEASED: AtomicUsize = AtomicUsize::new(0);
 
 pub struct Mapping {
     bytes: Mmap,
     slot: &'static Slot,
+    /// Set if it has no file.
+    lease: Option<Lease>,
+}
+
+/// Bytes that count as held by mappings without a file, until this is dropped.
+#[derive(Default)]
+pub struct Lease(usize);
+
+impl Lease {
+    /// Changes it to `bytes`, unless it grows and all leases together would pass `most`.
+    pub fn resize(&mut self, bytes: usize, most: usize) -> bool {
+        let resized =
+            |all: usize| Some(all - self.0 + bytes).filter(|&all| all <= most || bytes <= self.0);
+        let is_granted = LEASED.fetch_update(SeqCst, SeqCst, resized).is_ok();
+        self.0 = if is_granted { bytes } else { self.0 };
+        is_granted
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        LEASED.fetch_sub(self.0, SeqCst);
+    }
 }
 
 impl Mapping {
@@ -52,7 +76,20 @@ impl Mapping {
         let slot = take_slot();
         slot.start.store(bytes.as_ptr().addr(), SeqCst);
         slot.end.store(bytes.as_ptr().addr() + bytes.len(), SeqCst);
-        Ok(Self { bytes, slot })
+        Ok(Self {
+            bytes,
+            slot,
+            lease: None,
+        })
+    }
+
+    /// Bytes that have no file, and so are never cut or given back.
+    pub fn of_memory(bytes: Mmap, lease: Lease) -> Self {
+        Self {
+            bytes,
+            slot: take_slot(),
+            lease: Some(lease),
+        }
     }
 
     /// For a file whose readers cannot be told apart, such as a binary. It counts for [`shared_cuts`].
@@ -67,8 +104,10 @@ impl Mapping {
 
     /// Gives back the pages that were read.
     pub fn release(&self) {
-        // SAFETY: the map is read-only, so a dropped page reads the same when it is touched again.
-        _ = unsafe { self.bytes.unchecked_advise(UncheckedAdvice::DontNeed) };
+        if self.lease.is_none() {
+            // SAFETY: the map is of a file and read-only, so a dropped page reads the same when it is touched again.
+            _ = unsafe { self.bytes.unchecked_advise(UncheckedAdvice::DontNeed) };
+        }
     }
 }
 

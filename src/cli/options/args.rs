@@ -354,14 +354,16 @@ impl Args {
         environment.window = self.window.map(|window| window.as_nanos() as u64);
         let configured =
             user_folder(|xdg| Some(xdg.config_dir())).map(|folder| folder.join("queries"));
+        let limits = Limits {
+            threads: self
+                .threads
+                .map(|threads| threads.get().min(MAX_THREADS).into()),
+            memory_limit: self.memory_limit,
+        };
+        environment.inflated_memory = limits.inflated_memory();
         Ok(EngineSettings {
             environment,
-            limits: Limits {
-                threads: self
-                    .threads
-                    .map(|threads| threads.get().min(MAX_THREADS).into()),
-                memory_limit: self.memory_limit,
-            },
+            limits,
             query_folders: configured.into_iter().chain(self.queries.clone()).collect(),
             #[cfg(feature = "cluster")]
             cluster: self.cluster.workers()?,

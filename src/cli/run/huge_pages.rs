@@ -2,7 +2,7 @@
 
 /// Huge pages speed up long work. But clearing them would take much of a short run, and each thread takes a few of its own.
 pub fn fit_huge_pages(recorded_bytes: u64, threads: usize) {
-    allow_huge_pages(recorded_bytes > 8 << 20 && threads <= 8);
+    allow_huge_pages(recorded_bytes > 4 << 20 && threads <= 8);
 }
 
 pub fn allow_huge_pages(is_allowed: bool) {

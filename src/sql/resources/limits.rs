@@ -19,9 +19,18 @@ impl Limits {
             .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
     }
 
+    fn memory(&self) -> usize {
+        self.memory_limit.unwrap_or_else(memory::default_limit)
+    }
+
+    /// What the records of compressed recordings may take, beside the limit for queries.
+    pub(crate) fn inflated_memory(&self) -> usize {
+        self.memory() / 4
+    }
+
     /// A context with our defaults, within the memory limit.
     pub(crate) fn context(&self) -> Result<SessionContext> {
-        let limit = self.memory_limit.unwrap_or_else(memory::default_limit);
+        let limit = self.memory();
         // Each partition of a sort needs some memory to itself, so a small limit allows few of them.
         let mut builder = rules::engine(self.threads().min(limit >> 24).max(1))
             .with_runtime_env(memory::runtime(limit)?);

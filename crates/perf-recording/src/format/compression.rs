@@ -1,15 +1,14 @@
 //! COMPRESSED and COMPRESSED2 records. Their payloads form one zstd stream that is never closed,
 //! and a record inside may straddle two payloads.
 
-use std::io::{self, Write};
-
 use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 
 use super::{
+    bytes::Endian,
     record::{HEADER_SIZE, Kinds, Record},
     uapi::{PERF_RECORD_COMPRESSED, PERF_RECORD_COMPRESSED2},
 };
-use crate::error::{Error, Result, fail};
+use crate::error::{Result, fail};
 
 pub const COMPRESSED_KINDS: Kinds = Kinds::of(&[PERF_RECORD_COMPRESSED, PERF_RECORD_COMPRESSED2]);
 
@@ -35,13 +34,20 @@ impl Inflater {
         })
     }
 
-    /// Writes the records that `record` completes. `false` means the stream is corrupt from here on.
-    pub fn inflate(
-        &mut self,
-        record: Record,
-        out: &mut impl Write,
-        unwritten: fn(io::Error) -> Error,
-    ) -> Result<bool> {
+    /// Appends the records that `record` completes. `false` means the stream is corrupt from here on, and adds none.
+    pub fn inflate(&mut self, record: Record, out: &mut Vec<u8>) -> Result<bool> {
+        let start = out.len();
+        out.extend_from_slice(&self.pending);
+        let whole = self
+            .decode(record, out, start)?
+            .then(|| end_of_records(out, start, record.endian))
+            .flatten();
+        self.pending = out.split_off(whole.unwrap_or(start));
+        Ok(whole.is_some())
+    }
+
+    /// The bytes of `out` from `start` on count towards the limit for one record.
+    fn decode(&mut self, record: Record, out: &mut Vec<u8>, start: usize) -> Result<bool> {
         let payload = if record.kind == PERF_RECORD_COMPRESSED {
             Some(record.body().rest)
         } else {
@@ -52,57 +58,48 @@ impl Inflater {
         };
         self.allowance += payload.len() as u64 * MAX_RATIO;
         let mut input = InBuffer::around(payload);
-        // Nothing is written until the whole payload has proved sound.
         loop {
-            self.pending.reserve(STEP);
-            let filled = self.pending.len();
+            out.reserve(STEP);
+            let filled = out.len();
             if self
                 .decoder
-                .run(
-                    &mut input,
-                    &mut OutBuffer::around_pos(&mut self.pending, filled),
-                )
+                .run(&mut input, &mut OutBuffer::around_pos(out, filled))
                 .is_err()
             {
                 return Ok(false);
             }
-            if self.pending.len() > MAX_PAYLOAD {
-                fail!(
-                    "one of its compressed records expands past the limit of {} MiB; record again without -z",
-                    MAX_PAYLOAD >> 20
-                );
-            }
-            let Some(allowance) = self
-                .allowance
-                .checked_sub((self.pending.len() - filled) as u64)
-            else {
+            let Some(allowance) = self.allowance.checked_sub((out.len() - filled) as u64) else {
                 fail!(
                     "its compressed records expand past the limit of {MAX_RATIO} to 1; record again without -z"
                 );
             };
             self.allowance = allowance;
-            if input.pos() == payload.len() && self.pending.len() < self.pending.capacity() {
-                break;
+            if out.len() - start > MAX_PAYLOAD {
+                fail!(
+                    "one of its compressed records expands past the limit of {} MiB; record again without -z",
+                    MAX_PAYLOAD >> 20
+                );
+            }
+            if input.pos() == payload.len() && out.len() < out.capacity() {
+                return Ok(true);
             }
         }
-        let mut whole = 0;
-        while let Some(inner) = Record::at(&self.pending, whole, record.endian) {
-            whole += inner.bytes.len();
-        }
-        if record
-            .endian
-            .u16(&self.pending, whole + 6)
-            .is_some_and(|size| (size as usize) < HEADER_SIZE)
-        {
-            return Ok(false);
-        }
-        out.write_all(&self.pending[..whole]).map_err(unwritten)?;
-        self.pending.drain(..whole);
-        Ok(true)
     }
 
     /// The bytes of a record that the stream began and never finished.
     pub fn unfinished(&self) -> usize {
         self.pending.len()
     }
+}
+
+/// Where the whole records from `start` on end. `None` if what follows them cannot begin a record.
+fn end_of_records(bytes: &[u8], start: usize, endian: Endian) -> Option<usize> {
+    let mut end = start;
+    while let Some(record) = Record::at(bytes, end, endian) {
+        end += record.bytes.len();
+    }
+    endian
+        .u16(bytes, end + 6)
+        .is_none_or(|size| usize::from(size) >= HEADER_SIZE)
+        .then_some(end)
 }

@@ -151,7 +151,7 @@ impl Intake {
             none => none.insert((Inflater::new()?, true)),
         };
         let mut records = Vec::new();
-        *is_sound = *is_sound && inflater.inflate(record, &mut records, no_room)?;
+        *is_sound = *is_sound && inflater.inflate(record, &mut records)?;
         if !*is_sound {
             let (cause, size) = ("its compressed data is corrupt", record.bytes.len());
             self.survey

@@ -14,6 +14,8 @@ pub struct OpenContext {
     pub chunk_bytes: usize,
     /// Keep only so many nanoseconds up to the last sample.
     pub window: Option<u64>,
+    /// How many bytes of inflated records the process may hold in memory. Those of a larger recording go to a temporary file.
+    pub inflated_memory: usize,
 }
 
 impl Default for OpenContext {
@@ -23,6 +25,7 @@ impl Default for OpenContext {
             progress: Arc::default(),
             chunk_bytes: 1 << 20,
             window: None,
+            inflated_memory: 0,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{self, BufWriter, Read, Write},
+    io::{self, Read, Write},
     ops::Range,
     path::{Path, PathBuf},
     sync::{
@@ -12,16 +12,10 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use rayon::prelude::*;
-
-use super::{chunk::Chunk, damage::Damage, stamp::Stamp};
+use super::{chunk::Chunk, stamp::Stamp};
 use crate::{
     error::{Error, ErrorKind, Result, fail},
-    format::{
-        bytes::Endian,
-        compression::{COMPRESSED_KINDS, Inflater},
-        header,
-    },
+    format::header,
     mapping::Mapping,
     progress::Progress,
     symbols::files::site::CLOCK_SLACK,
@@ -274,72 +268,6 @@ impl Data {
                 fail!("data.{number} is missing from the folder; copy the whole folder again");
             }
             self.add_file(&path)?;
-        }
-        Ok(())
-    }
-
-    /// Replaces each segment by one in which every compressed record is followed by its contents.
-    pub fn inflate(
-        &mut self,
-        chunks: &[Chunk],
-        endian: Endian,
-        damage: &mut Damage,
-        progress: &Progress,
-    ) -> Result<()> {
-        let inflate = |(index, segment): (usize, &Segment)| {
-            let mut out =
-                BufWriter::with_capacity(COPY_BYTES, tempfile::tempfile().map_err(no_room)?);
-            let (mut inflater, mut damage, mut is_sound) =
-                (Inflater::new()?, Damage::default(), true);
-            out.write_all(&segment.bytes[..segment.records.start])
-                .map_err(no_room)?;
-            progress.expect(segment.records.len() as u64);
-            for chunk in chunks
-                .iter()
-                .filter(|chunk| usize::from(chunk.segment) == index)
-            {
-                for (at, record) in chunk.records(&segment.bytes, endian) {
-                    progress.advance(record.bytes.len() as u64)?;
-                    out.write_all(&segment.bytes[at..at + record.stride()])
-                        .map_err(no_room)?;
-                    if COMPRESSED_KINDS.contains(record.kind) {
-                        is_sound = is_sound && inflater.inflate(record, &mut out, no_room)?;
-                        if !is_sound {
-                            damage.skip(
-                                "its compressed data is corrupt",
-                                segment.base + at as u64,
-                                record.bytes.len(),
-                            );
-                        }
-                    }
-                }
-                self.touch(chunk.range.len());
-            }
-            if is_sound && inflater.unfinished() > 0 {
-                let end = segment.base + segment.records.end as u64;
-                damage.skip(
-                    "its last compressed record is cut short",
-                    end,
-                    inflater.unfinished(),
-                );
-            }
-            Ok((Mapping::new(&out.into_inner().map_err(no_room)?)?, damage))
-        };
-        let inflated = self
-            .segments
-            .par_iter()
-            .enumerate()
-            .map(inflate)
-            .collect::<Result<Vec<_>>>()?;
-        let mut base = 0;
-        for (segment, (bytes, found)) in self.segments.iter_mut().zip(inflated) {
-            *segment = Segment {
-                base,
-                records: segment.records.start..bytes.len(),
-                bytes: bytes.into(),
-            };
-            base += segment.bytes.len() as u64;
-            damage.absorb(found);
         }
         Ok(())
     }

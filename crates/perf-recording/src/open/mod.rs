@@ -5,6 +5,7 @@ pub mod context;
 pub mod damage;
 pub mod data;
 mod forget;
+pub(crate) mod inflate;
 pub mod metadata;
 pub mod moment;
 pub mod plausibility;

@@ -40,6 +40,7 @@ use crate::{
         context::OpenContext,
         damage::Damage,
         data::Data,
+        inflate::inflate,
         metadata::{Event, Metadata},
         moment::{Moment, moment},
         stamp::Stamp,
@@ -117,7 +118,6 @@ impl Recording {
     }
 
     pub(crate) fn read(path: &Path, mut data: Data, environment: &OpenContext) -> Result<Self> {
-        let progress = &environment.progress;
         let header = Header::parse(data.first_file())?;
         let mut damage = Damage::new(header.shortfall);
         let (records, is_folder) = (header.records.clone(), header.is_directory);
@@ -131,7 +131,13 @@ impl Recording {
             .any(|chunk| chunk.kinds.intersects(COMPRESSED_KINDS));
         if is_compressed {
             damage.absorb(std::mem::take(&mut survey.damage));
-            data.inflate(&survey.chunks, metadata.endian, &mut damage, progress)?;
+            inflate(
+                &mut data,
+                &survey.chunks,
+                metadata.endian,
+                &mut damage,
+                environment,
+            )?;
             survey = walk::survey(&data, &mut metadata, environment)?;
         }
         damage.absorb(std::mem::take(&mut survey.damage));
