@@ -9,6 +9,7 @@ pub const WRITE_FLAG: &str = "--write";
 const WORK: &str = "cc -O2 -g -pthread -o work $SOURCE/tests/programs/work.c";
 const TREE: &str =
     "cc -O1 -g -fno-omit-frame-pointer -pthread -o tree $SOURCE/tests/programs/tree.c";
+const SLOW_SOURCE: &str = "printf '#include <regex>\\nbool f(const char *s) { return std::regex_match(s, std::regex(s)); }' >slow.cc";
 
 /// Builds `new`, with so many records of a kind that cannot be recorded on every machine.
 pub fn write(kind: &str, count: usize) {
@@ -89,6 +90,10 @@ fn recipe(name: &str) -> String {
         "dwarf.data" => dumped(325_000, WORK, "./work 99999"),
         "dwarf-10x.data" => dumped(3_250_000, WORK, "./work 99999"),
         "dwarf-rust.data" => dumped(325_000, "rustc -O -g -o inlined $SOURCE/tests/programs/work.rs", "sh -c 'while ./inlined; do :; done'"),
+        "dwarf-cpp.data" => dumped(325_000, SLOW_SOURCE, "sh -c 'while c++ -O2 -S -o slow.s slow.cc; do :; done'"),
+        // The size of a compressed file says little, so these end by time.
+        "z.data" => format!("{TREE} && $PERF record -q -z -e cpu-clock -m 1024 -g -c 20000 -o new ./tree 20000"),
+        "dwarf-z.data" => format!("{WORK} && ($PERF record -q -z -e cpu-clock -m 2048 --call-graph dwarf -c 100000 -o new timeout 4 ./work 99999; test -s new)"),
         "calls.data" => calls(2_000_000),
         "calls-10x.data" => calls(20_000_000),
         "sched.data" => switches(100_000),
