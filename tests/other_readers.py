@@ -67,7 +67,13 @@ def check_columnar_files(folder):
     sql = f"select symbol, count(*) from '{samples}/*.parquet' group by 1"
     assert dict(duckdb.sql(sql).fetchall()) == SAMPLES
     for table in (path for path in (folder / "kept").iterdir() if path.is_dir()):
-        assert "recording" in pyarrow.parquet.read_table(table).column_names
+        stored = pyarrow.parquet.read_table(table)
+        ours = folder / "table.arrow"
+        run("-c", f"select * from '{table}/000000.parquet'", "-o", ours)
+        rows = pyarrow.ipc.open_file(ours).read_all().to_pylist()
+        assert "recording" in stored.column_names
+        assert stored.to_pylist() == rows
+        assert duckdb.read_parquet(f"{table}/*.parquet").to_arrow_table().to_pylist() == rows
     run("-c", "select * from samples", "-o", folder / "samples.arrow")
     exported = pyarrow.ipc.open_file(folder / "samples.arrow").read_all()
     for table in (pyarrow.parquet.read_table(samples), exported):

@@ -3,7 +3,7 @@
 
 use super::values::Values;
 
-const SLOT_BITS: u32 = 10;
+const SLOT_BITS: u32 = 8;
 /// A cell up to this long is copied with two moves, together with whatever follows it.
 const SHORT_CELL: usize = 32;
 

@@ -213,3 +213,30 @@ fn the_rows_of_a_long_table_line_up() {
     };
     assert_same(out.lines().skip(2), (10_000..30_000).map(row), sql);
 }
+
+#[test]
+fn one_huge_cell_does_not_widen_every_row() {
+    let sql = "select repeat('a', case when value % 9_000 = 5 then 10_000 else 1 end) as text, value % 10 as n from range(20_000)";
+    let out = Place::with(&plain(1)).run(&["-c", sql]).ok().out;
+    let text = |value| "a".repeat(if value % 9000 == 5 { 10_000 } else { 1 });
+    let rows = (0..20_000).map(|value| format!("{:256}  {}", text(value), value % 10));
+    assert_same(out.lines().skip(2), rows, sql);
+}
+
+#[test]
+fn cells_that_repeat_are_quoted_like_the_first() {
+    let sql = "select case value % 4 when 1 then '' when 2 then 'a,' || repeat('b', value % 50) when 3 then '=1' end, \
+               nullif(value % 300, 1) - 7 from range(10_000)";
+    let row = |value: i64| {
+        let long = format!("\"a,{}\"", "b".repeat(value as usize % 50));
+        let number = Some(value % 300)
+            .filter(|&number| number != 1)
+            .map(|number| (number - 7).to_string());
+        format!(
+            "{},{}",
+            ["", "\"\"", &long, "'=1"][value as usize % 4],
+            number.unwrap_or_default()
+        )
+    };
+    assert_same(Place::with(&plain(1)).rows(sql), (0..10_000).map(row), sql);
+}

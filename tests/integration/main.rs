@@ -44,6 +44,7 @@ mod stacks;
 mod structure;
 mod support;
 mod symbols;
+mod threads;
 mod tracepoints;
 mod views;
 mod waits;

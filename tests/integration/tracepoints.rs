@@ -143,6 +143,35 @@ fn switch_records_alone_give_slices() {
 }
 
 #[test]
+fn an_arrival_without_a_cpu_takes_that_of_its_departure() {
+    let mut writer = plain(0);
+    let switch = add_sched_switch(&mut writer);
+    let leave = |writer: &mut Writer, time, from, to| {
+        writer.cpu = 1;
+        writer.hit(
+            switch,
+            time,
+            (10, from),
+            switch_payload(writer, from, 1, to),
+        );
+    };
+    let arrive = |writer: &mut Writer, time, tid| {
+        writer.cpu = u32::MAX;
+        writer.timed(14, 0, time, (10, tid), writer.bytes());
+    };
+    // Task 99 is not recorded, so only the record tells when it makes way.
+    leave(&mut writer, 100, 10, 99);
+    arrive(&mut writer, 150, 10);
+    leave(&mut writer, 190, 10, 11);
+    arrive(&mut writer, 192, 11);
+    leave(&mut writer, 260, 11, 99);
+    Place::with(&writer).gives(
+        "select tid, cpu, start_time, duration from sched_slices",
+        &["10,1,,", "10,1,150,40", "11,1,190,70"],
+    );
+}
+
+#[test]
 fn spans_pair_entries_with_exits() {
     let mut writer = Writer::new(&[]);
     let (enter, exit) = add_raw_syscalls(&mut writer);

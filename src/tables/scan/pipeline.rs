@@ -22,12 +22,14 @@ pub fn in_order<Work, State>(
     std::thread::scope(|scope| {
         // Each piece gets its own channel, and the channels queue up in the order of the pieces.
         let (queue, channels) = sync_channel(threads);
+        // A piece of frames makes many batches, and a thread that is ahead stops when so many wait.
+        let lead = (32 / threads).max(4);
         for _ in 0..threads {
             let (queue, work, new_state, process) = (queue.clone(), &work, &new_state, &process);
             scope.spawn(move || -> Option<()> {
                 let mut state = new_state();
                 loop {
-                    let (results, channel) = sync_channel(4);
+                    let (results, channel) = sync_channel(lead);
                     let piece = {
                         let mut work = work.lock().ok()?;
                         let piece = work.next()?;

@@ -14,7 +14,7 @@ use crate::{
     progress::Progress,
     recording::{
         REVISITED_BLOCK, Recording,
-        order::{Untimed, in_time_order, stretches},
+        order::{Untimed, in_time_order, stretches, visit_prefetched},
         row::{Row, Selection},
     },
     resolve::task_cache::TaskCache,
@@ -66,6 +66,9 @@ struct Tracker<'a, Emit> {
     executing: HashMap<i32, (i32, i32)>,
     emit: Emit,
 }
+
+/// The thread of the last hit, which most hits share, and its call in progress.
+type Current = Option<((i32, i32), Option<Entry>)>;
 
 /// A hit of either end of a call.
 #[derive(Clone, Copy)]
@@ -125,16 +128,17 @@ pub fn pair_syscalls(
         times: stretch.clone(),
         ..selection_of(&tracker.roles)
     };
+    let mut current = None;
     for batch in in_time_order(recording, progress, &selection, Untimed::ByRole) {
         progress.check()?;
-        for row in batch
-            .sorted()
-            .iter()
-            .filter(|row| stretch.contains(&row.stamp))
-        {
-            tracker.add_in_stretch(row, &mut leftovers)?;
-        }
+        visit_prefetched(recording, &batch.sorted(), |row| {
+            match stretch.contains(&row.stamp) {
+                true => tracker.add_in_stretch(row, &mut current, &mut leftovers),
+                false => Ok(()),
+            }
+        })?;
     }
+    tracker.open.extend(current);
     leftovers.extend(
         tracker
             .open
@@ -262,34 +266,58 @@ impl<'a, Emit: FnMut(SyscallSpan) -> Result<()>> Tracker<'a, Emit> {
 
     /// Here, a thread that `open` lacks is one whose state only the earlier stretches know.
     #[inline(always)]
-    fn add_in_stretch(&mut self, row: &Row, leftovers: &mut Vec<Leftover>) -> Result<()> {
+    fn add_in_stretch(
+        &mut self,
+        row: &Row,
+        current: &mut Current,
+        leftovers: &mut Vec<Leftover>,
+    ) -> Result<()> {
         let Some(hit) = self.read(row) else {
             return Ok(());
         };
-        if self.is_exec(hit.number, hit.is_32_bit) {
-            let open = self.open.remove(&hit.task).flatten().map(|entry| entry.row);
-            leftovers.extend(open.into_iter().chain([*row]).map(Leftover::Hit));
-            return Ok(());
+        let is_exec = self.is_exec(hit.number, hit.is_32_bit);
+        if current.as_ref().is_none_or(|(task, _)| *task != hit.task) || is_exec {
+            self.open.extend(current.take());
+            *current = self.switch_to(row, hit, is_exec, leftovers);
         }
-        let open = match self.open.get_mut(&hit.task) {
-            Some(open) => open,
+        match current {
+            Some((_, open)) => pair(
+                (self.recording, self.hidden),
+                open,
+                (row, hit),
+                false,
+                &mut self.emit,
+            ),
+            None => Ok(()),
+        }
+    }
+
+    /// Takes a thread out of `open`. `None` if the hit is left over instead.
+    #[inline(never)]
+    fn switch_to(
+        &mut self,
+        row: &Row,
+        hit: Hit,
+        is_exec: bool,
+        leftovers: &mut Vec<Leftover>,
+    ) -> Current {
+        match self.open.remove(&hit.task) {
+            open if is_exec => {
+                let entry = open.flatten().map(|entry| entry.row);
+                leftovers.extend(entry.into_iter().chain([*row]).map(Leftover::Hit));
+                None
+            }
+            Some(open) => Some((hit.task, open)),
             None if hit.exit.is_some() => {
                 leftovers.push(Leftover::Hit(*row));
                 self.open.insert(hit.task, None);
-                return Ok(());
+                None
             }
             None => {
                 leftovers.push(Leftover::Interruption(hit.task));
-                self.open.entry(hit.task).or_default()
+                Some((hit.task, None))
             }
-        };
-        pair(
-            (self.recording, self.hidden),
-            open,
-            (row, hit),
-            false,
-            &mut self.emit,
-        )
+        }
     }
 
     fn finish(self) -> Result<()> {

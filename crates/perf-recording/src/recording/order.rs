@@ -225,13 +225,21 @@ pub fn replay(
         });
         batches.into_iter().try_for_each(|batch| {
             progress.check()?;
-            let rows = batch.sorted();
-            rows.iter().enumerate().try_for_each(|(index, row)| {
-                // Another thread has read the records, so they are not in this one's cache.
-                rows.get(index + PREFETCH_LEAD)
-                    .inspect(|later| recording.prefetch(later));
-                visit(row)
-            })
+            visit_prefetched(recording, &batch.sorted(), &mut visit)
         })
+    })
+}
+
+/// For rows whose records were read too long ago, or by another thread, to be in the cache.
+#[inline(always)]
+pub(crate) fn visit_prefetched(
+    recording: &Recording,
+    rows: &[Row],
+    mut visit: impl FnMut(&Row) -> Result<()>,
+) -> Result<()> {
+    rows.iter().enumerate().try_for_each(|(index, row)| {
+        rows.get(index + PREFETCH_LEAD)
+            .inspect(|later| recording.prefetch(later));
+        visit(row)
     })
 }

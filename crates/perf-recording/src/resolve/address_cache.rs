@@ -35,7 +35,8 @@ impl<T: Copy + Default> AddressCache<T> {
     pub fn put(&mut self, space: Space, address: u64, answer: T) {
         self.misses += 1;
         if self.misses > self.slots.len() {
-            if self.misses * LOOKUPS_PER_MISS > self.lookups && self.slots.len() < MOST_SLOTS {
+            let is_small = self.slots.is_empty() || self.misses * LOOKUPS_PER_MISS > self.lookups;
+            if is_small && self.slots.len() < MOST_SLOTS {
                 self.slots = vec![(FREE, 0, T::default()); (4 * self.slots.len()).max(FIRST_SLOTS)];
             }
             (self.lookups, self.misses) = (0, 0);
