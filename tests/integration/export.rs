@@ -234,7 +234,7 @@ fn cells_that_repeat_are_quoted_like_the_first() {
             .map(|number| (number - 7).to_string());
         format!(
             "{},{}",
-            ["", "\"\"", &long, "'=1"][value as usize % 4],
+            ["", "\"\"", &long, "=1"][value as usize % 4],
             number.unwrap_or_default()
         )
     };

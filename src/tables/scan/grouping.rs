@@ -168,6 +168,12 @@ impl Groups {
         self.len() * 4 <= self.rows_added * 3
     }
 
+    /// Whether it has not paid so far, and too few of the `expected` rows are left for that to change.
+    pub fn will_not_pay(&self, expected: usize) -> bool {
+        const TRIAL: usize = 1 << 14;
+        self.len() > TRIAL && !self.pays() && expected < 8 * self.rows_added
+    }
+
     pub fn add(&mut self, tally: &Tally, keys: &Keys) {
         // With these numbers known, the loops over keys and sums unroll.
         match (keys.width, self.summed) {

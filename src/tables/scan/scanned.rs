@@ -91,6 +91,7 @@ impl TableReader for Scanned {
                 &self.columns,
                 self.rows.items,
                 job,
+                &selection,
                 Resolver::new(recording, label.name, label.slot),
             )
         };

@@ -8,18 +8,17 @@ use datafusion::arrow::{
     datatypes::Int64Type,
 };
 use perf_recording::{
-    format::sample::Layout,
-    recording::row::{Part, Row},
+    recording::row::{Part, Row, Selection},
     resolve::{
         passages::{Passage, Passages},
         resolver::Resolver,
-        stacks::Precision,
     },
 };
 
 use super::{
-    builder::{Builder, GroupKey},
+    builder::Builder,
     grouping::{Tally, retain},
+    needs::Needs,
     pool::{Contributor, Pool},
     row_source::Items,
     stage::{MAX_GROUPS, Stage},
@@ -66,6 +65,7 @@ impl<'a> Worker<'a> {
         columns: &'a [Column<Row>],
         items: Option<Items>,
         job: &'a Job,
+        selection: &Selection,
         mut resolver: Resolver<'a>,
     ) -> Self {
         let info = |column: &usize| &columns[*column].info;
@@ -88,89 +88,37 @@ impl<'a> Worker<'a> {
             .projection
             .iter()
             .filter(|column| !summed.unwrap_or_default().contains(column));
-        let needed: Vec<&usize> = kept
-            .chain(late.iter().flat_map(|filter| &filter.columns))
-            .collect();
-
-        let key = |column: &&usize| {
-            (
-                info(column).key,
-                (info(column).key == Key::Value).then_some(**column),
-            )
-        };
+        let needed = kept.chain(late.iter().flat_map(|filter| &filter.columns));
         let looked_up = columns.iter().position(|column| column.info.is_looked_up);
         resolver.passages = looked_up
             .and_then(|column| job.wanted_ids(column, resolver.slot))
             .map(|functions| Passages::new(resolver.recording, functions));
-        let is_by_passage = resolver.passages.is_some()
-            && (needed.iter().map(|column| info(column)))
-                .all(|it| !it.is_per_item || it.is_by_passage);
-        let has_key = |key| needed.iter().any(|column| info(column).key == key);
-        let has_second_round = items.is_some() || (has_key(Key::Labels) && !has_key(Key::Stack));
-        // A dump would have to be unwound again.
-        let has_dumps = resolver
-            .recording
-            .metadata
-            .layouts
-            .all()
-            .iter()
-            .any(Layout::has_stack_dump);
-        let may_go_by_chain = has_second_round && !has_dumps && !is_by_passage;
-        let stack_key = (
-            if may_go_by_chain {
-                Key::Chain
-            } else {
-                Key::Stack
-            },
-            None,
+        let needs = Needs {
+            columns: needed.map(|column| (*column, info(column))).collect(),
+            items,
+            has_passages: resolver.passages.is_some(),
+            excludes_inlined: job.excludes("inlined"),
+            has_one_event: selection.has_one_event(resolver.recording),
+        };
+        resolver.locations.preload = needs.detail();
+        resolver.stacks.precision = needs.precision();
+        let (stack_key, sums) = (
+            needs.stack_key(resolver.recording),
+            summed.map_or(0, <[_]>::len),
         );
-        let items_key = items.map(|items| match items {
-            Items::Frames if is_by_passage => (Key::Passage, None),
-            Items::Frames => stack_key,
-            Items::Branches => (Key::Row, None),
-        });
-        // Group by stack first and by the frames' names second, so that each stack is symbolized once.
-        // Symbols load in the background during the first round.
-        let unnamed = |key: GroupKey| {
-            if key.0 == Key::Labels { stack_key } else { key }
-        };
-        let sample_keys = needed
-            .iter()
-            .filter(|column| !info(column).is_per_item)
-            .map(key)
-            .map(unnamed)
-            .chain(items_key);
-        resolver.locations.preload = needed.iter().filter_map(|column| info(column).detail).max();
-        let with_inlined =
-            !job.excludes("inlined") || needed.iter().any(|column| info(column).counts_inlined);
-        let wants_only_functions = items == Some(Items::Frames)
-            && !with_inlined
-            && resolver.passages.is_none()
-            && !needed
-                .iter()
-                .map(|column| info(column))
-                .any(|it| it.key == Key::Frame || it.tells_calls_apart);
-        resolver.stacks.precision = if needed.iter().any(|column| info(column).is_frame_address) {
-            Precision::Address
-        } else if wants_only_functions {
-            Precision::Function
-        } else {
-            Precision::Code
-        };
-        let sums = summed.map_or(0, <[_]>::len);
-        let samples = Stage::new(sample_keys.collect(), sums, summed.is_some());
+        let samples = Stage::new(needs.first_keys(stack_key), sums, summed.is_some());
         Self {
             job,
             items,
-            has_labels: has_key(Key::Labels),
-            with_inlined,
-            is_by_chain: may_go_by_chain && samples.is_active,
+            has_labels: needs.has_key(Key::Labels),
+            with_inlined: needs.with_inlined(),
+            is_by_chain: stack_key == Key::Chain && samples.is_active,
             samples,
             pool: None,
             expanded: Stage::new(
-                needed.iter().map(key).collect(),
+                needs.second_keys(),
                 sums,
-                summed.is_some() && has_second_round,
+                summed.is_some() && needs.has_second_round(),
             ),
             builder: Builder {
                 columns,
@@ -229,12 +177,18 @@ impl<'a> Worker<'a> {
             sums,
             rows,
         };
-        if self.pool.is_some() {
+        if self.pool.is_some() && self.samples.is_active {
             self.samples.group(tally, &mut self.builder);
             if self.samples.groups.len() > (MAX_GROUPS / self.job.share.1).max(FEWEST_OWN_GROUPS) {
                 self.empty_first_round(emit)?;
             }
         } else if let Some(tally) = self.samples.add(tally, &mut self.builder) {
+            self.expand(tally, emit)?;
+        }
+        let own_rows = self.builder.resolver.recording.sample_count() as usize / self.job.share.1;
+        if self.is_by_chain && self.samples.groups.will_not_pay(own_rows) {
+            self.samples.is_active = false;
+            let tally = self.samples.groups.take();
             self.expand(tally, emit)?;
         }
         if self.builder.resolver.is_full() {

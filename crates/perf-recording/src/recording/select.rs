@@ -7,7 +7,7 @@ use super::{
 use crate::{
     format::{
         bytes::prefetch_after,
-        record::{CpuMode, Record},
+        record::{CpuMode, Kinds, Record},
         sample::Field,
         uapi::PERF_RECORD_SAMPLE,
     },
@@ -16,6 +16,15 @@ use crate::{
         moment::stamp_of,
     },
 };
+
+impl Selection {
+    /// Whether all its rows are samples of one event.
+    pub fn has_one_event(&self, recording: &Recording) -> bool {
+        let events = (0..).zip(&recording.metadata.events);
+        let sampled = events.filter(|(index, event)| event.samples > 0 && self.wants_event(*index));
+        self.by_member && self.kinds == Kinds::of(&[PERF_RECORD_SAMPLE]) && sampled.count() == 1
+    }
+}
 
 impl Recording {
     /// The selected rows of `chunk`, in file order.

@@ -82,6 +82,8 @@ pub struct Locations<'a> {
     /// The kernel's address space, and the moments for which it holds.
     kernel: (Range<Moment>, Version),
     all: Vec<Location>,
+    /// In front of `by_address`.
+    recent: AddressCache<LocationId>,
     by_address: HashMap<(Space, u64), LocationId>,
     by_map: HashMap<(Option<u32>, u32, u64), LocationId>,
     sources: HashMap<(u32, u64, u32), Rc<[SourcePosition]>>,
@@ -106,6 +108,7 @@ impl<'a> Locations<'a> {
             preload: None,
             kernel: Default::default(),
             all: Vec::new(),
+            recent: AddressCache::default(),
             by_address: HashMap::default(),
             by_map: HashMap::default(),
             sources: HashMap::default(),
@@ -126,6 +129,7 @@ impl<'a> Locations<'a> {
     /// Makes every [`LocationId`] invalid.
     pub(crate) fn clear(&mut self) {
         self.all.clear();
+        self.recent = AddressCache::default();
         self.by_address.clear();
         self.by_map.clear();
         self.first_maps.clear();
@@ -218,7 +222,7 @@ impl<'a> Locations<'a> {
 
     #[inline(always)]
     pub(crate) fn locate(&mut self, space: Space, address: u64) -> LocationId {
-        match self.known(space, address) {
+        match self.recent.get(space, address) {
             Some(known) => known,
             None => self.locate_anew(space, address),
         }
@@ -226,7 +230,11 @@ impl<'a> Locations<'a> {
 
     #[inline(never)]
     fn locate_anew(&mut self, space: Space, address: u64) -> LocationId {
-        self.remember(space, address, self.find_map(space, address))
+        let known = self.known(space, address);
+        let location =
+            known.unwrap_or_else(|| self.remember(space, address, self.find_map(space, address)));
+        self.recent.put(space, address, location);
+        location
     }
 
     pub(crate) fn find_map(&self, space: Space, address: u64) -> Option<u32> {
