@@ -76,7 +76,7 @@ impl CellStyle {
         let is_share = if name.contains('(') {
             name.starts_with("percent(") && name.ends_with(')')
         } else {
-            name.split('_').any(|word| word == "percent")
+            name.split('_').any(|word| word == "percent") || name == "period_change"
         };
         match field.data_type() {
             DataType::Int64 | DataType::Float64 | DataType::List(_)

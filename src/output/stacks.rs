@@ -75,7 +75,7 @@ impl Tree {
 
     pub fn require_stacks(&self) -> Result<()> {
         if !self.has_stacks && !self.has_states {
-            let advice = "the result has no stacks to draw; select the column stack, of a recording made with perf record -g";
+            let advice = "the result has no stacks to draw; check its filters, and select the column stack of a recording made with perf record -g";
             return Err(Error::of_kind(ErrorKind::Recording, advice));
         }
         Ok(())

@@ -32,6 +32,8 @@ pub struct Binary {
     sites: Mutex<Vec<Site>>,
     prepared: Mutex<Option<Detail>>,
     has_begun_loading: AtomicBool,
+    /// Whether an address was looked up while it has no symbols. Listing it in `dsos` does not count.
+    was_asked_in_vain: AtomicBool,
     loaded: OnceLock<Loaded>,
     debug_info: OnceLock<Option<Mutex<DebugInfo>>>,
     unwind_tables: OnceLock<Option<UnwindTables>>,
@@ -69,6 +71,7 @@ impl Binary {
             sites: Mutex::default(),
             prepared: Mutex::default(),
             has_begun_loading: AtomicBool::new(false),
+            was_asked_in_vain: AtomicBool::new(false),
             loaded: OnceLock::new(),
             debug_info: OnceLock::new(),
             unwind_tables: OnceLock::new(),
@@ -107,7 +110,7 @@ impl Binary {
     }
 
     pub(crate) fn was_asked_in_vain(&self) -> bool {
-        self.loaded.get().is_some() && self.table().is_empty()
+        self.was_asked_in_vain.load(Relaxed)
     }
 
     /// The file that ran.
@@ -149,6 +152,9 @@ impl Binary {
     pub fn address_of(&self, place: Placement) -> Option<u64> {
         const PAGE: u64 = 4096;
         let loaded = self.loaded();
+        if loaded.list.is_none() && loaded.table.is_empty() && !self.was_asked_in_vain() {
+            self.was_asked_in_vain.store(true, Relaxed);
+        }
         if let Some(shift) = loaded.shift {
             return Some(place.address.wrapping_add(shift));
         }
