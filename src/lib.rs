@@ -20,6 +20,7 @@ mod names;
 #[cfg(feature = "cli")]
 mod output;
 mod scratch;
+mod slots;
 mod sql;
 mod subject;
 mod tables;

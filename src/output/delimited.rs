@@ -2,6 +2,7 @@
 //! and the rows are then copied together.
 
 use super::values::Values;
+use crate::slots::slot_of;
 
 const SLOT_BITS: u32 = 8;
 /// A cell up to this long is copied with two moves, together with whatever follows it.
@@ -54,9 +55,7 @@ pub fn rows(
             values.for_each_identity(rows.clone(), |row, identity| {
                 own[(row - first) * columns.len()] = match identity {
                     Some(identity) => {
-                        let folded = identity as u64 ^ ((identity >> 64) as u64).rotate_left(40);
-                        let slot = folded.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOT_BITS);
-                        let known = &mut recent[slot as usize & (slots - 1)];
+                        let known = &mut recent[slot_of(identity, SLOT_BITS) & (slots - 1)];
                         if known.0 != identity || known.1.length == 0 {
                             *known = (identity, spell(row));
                         }

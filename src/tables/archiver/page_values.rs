@@ -13,6 +13,7 @@ use datafusion::{
 use foldhash::HashMap;
 
 use super::packing::{is_constant, put_differences, put_runs, width_for};
+use crate::slots::slot_of;
 
 const RECENT_BITS: u32 = 11;
 /// Once a dictionary of texts is larger, the later pages hold their texts themselves.
@@ -105,11 +106,6 @@ pub fn for_each_known_run(array: &dyn Array, mut visit: impl FnMut(Range<usize>)
             .for_each(|(start, end)| visit(start..end)),
         None => visit(0..array.len()),
     }
-}
-
-#[inline(always)]
-fn slot_of(key: u64) -> usize {
-    (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT_BITS)) as usize
 }
 
 fn put_indexes(indexes: &mut Vec<u32>, entries: usize, out: &mut Vec<u8>) -> Encoding {
@@ -218,7 +214,7 @@ impl PageValues for Numbers {
         let recent = &mut self.recent[..1 << RECENT_BITS];
         for_each_known_run(array, |run| {
             self.indexes.extend(values[run].iter().map(|&value| {
-                let slot = &mut recent[slot_of(value)];
+                let slot = &mut recent[slot_of(value, RECENT_BITS)];
                 if slot.0 != value || slot.1 == NO_INDEX {
                     *slot = (value, look_up(value));
                 }
@@ -298,8 +294,7 @@ impl Texts {
         for_each_known_run(texts, |run| {
             self.indexes
                 .extend(run.clone().zip(&views[run]).map(|(row, &view)| {
-                    let slot =
-                        &mut recent[slot_of(view as u64 ^ ((view >> 64) as u64).rotate_left(40))];
+                    let slot = &mut recent[slot_of(view, RECENT_BITS)];
                     if slot.0 != view || slot.1 == NO_INDEX {
                         *slot = (view, look_up(row));
                     }

@@ -14,6 +14,7 @@ use perf_recording::{recording::row::Row, resolve::resolver::Resolver};
 use super::grouping::{Keys, retain};
 use crate::{
     error::Result,
+    slots::slot_of,
     tables::schema::{column::Column, job::Filter, key::Key},
 };
 
@@ -253,7 +254,7 @@ impl Firsts {
         let Some(word) = value else {
             return self.look_up(None, row);
         };
-        let slot = (word.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT_BITS)) as usize;
+        let slot = slot_of(word, RECENT_BITS);
         match self.recent[slot] {
             (cached, index) if cached == word && index != NO_INDEX => index,
             _ => {

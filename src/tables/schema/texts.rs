@@ -8,6 +8,7 @@ use datafusion::arrow::{
 };
 
 use super::nulls::{note_null, null_buffer};
+use crate::slots::slot_of;
 
 /// A view holds a text of up to this many bytes itself.
 const INLINE_BYTES: usize = 12;
@@ -68,8 +69,7 @@ impl Texts {
 
     #[inline(never)]
     fn stored(&mut self, text: &[u8]) -> u128 {
-        let slot = ((text.as_ptr().addr() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)
-            >> (64 - RECENT_BITS)) as usize;
+        let slot = slot_of(text.as_ptr().addr() as u64, RECENT_BITS);
         let (length, offset) = (
             self.recent[slot] as u32 as usize,
             (self.recent[slot] >> 96) as usize,
