@@ -17,12 +17,9 @@ use perf_recording::{
 
 use crate::{
     error::Result,
-    sql::{
-        plan::{
-            guards::whole_sums::KeepSumsWhole,
-            tuning::{grouping::GroupInScan, stand_ins::ExactSums},
-        },
-        resources::limits::Limits,
+    sql::plan::{
+        guards::whole_sums::KeepSumsWhole,
+        tuning::{grouping::GroupInScan, stand_ins::ExactSums},
     },
     tables::catalog::open_tables::OpenTables,
 };
@@ -107,7 +104,6 @@ impl Catalog {
             paths,
             &OpenContext {
                 symbols,
-                inflated_memory: Limits::default().inflated_memory(),
                 ..OpenContext::default()
             },
         )
