@@ -375,7 +375,7 @@ impl<'a> Locations<'a> {
             });
         Some(Function {
             name,
-            offset: Some(address - symbol.start),
+            offset: name.map(|_| address - symbol.start),
             file_address,
         })
     }

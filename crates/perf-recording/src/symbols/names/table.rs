@@ -136,7 +136,16 @@ impl SymbolTable {
 
     /// The one of the symbols at an address that stands for all. The order is perf's, so that both name it alike.
     fn choose(&mut self, rivals: &[SymbolEntry]) -> SymbolEntry {
-        let rank = |entry: &SymbolEntry| (entry.is_typed, entry.binding);
+        let standing = |entry: &SymbolEntry| (entry.is_typed, entry.binding);
+        // Among equals, names are compared later.
+        let are_equals = rivals
+            .iter()
+            .all(|entry| standing(entry) == standing(&rivals[0]));
+        let pools = &self.pools;
+        let is_named = |entry: &SymbolEntry| {
+            pools[entry.pool as usize].get(entry.name_offset as usize) != Some(&0)
+        };
+        let rank = |entry: &SymbolEntry| (are_equals || is_named(entry), standing(entry));
         let top = rivals.iter().map(rank).max();
         let before = self.aliases.len();
         self.aliases
