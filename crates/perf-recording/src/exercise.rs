@@ -10,7 +10,10 @@ use crate::{
         loss::list_losses,
         sched::{list_last_waits, list_slices},
         states::list_states,
-        syscalls::{list_syscalls, syscall_arguments, syscall_name},
+        syscalls::{
+            list_syscalls, pair_leftovers, pair_syscalls, syscall_arguments, syscall_name,
+            syscall_stretches,
+        },
     },
     format::{
         data_source::DataSource,
@@ -32,9 +35,9 @@ use crate::{
     recording::{
         Recording,
         order::{Untimed, in_time_order},
-        row::Selection,
+        row::{Part, Row, Selection},
     },
-    resolve::{kernel_symbols::kernel_symbols, resolver::Resolver},
+    resolve::{kernel_symbols::kernel_symbols, resolver::Resolver, stacks::Precision},
     symbols::{
         binaries::store::{Origin, SymbolStore},
         code::{instruction::Syntax, jumps},
@@ -63,6 +66,7 @@ pub fn recording(bytes: &[u8]) {
     let whole = OpenContext {
         symbols,
         chunk_bytes: 700,
+        inflated_memory: 1 << 16,
         ..OpenContext::default()
     };
     Recording::open(&path, &whole).iter().for_each(read_all);
@@ -86,6 +90,11 @@ pub fn recording(bytes: &[u8]) {
 fn read_all(recording: &Recording) {
     let progress = &Progress::default();
     let mut resolver = Resolver::new(recording, "", 0);
+    let mut grouping = [Precision::Code, Precision::Function].map(|precision| {
+        let mut resolver = Resolver::new(recording, "", 0);
+        resolver.stacks.precision = precision;
+        resolver
+    });
     let selection = Selection {
         by_member: true,
         ..Selection::of(Kinds::ALL)
@@ -103,9 +112,12 @@ fn read_all(recording: &Recording) {
         if let Some(stack) = resolver.stack(&row) {
             _ = (resolver.stack_hash(stack), resolver.stack_end(stack));
             resolver
-                .frames(stack, true)
+                .frames(stack)
                 .for_each(|frame| _ = resolver.frame_ip(resolver.frame(frame)));
         }
+        grouping
+            .iter_mut()
+            .for_each(|resolver| group(resolver, &row));
         if let Some(sample) = recording.sample(&row) {
             (0..sample.branch_count())
                 .filter_map(|depth| sample.branch(depth))
@@ -140,6 +152,30 @@ fn read_all(recording: &Recording) {
             syscall_arguments(recording, &span),
         ))
     });
+    let stretches = syscall_stretches(recording).into_iter();
+    let leftovers =
+        stretches.flat_map(|stretch| pair_syscalls(recording, progress, stretch, |_| Ok(())));
+    _ = pair_leftovers(recording, leftovers.flatten().collect(), |_| Ok(()));
+}
+
+/// What a grouped scan asks about a sample. It keeps every other frame.
+fn group(resolver: &mut Resolver, row: &Row) {
+    _ = (
+        resolver.dso_key(row),
+        resolver.function_key(row),
+        resolver.chain_key(row),
+        resolver.namesake_of_sample(row),
+    );
+    let frames = resolver.passing_frames(row, resolver.stacks.precision == Precision::Code);
+    let frame_row = |number| {
+        let mut row = *row;
+        row.set_part(Part::Frame(number));
+        row
+    };
+    let mut kept: Vec<_> = frames.clone().step_by(2).map(frame_row).collect();
+    resolver.keep_only_frames(frames.start, &mut kept);
+    kept.iter()
+        .for_each(|row| _ = resolver.repeats_call(row.frame()));
 }
 
 /// Disassembles an ELF file, and asks of each instruction all that the tables would.
@@ -157,6 +193,7 @@ pub fn binary(bytes: &[u8]) {
     let site = Site::from(PathBuf::from("/input"));
     let binary = store.binary(Origin::Built(build_id), [site].into_iter());
     for symbol in binary.kernel_symbols() {
+        _ = (symbol.shared_name(), binary.unwind_rule(symbol.start));
         binary.field_at(symbol.start);
         let Some(code) = binary.function_code(symbol.start) else {
             continue;

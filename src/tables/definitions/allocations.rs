@@ -28,7 +28,7 @@ fn call(r: &mut Resolver, allocation: &Allocation) -> Option<LocationId> {
     }
     let stack = r.stack(&allocation.row)?;
     let callers: Vec<_> = r
-        .frames(stack, false)
+        .frames(stack)
         .skip(1)
         .map(|frame| r.frame(frame).location)
         .collect();

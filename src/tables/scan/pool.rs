@@ -19,7 +19,7 @@ use super::{
 };
 
 const SHARDS: usize = 16;
-/// Far longer than a chunk takes. A partition can be later than that only if nobody reads its rows for now.
+/// Far longer than a chunk takes. A partition is later if it loads symbols, gets no core, or has no reader for its rows.
 const PATIENCE: Duration = Duration::from_millis(200);
 const ROWS_PER_SHARE: usize = 2048;
 

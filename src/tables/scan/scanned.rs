@@ -5,7 +5,8 @@
 //! - The rows do not depend on the number of threads, on the size of chunks, or on how much is grouped.
 //! - Filters are applied exactly. Skipping a chunk by its times, events or record types only saves work.
 //! - Rows with equal keys have equal values in each column that declares the key, so any one may stand for the rest.
-//! - A resolver's ids, which rows and groups hold, become invalid when it makes room. All groups are passed on before.
+//! - A resolver's ids, which rows and groups hold, become invalid when it makes room. All groups are passed on before,
+//!   except those in a pool, which hold no such ids.
 //! - Every chunk emits a batch, if only an empty one, so that the scan learns when nobody listens any more.
 
 use perf_recording::{

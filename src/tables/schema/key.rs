@@ -122,7 +122,8 @@ impl Key {
                 .location(row)
                 .map(|at| u64::from(at) << 1 | u64::from(recording.has_skid(row)))),
             Self::Data => each!(|row| r.data_owner(row).map(u64::from)),
-            Self::Stack | Self::Chain => {
+            Self::Chain => unreachable!("a chain's key has two words, and no column declares it"),
+            Self::Stack => {
                 find_stacks(r, rows);
                 each!(|row| row.known_stack().map(u64::from))
             }

@@ -59,9 +59,7 @@ pub fn lock_caller(resolver: &mut Resolver, row: &Row, is_of_kernel: bool) -> Op
     let sample = resolver.recording.sample(row)?;
     (sample.layout.has(Field::Callchain) || sample.layout.has_stack_dump()).then_some(())?;
     let stack = resolver.stack(row)?;
-    let mut frames = resolver
-        .frames(stack, false)
-        .map(|number| resolver.frame(number));
+    let mut frames = resolver.frames(stack).map(|number| resolver.frame(number));
     let caller = frames.find(|frame| {
         let name = frame.name.map_or("", |name| resolver.name(name));
         let Some(dso) = resolver.dso(frame.location) else {

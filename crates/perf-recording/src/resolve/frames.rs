@@ -41,8 +41,8 @@ struct NamedCall {
 #[derive(Default)]
 pub struct Frames {
     all: Vec<Frame>,
-    /// By stack, its frames without and with inlined functions.
-    of_stacks: Vec<[Option<Range<u32>>; 2]>,
+    /// By stack, what [`Self::frames`] gave.
+    of_stacks: Vec<Option<Range<u32>>>,
     /// By [`Call::index`].
     named_calls: Vec<Option<NamedCall>>,
     /// By a function's name and its file's.
@@ -70,28 +70,23 @@ impl Frames {
         self.all.len() as u32
     }
 
-    /// Numbers for [`Self::frame`], leaf first.
+    /// Numbers for [`Self::frame`], leaf first and without inlined functions. They last as long as the stack.
     pub fn frames(
         &mut self,
         locations: &mut Locations,
         stacks: &Stacks,
         stack: StackId,
-        with_inlined: bool,
     ) -> Range<u32> {
-        let (index, form) = (stack as usize, usize::from(with_inlined));
-        if let Some(known) = self
-            .of_stacks
-            .get(index)
-            .and_then(|forms| forms[form].clone())
-        {
-            return known;
+        let index = stack as usize;
+        if let Some(Some(known)) = self.of_stacks.get(index) {
+            return known.clone();
         }
         let start = self.count();
-        self.push_frames(locations, stacks.calls_of(stack), with_inlined);
-        let Frames { all, of_stacks, .. } = self;
-        of_stacks.resize(of_stacks.len().max(index + 1), [None, None]);
-        of_stacks[index][form]
-            .insert(start..all.len() as u32)
+        self.push_frames(locations, stacks.calls_of(stack), false);
+        self.of_stacks
+            .resize(self.of_stacks.len().max(index + 1), None);
+        self.of_stacks[index]
+            .insert(start..self.all.len() as u32)
             .clone()
     }
 

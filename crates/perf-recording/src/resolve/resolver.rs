@@ -222,9 +222,8 @@ impl<'a> Resolver<'a> {
     }
 
     #[inline(always)]
-    pub fn frames(&mut self, stack: StackId, with_inlined: bool) -> Range<u32> {
-        self.frames
-            .frames(&mut self.locations, &self.stacks, stack, with_inlined)
+    pub fn frames(&mut self, stack: StackId) -> Range<u32> {
+        self.frames.frames(&mut self.locations, &self.stacks, stack)
     }
 
     /// New frames for the sample's stack, which last until [`Self::keep_only_frames`] drops them.
