@@ -70,7 +70,13 @@ pub fn table() -> Table {
         list: list_syscalls,
         stretches: syscall_stretches,
         pair: |recording, progress, stretch, rows| {
-            pair_syscalls(recording, progress, stretch, |span| rows.push(span))
+            pair_syscalls(
+                recording,
+                progress,
+                stretch,
+                #[inline(always)]
+                |span| rows.push(span),
+            )
         },
         pair_leftovers: |recording, leftovers, rows| {
             pair_leftovers(recording, leftovers, |span| rows.push(span))

@@ -202,10 +202,15 @@ pub fn list_allocations(
     unfreed.into_iter().try_for_each(tracker.emit)
 }
 
+#[inline(always)]
+fn integer(field: Option<&TraceField>, payload: &[u8]) -> Option<u64> {
+    field?.integer(payload)
+}
+
 impl Tracker<'_> {
     fn hit(&mut self, row: &Row, role: Role) -> Option<Result<()>> {
         let (payload, (_, tid)) = (self.recording.payload(row)?, self.recording.task(row)?);
-        let number = |field: Option<&TraceField>| field?.integer(payload);
+        let number = |field| integer(field, payload);
         let call = |function| Allocation {
             row: *row,
             function,
@@ -217,13 +222,12 @@ impl Tracker<'_> {
             free: None,
         };
         match role {
-            Role::KernelAllocation(function, fields) => {
-                let [address, requested, allocated, call_site] = fields.map(number);
+            Role::KernelAllocation(function, [address, requested, allocated, call_site]) => {
                 let allocation = Allocation {
-                    address: address?,
-                    requested,
-                    allocated,
-                    call_site,
+                    address: number(address)?,
+                    requested: number(requested),
+                    allocated: number(allocated),
+                    call_site: number(call_site),
                     ..call(function)
                 };
                 Some(self.add(Heap::Slabs, allocation))

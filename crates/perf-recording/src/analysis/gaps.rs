@@ -51,12 +51,10 @@ pub(crate) fn gaps(recording: &Recording) -> Gaps {
 }
 
 /// The spans of time in which some buffer may have been full. The others go on meanwhile, so records do lie inside.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Hidden<'a>(&'a [Range<u64>]);
 
 impl<'a> Hidden<'a> {
-    pub const NOTHING: Self = Self(&[]);
-
     pub fn of(recording: &'a Recording) -> Self {
         Self(recording.hidden.get_or_init(|| Self::find(recording)))
     }

@@ -57,9 +57,7 @@ struct Tracker<'a, Emit> {
     roles: Vec<Option<SyscallRole<'a>>>,
     /// Only if there is a 32-bit program.
     tasks: Option<TaskCache<'a>>,
-    hidden: Hidden<'a>,
-    /// By whether the program is a 32-bit one.
-    exec_numbers: [Vec<i64>; 2],
+    rules: Rules<'a>,
     /// By pid and tid, the call in progress.
     open: HashMap<(i32, i32), Option<Entry>>,
     /// By pid, the thread that last called exec.
@@ -177,19 +175,7 @@ pub fn pair_leftovers(
 impl<'a, Emit: FnMut(SyscallSpan) -> Result<()>> Tracker<'a, Emit> {
     fn new(recording: &'a Recording, emit: Emit) -> Self {
         let roles = syscall_roles(recording);
-        let is_recorded = roles.iter().any(Option::is_some);
-        let exec_numbers = [false, true].map(|is_32_bit| {
-            let is_exec = |name: &str| name.starts_with("execve");
-            let numbers = (0..1024).filter(|_| is_recorded);
-            numbers
-                .filter(|&number| {
-                    recording
-                        .metadata
-                        .syscall_name(number, is_32_bit)
-                        .is_some_and(is_exec)
-                })
-                .collect()
-        });
+        let rules = Rules::new(recording, roles.iter().any(Option::is_some));
         Self {
             recording,
             roles,
@@ -197,12 +183,7 @@ impl<'a, Emit: FnMut(SyscallSpan) -> Result<()>> Tracker<'a, Emit> {
                 .tasks
                 .has_32_bit()
                 .then(|| TaskCache::new(recording)),
-            hidden: if is_recorded {
-                Hidden::of(recording)
-            } else {
-                Hidden::NOTHING
-            },
-            exec_numbers,
+            rules,
             open: HashMap::default(),
             executing: HashMap::default(),
             emit,
@@ -227,16 +208,11 @@ impl<'a, Emit: FnMut(SyscallSpan) -> Result<()>> Tracker<'a, Emit> {
     }
 
     #[inline(always)]
-    fn is_exec(&self, number: i64, is_32_bit: bool) -> bool {
-        self.exec_numbers[usize::from(is_32_bit)].contains(&number)
-    }
-
-    #[inline(always)]
     fn add(&mut self, row: &Row) -> Result<()> {
         let Some(hit) = self.read(row) else {
             return Ok(());
         };
-        let is_exec = self.is_exec(hit.number, hit.is_32_bit);
+        let is_exec = self.rules.execs.contains(hit.number, hit.is_32_bit);
         // A thread that calls exec returns with the tid of the main thread.
         let caller = match hit.exit {
             None if is_exec => {
@@ -248,20 +224,14 @@ impl<'a, Emit: FnMut(SyscallSpan) -> Result<()>> Tracker<'a, Emit> {
         };
         let task = caller.unwrap_or(hit.task);
         // An exec returns with the number that it has in the new program.
-        let was_exec = |entry: &Entry| self.is_exec(entry.number, entry.is_32_bit);
+        let was_exec = |entry: &Entry| self.rules.execs.contains(entry.number, entry.is_32_bit);
         let ends_exec = is_exec
             && self
                 .open
                 .get(&task)
                 .is_some_and(|open| open.as_ref().is_some_and(was_exec));
         let open = self.open.entry(task).or_default();
-        pair(
-            (self.recording, self.hidden),
-            open,
-            (row, hit),
-            ends_exec,
-            &mut self.emit,
-        )
+        self.rules.pair(open, row, hit, ends_exec, &mut self.emit)
     }
 
     /// Here, a thread that `open` lacks is one whose state only the earlier stretches know.
@@ -275,19 +245,13 @@ impl<'a, Emit: FnMut(SyscallSpan) -> Result<()>> Tracker<'a, Emit> {
         let Some(hit) = self.read(row) else {
             return Ok(());
         };
-        let is_exec = self.is_exec(hit.number, hit.is_32_bit);
+        let is_exec = self.rules.execs.contains(hit.number, hit.is_32_bit);
         if current.as_ref().is_none_or(|(task, _)| *task != hit.task) || is_exec {
             self.open.extend(current.take());
             *current = self.switch_to(row, hit, is_exec, leftovers);
         }
         match current {
-            Some((_, open)) => pair(
-                (self.recording, self.hidden),
-                open,
-                (row, hit),
-                false,
-                &mut self.emit,
-            ),
+            Some((_, open)) => self.rules.pair(open, row, hit, false, &mut self.emit),
             None => Ok(()),
         }
     }
@@ -330,53 +294,98 @@ impl<'a, Emit: FnMut(SyscallSpan) -> Result<()>> Tracker<'a, Emit> {
     }
 }
 
-/// Applies a hit to the call that its thread has `open`.
-#[inline(always)]
-fn pair(
-    (recording, hidden): (&Recording, Hidden),
-    open: &mut Option<Entry>,
-    (row, hit): (&Row, Hit),
-    ends_exec: bool,
-    emit: &mut impl FnMut(SyscallSpan) -> Result<()>,
-) -> Result<()> {
-    let name = |entry: &Entry| {
-        recording
-            .metadata
-            .syscall_name(entry.number, entry.is_32_bit)
-            .unwrap_or_default()
-    };
-    match (&*open, hit.exit) {
-        // rt_sigreturn restores registers, so its exit has no number, and the interrupted call's result.
-        (Some(entry), Some(result))
-            if entry.number == hit.number || hit.number == -1 || ends_exec =>
-        {
-            // After a loss, this may be the return of a later call.
-            let end = row.time().filter(|_| hidden.spares(&entry.row, row));
-            emit(entry.span(end, result.filter(|_| !name(entry).ends_with("sigreturn"))))?;
-            *open = None;
+/// The numbers of some calls, by whether the program is a 32-bit one.
+#[derive(Default)]
+struct Calls([Vec<i64>; 2]);
+
+impl Calls {
+    #[inline(always)]
+    fn contains(&self, number: i64, is_32_bit: bool) -> bool {
+        self.0[usize::from(is_32_bit)].contains(&number)
+    }
+}
+
+/// What pairing needs to know of a recording.
+#[derive(Default)]
+struct Rules<'a> {
+    hidden: Hidden<'a>,
+    execs: Calls,
+    sigreturns: Calls,
+    forks: Calls,
+}
+
+impl<'a> Rules<'a> {
+    fn new(recording: &'a Recording, has_calls: bool) -> Self {
+        if !has_calls {
+            return Self::default();
+        }
+        let named = [false, true].map(|is_32_bit| {
+            let name = |number| Some((number, recording.metadata.syscall_name(number, is_32_bit)?));
+            Vec::from_iter((0..1024).filter_map(name))
+        });
+        let calls = |is_one: fn(&str) -> bool| {
+            Calls(named.each_ref().map(|named| {
+                named
+                    .iter()
+                    .filter(|call| is_one(call.1))
+                    .map(|call| call.0)
+                    .collect()
+            }))
+        };
+        Self {
+            hidden: Hidden::of(recording),
+            execs: calls(|name| name.starts_with("execve")),
+            sigreturns: calls(|name| name.ends_with("sigreturn")),
+            forks: calls(|name| matches!(name, "clone" | "clone3" | "fork" | "vfork")),
+        }
+    }
+
+    /// Applies a hit to the call that its thread has `open`.
+    #[inline(always)]
+    fn pair(
+        &self,
+        open: &mut Option<Entry>,
+        row: &Row,
+        hit: Hit,
+        ends_exec: bool,
+        emit: &mut impl FnMut(SyscallSpan) -> Result<()>,
+    ) -> Result<()> {
+        match (&*open, hit.exit) {
+            // rt_sigreturn restores registers, so its exit has no number, and the interrupted call's result.
+            (Some(entry), Some(result))
+                if entry.number == hit.number || hit.number == -1 || ends_exec =>
+            {
+                // After a loss, this may be the return of a later call.
+                let end = row.time().filter(|_| self.hidden.spares(&entry.row, row));
+                emit(entry.span(
+                    end,
+                    result.filter(|_| !self.sigreturns.contains(entry.number, entry.is_32_bit)),
+                ))?;
+                *open = None;
+                return Ok(());
+            }
+            (Some(unfinished), _) => emit(unfinished.span(None, None))?,
+            (None, _) => {}
+        }
+        let own = Entry {
+            row: *row,
+            number: hit.number,
+            is_32_bit: hit.is_32_bit,
+        };
+        let Some(result) = hit.exit else {
+            *open = Some(own);
+            return Ok(());
+        };
+        *open = None;
+        if result == Some(0) && self.forks.contains(hit.number, hit.is_32_bit) {
+            // The child returns from a call that it never made.
             return Ok(());
         }
-        (Some(unfinished), _) => emit(unfinished.span(None, None))?,
-        (None, _) => {}
+        emit(SyscallSpan {
+            has_entry: false,
+            ..own.span(row.time(), result)
+        })
     }
-    let own = Entry {
-        row: *row,
-        number: hit.number,
-        is_32_bit: hit.is_32_bit,
-    };
-    let Some(result) = hit.exit else {
-        *open = Some(own);
-        return Ok(());
-    };
-    *open = None;
-    if result == Some(0) && matches!(name(&own), "clone" | "clone3" | "fork" | "vfork") {
-        // The child returns from a call that it never made.
-        return Ok(());
-    }
-    emit(SyscallSpan {
-        has_entry: false,
-        ..own.span(row.time(), result)
-    })
 }
 
 /// Both families fire for the same call, so the raw one wins where both were recorded.
