@@ -5,9 +5,10 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::{
+    calls::Call,
     locations::{Location, LocationId, Locations},
     names::NameId,
-    stacks::{Call, Fingerprint, StackId, Stacks, fingerprint},
+    stacks::{Fingerprint, StackId, Stacks, fingerprint},
 };
 use crate::recording::row::Row;
 

@@ -1,8 +1,8 @@
 //! Mending the innermost frames of a recorded chain.
 
 use super::{
+    calls::Call,
     locations::{LocationId, Locations},
-    stacks::Call,
 };
 
 /// How many calls deeper a program can get in the few dozen cycles before the interrupt.

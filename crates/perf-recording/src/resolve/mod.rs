@@ -1,6 +1,7 @@
 //! A row's thread, place, stack and data. Each has a cache of its own, and a [`resolver::Resolver`] holds them for one thread.
 
 pub mod address_cache;
+mod calls;
 mod chain;
 mod contention;
 pub mod describe;

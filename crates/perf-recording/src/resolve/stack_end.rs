@@ -1,8 +1,9 @@
 //! Why a stack has no more frames.
 
 use super::{
+    calls::Call,
     locations::Locations,
-    stacks::{Call, StackId, Stacks},
+    stacks::{StackId, Stacks},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -12,42 +12,24 @@ use foldhash::{
 };
 
 use super::{
-    chain::{Chain, has_plain_chain, read_chain, space_of_user_frames},
+    calls::{Call, Setting},
+    chain::{has_plain_chain, read_chain, space_of_user_frames},
     function_keys::Representatives,
-    leaf::{drop_stale_link, put_leaf},
-    locations::{LocationId, Locations, Space},
+    locations::Locations,
     memory::HASH_MASK,
     stack_end::StackEnd,
     unwinder::Unwinder,
 };
 use crate::{
     format::{
-        record::CpuMode,
         sample::{Field, Layout, Sample},
-        uapi::{
-            PERF_CONTEXT_KERNEL, PERF_CONTEXT_MAX, PERF_CONTEXT_USER, PERF_CONTEXT_USER_DEFERRED,
-        },
+        uapi::PERF_CONTEXT_USER_DEFERRED,
     },
     recording::row::Row,
     state::dso::DsoKind,
 };
 
 pub type StackId = u32;
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Call {
-    pub location: LocationId,
-    /// The location is one byte before a return address, inside the call.
-    pub is_return: bool,
-}
-
-impl Call {
-    /// A small number that tells it from all others.
-    #[inline(always)]
-    pub fn index(self) -> usize {
-        2 * self.location as usize + usize::from(self.is_return)
-    }
-}
 
 #[derive(Clone)]
 pub(crate) struct Stack {
@@ -61,65 +43,6 @@ pub(crate) struct Stack {
     /// These two are worked out on first use.
     hash: Option<u64>,
     pub judged_end: Option<StackEnd>,
-}
-
-/// All that decides a stack beside the words of its chain.
-#[derive(Clone, Copy)]
-struct Setting {
-    user: Space,
-    kernel: Space,
-    mode: Option<CpuMode>,
-    ip: Option<u64>,
-    is_precise: bool,
-    chain: Chain,
-}
-
-impl Setting {
-    const WORDS: usize = 4;
-
-    #[inline]
-    fn words(self) -> [u64; Self::WORDS] {
-        let Chain {
-            end,
-            is_by_frame_pointer,
-        } = self.chain;
-        let mode = self.mode.map_or(0, |mode| mode as u8 + 1);
-        let small = [
-            mode,
-            end as u8,
-            is_by_frame_pointer.into(),
-            self.is_precise.into(),
-            self.ip.is_some().into(),
-            0,
-            0,
-            0,
-        ];
-        [
-            self.user.0,
-            self.kernel.0,
-            self.ip.unwrap_or(0),
-            u64::from_le_bytes(small),
-        ]
-    }
-
-    /// Whether the chain starts at the sample's own ip, as nearly all do.
-    fn leads(self, chain: &[u64]) -> bool {
-        let marker = match self.mode {
-            Some(CpuMode::User) => PERF_CONTEXT_USER,
-            Some(CpuMode::Kernel) => PERF_CONTEXT_KERNEL,
-            _ => return false,
-        };
-        self.ip
-            .is_some_and(|ip| ip < PERF_CONTEXT_MAX && chain.starts_with(&[marker, ip]))
-    }
-
-    fn own_space(self) -> Space {
-        match self.mode {
-            Some(CpuMode::User) => self.user,
-            Some(CpuMode::Kernel) => self.kernel,
-            _ => Space::NOWHERE,
-        }
-    }
 }
 
 /// Two hashes. They are seeded at random, and 128 bits do not collide by chance.
@@ -325,85 +248,6 @@ impl Stacks {
         stack
     }
 
-    /// Tells whether the chain went on after a null return address.
-    fn locate_calls(
-        words: &[u64],
-        setting: Setting,
-        parts: &mut [Vec<Call>; 2],
-        mut locate: impl FnMut(Space, u64, bool) -> LocationId,
-    ) -> bool {
-        // A chain without a first marker is in the sample's own mode.
-        let (mut space, mut is_user) = (setting.own_space(), setting.mode == Some(CpuMode::User));
-        let (mut is_return, mut has_null) = (false, false);
-        for (index, &word) in words.iter().enumerate().skip(Setting::WORDS) {
-            match word {
-                PERF_CONTEXT_KERNEL => (space, is_user) = (setting.kernel, !parts[1].is_empty()),
-                PERF_CONTEXT_USER | PERF_CONTEXT_USER_DEFERRED => {
-                    (space, is_user) = (setting.user, true)
-                }
-                PERF_CONTEXT_MAX.. => (space, is_user) = (Space::NOWHERE, !parts[1].is_empty()),
-                // A null return address ends a chain of frame pointers.
-                0 if is_return => has_null |= is_user && index + 1 < words.len(),
-                address => {
-                    let location = locate(space, address - u64::from(is_return), is_return);
-                    parts[usize::from(is_user)].push(Call {
-                        location,
-                        is_return,
-                    });
-                }
-            }
-            is_return = word < PERF_CONTEXT_MAX;
-        }
-        has_null
-    }
-
-    /// Tells whether the calls may now differ from the chain.
-    fn mend(
-        &mut self,
-        locations: &mut Locations,
-        setting: Setting,
-        [inner, user]: &mut [Vec<Call>; 2],
-    ) -> bool {
-        let is_powerpc = locations.recording.metadata.features.is_powerpc();
-        if is_powerpc {
-            drop_stale_link(locations, inner);
-            drop_stale_link(locations, user);
-        }
-        let Some(ip) = setting.ip else {
-            return is_powerpc;
-        };
-        let leaf = locations.locate(setting.own_space(), ip);
-        if inner.first().or(user.first())
-            == Some(&Call {
-                location: leaf,
-                is_return: false,
-            })
-        {
-            return is_powerpc;
-        }
-        // A sample of unknown mode is in no mapping, though its chain may say more.
-        let first = if inner.is_empty() {
-            user.first_mut()
-        } else {
-            inner.first_mut()
-        };
-        match first.filter(|first| locations.get(first.location).address == ip) {
-            Some(first) => first.location = leaf,
-            None if setting.mode == Some(CpuMode::User) => {
-                // The interrupt came after the program had entered the kernel.
-                inner.clear();
-                put_leaf(locations, leaf, setting.is_precise, user);
-            }
-            None => put_leaf(
-                locations,
-                leaf,
-                setting.is_precise && setting.mode == Some(CpuMode::Kernel),
-                inner,
-            ),
-        }
-        true
-    }
-
     /// Appends the calls of the chain in `words`. Also tells whether other chains may have the same calls.
     fn push_calls(&mut self, locations: &mut Locations, setting: Setting) -> (Stack, bool) {
         let (mut parts, mut is_changed) = (std::mem::take(&mut self.parts), false);
@@ -411,27 +255,21 @@ impl Stacks {
             || locations.recording.metadata.features.is_powerpc();
         let shares_code = self.precision != Precision::Address;
         let has_null = if self.precision == Precision::Function && !needs_mending {
-            Self::locate_calls(
-                &self.words,
-                setting,
-                &mut parts,
-                |space, address, is_return| {
-                    self.representatives
-                        .locate(locations, space, address, is_return)
-                },
-            )
+            setting.locate_calls(&self.words, &mut parts, |space, address, is_return| {
+                self.representatives
+                    .locate(locations, space, address, is_return)
+            })
         } else if shares_code && !needs_mending {
-            Self::locate_calls(&self.words, setting, &mut parts, |space, address, _| {
+            setting.locate_calls(&self.words, &mut parts, |space, address, _| {
                 let (location, is_moved) = locations.locate_code(space, address);
                 is_changed |= is_moved;
                 location
             })
         } else {
-            let has_null =
-                Self::locate_calls(&self.words, setting, &mut parts, |space, address, _| {
-                    locations.locate(space, address)
-                });
-            is_changed = self.mend(locations, setting, &mut parts);
+            let has_null = setting.locate_calls(&self.words, &mut parts, |space, address, _| {
+                locations.locate(space, address)
+            });
+            is_changed = setting.mend(locations, &mut parts);
             for call in parts.iter_mut().flatten().filter(|_| shares_code) {
                 let location = locations.canonical(call.location);
                 is_changed |= std::mem::replace(&mut call.location, location) != location;
