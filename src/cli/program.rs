@@ -18,11 +18,12 @@ use crate::{
             recipe::Recipe,
         },
         run::{
-            batch, commands,
+            batch,
             follow::{Recorder, Rounds, Unknown, follow, growing},
             huge_pages::allow_huge_pages,
             listings, reference, report,
             runner::Runner,
+            scripts,
             task::Task,
         },
         shell,
@@ -131,9 +132,9 @@ fn run(args: Args) -> Result<()> {
     };
     let run_script = |runner: &mut Runner| match &args.report {
         Some(path) => report::write(runner, path, |runner| {
-            commands::run_tasks(runner, &script, None)
+            scripts::run_tasks(runner, &script, None)
         }),
-        None => commands::run_tasks(runner, &script, args.output.as_deref()),
+        None => scripts::run_tasks(runner, &script, args.output.as_deref()),
     };
     let rounds = Rounds {
         every: args.every,

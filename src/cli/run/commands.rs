@@ -4,7 +4,13 @@ use std::{fs, ops::RangeInclusive, path::Path, process};
 
 use clap::ValueEnum;
 
-use super::{banner::greet, follow, listings, runner::Runner, task::Task};
+use super::{
+    banner::greet,
+    follow, listings,
+    runner::Runner,
+    scripts::{run_task, run_text},
+    task::Task,
+};
 use crate::{
     cli::{
         options::{args::interval, folders::expand_home},
@@ -19,7 +25,6 @@ use crate::{
     },
 };
 
-const MAX_NESTING: usize = 16;
 const MANY: usize = usize::MAX;
 /// Its argument is the rest of the line, as it was typed.
 const SHELL: &str = ".shell";
@@ -342,30 +347,11 @@ pub fn spelled_in_sql(statement: &Statement) -> Option<Statement> {
     })
 }
 
-/// Runs the tasks, with the last result going to `output`.
-pub fn run_tasks(runner: &mut Runner, tasks: &[Task], output: Option<&Path>) -> Result<()> {
-    let last = tasks.iter().rposition(Task::may_give_rows);
-    let output = |index| output.filter(|path| Some(index) == last && *path != Path::new("-"));
-    tasks
-        .iter()
-        .enumerate()
-        .try_for_each(|(index, task)| run_task(runner, task, output(index)))
-}
-
-fn run_task(runner: &mut Runner, task: &Task, output: Option<&Path>) -> Result<()> {
-    match task {
-        _ if runner.wants_to_quit => Ok(()),
-        Task::Statement(statement) if let Some(command) = spelled_in_sql(statement) => {
-            run_command(runner, &command, output)
-        }
-        Task::Statement(statement) if statement.is_command => {
-            run_command(runner, statement, output)
-        }
-        _ => runner.run_timed(task, output),
-    }
-}
-
-fn run_command(runner: &mut Runner, statement: &Statement, output: Option<&Path>) -> Result<()> {
+pub fn run_command(
+    runner: &mut Runner,
+    statement: &Statement,
+    output: Option<&Path>,
+) -> Result<()> {
     let mut run = || {
         if let Some((name, line)) = statement.text.split_once(char::is_whitespace)
             && find(name).is_some_and(|command| command.name == SHELL)
@@ -405,29 +391,6 @@ fn run_command(runner: &mut Runner, statement: &Statement, output: Option<&Path>
             None => error,
         }
     })
-}
-
-fn run_text(
-    runner: &mut Runner,
-    text: &str,
-    file: Option<&str>,
-    output: Option<&Path>,
-) -> Result<()> {
-    if runner.nesting >= MAX_NESTING {
-        fail!("files read one another more than {MAX_NESTING} deep; does one read itself?");
-    }
-    runner.nesting += 1;
-    let outcome = run_tasks(
-        runner,
-        &script::split(text, file)
-            .0
-            .into_iter()
-            .map(Task::Statement)
-            .collect::<Vec<_>>(),
-        output,
-    );
-    runner.nesting -= 1;
-    outcome
 }
 
 fn last_query(runner: &Runner, purpose: &str) -> Result<Task> {

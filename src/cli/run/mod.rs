@@ -10,4 +10,5 @@ mod outline;
 pub mod reference;
 pub mod report;
 pub mod runner;
+pub mod scripts;
 pub mod task;

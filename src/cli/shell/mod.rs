@@ -20,7 +20,7 @@ use self::completion::Assistant;
 use crate::{
     cli::{
         options::folders::user_folder,
-        run::{banner::greet, commands, runner::Runner, task::Task},
+        run::{banner::greet, commands, runner::Runner, scripts, task::Task},
         terminal::{console, signals},
     },
     error::{Error, ErrorKind, Result},
@@ -100,7 +100,7 @@ pub fn run(runner: &mut Runner) -> Result<()> {
                 .for_each(|path| _ = editor.append_history(path));
         }
         let tasks: Vec<_> = statements.into_iter().map(Task::Statement).collect();
-        report(runner, |runner| commands::run_tasks(runner, &tasks, None));
+        report(runner, |runner| scripts::run_tasks(runner, &tasks, None));
         if !has_explained_names && runner.engine.settings.environment.symbols.has_missed_any() {
             console::note("some code has no symbols; .run health says why, and what to do");
             has_explained_names = true;
