@@ -1,8 +1,9 @@
 //! Whether the process gets transparent huge pages.
 
-/// Huge pages speed up long work. But clearing them would take much of a short run, and each thread takes a few of its own.
+/// Huge pages speed up long work. In a shorter run they cost more to clear than they save, most of all in a virtual machine
+/// that hands free ones back to its host. And each thread takes a few of its own.
 pub fn fit_huge_pages(recorded_bytes: u64, threads: usize) {
-    allow_huge_pages(recorded_bytes > 4 << 20 && threads <= 8);
+    allow_huge_pages(recorded_bytes > 1 << 30 && threads <= 8);
 }
 
 pub fn allow_huge_pages(is_allowed: bool) {

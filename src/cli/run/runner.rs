@@ -139,11 +139,6 @@ impl Runner {
         // Binaries may have been rebuilt along with the recording.
         let environment = &mut self.engine.settings.environment;
         environment.symbols = Arc::new(SymbolStore::new((**environment.symbols.options()).clone()));
-        // Opening a compressed recording already fills much memory.
-        let sizes = paths
-            .iter()
-            .filter_map(|path| Some(path.metadata().ok()?.len()));
-        fit_huge_pages(sizes.sum(), self.engine.settings.limits.threads());
         let catalog = OpenTables::open(&paths, environment)?;
         drop(meter);
         let size = |member: &Member| {

@@ -195,7 +195,6 @@ impl Scan {
         partition: usize,
         send: &mut dyn FnMut(RecordBatch) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let has_many = self.members.len() > 1;
         if self.job.mode == ScanMode::TimeOrder {
             self.job.threads = self.job.threads.div_ceil(self.partitions);
             self.members = self.members.into_iter().skip(partition).take(1).collect();
@@ -217,7 +216,7 @@ impl Scan {
                 }
             });
             member.check_intact().and(outcome)?;
-            if let (Source::Raw(recording), true) = (&member.source, has_many) {
+            if let Source::Raw(recording) = &member.source {
                 recording.release_pages();
             }
         }

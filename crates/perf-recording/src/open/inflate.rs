@@ -42,7 +42,6 @@ enum Store {
 impl Store {
     fn new() -> io::Result<Self> {
         let pages = MmapMut::map_anon(PIECE_BYTES)?;
-        _ = pages.advise(Advice::HugePage);
         Ok(Self::Memory {
             pages,
             length: 0,
