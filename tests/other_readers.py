@@ -73,7 +73,10 @@ def check_columnar_files(folder):
         rows = pyarrow.ipc.open_file(ours).read_all().to_pylist()
         assert "recording" in stored.column_names
         assert stored.to_pylist() == rows
-        assert duckdb.read_parquet(f"{table}/*.parquet").to_arrow_table().to_pylist() == rows
+        assert (
+            duckdb.read_parquet(f"{table}/*.parquet").to_arrow_table().to_pylist()
+            == rows
+        )
     run("-c", "select * from samples", "-o", folder / "samples.arrow")
     exported = pyarrow.ipc.open_file(folder / "samples.arrow").read_all()
     for table in (pyarrow.parquet.read_table(samples), exported):
